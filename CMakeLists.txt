@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.21)
+
+if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  find_program(MUSTER_CLANG NAMES clang++-19 clang++-20 clang++-21)
+  if(MUSTER_CLANG)
+    set(CMAKE_CXX_COMPILER "${MUSTER_CLANG}")
+  endif()
+endif()
+
+project(muster VERSION 0.1.0 LANGUAGES CXX)
+
+option(MUSTER_DEVELOPER "Build tests and examples, with sanitizers and warnings as errors" OFF)
+
+include(cmake/toolchain.cmake)
+
+find_package(Threads REQUIRED)
+find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json url)
+find_package(OpenSSL 3 REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(fmt REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(LibArchive REQUIRED)
+
+add_subdirectory(src)
+
+if(MUSTER_DEVELOPER)
+  add_subdirectory(examples)
+  add_subdirectory(tests)
+endif()

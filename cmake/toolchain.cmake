@@ -1,0 +1,34 @@
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  message(FATAL_ERROR
+    "g++ ${CMAKE_CXX_COMPILER_VERSION} miscompiles coroutines: it frees temporaries in co_await expressions twice. "
+    "Use clang 19: run tools/setup, then configure a fresh build folder with -DCMAKE_CXX_COMPILER=clang++-19.")
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+if(PROJECT_IS_TOP_LEVEL)
+  find_program(MUSTER_CCACHE ccache)
+  if(MUSTER_CCACHE)
+    # Relative paths let checkouts in different folders share one cache.
+    set(CMAKE_CXX_COMPILER_LAUNCHER
+      env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_NOHASHDIR=1 "${MUSTER_CCACHE}")
+  endif()
+  find_program(MUSTER_MOLD mold)
+  if(MUSTER_MOLD)
+    add_link_options(-fuse-ld=mold)
+  endif()
+endif()
+
+# Flags for everything but the guard, which must stay tiny.
+add_library(muster_flags INTERFACE)
+target_compile_features(muster_flags INTERFACE cxx_std_20)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+if(MUSTER_DEVELOPER)
+  add_compile_options(-Werror)
+  target_compile_options(muster_flags INTERFACE -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_link_options(muster_flags INTERFACE -fsanitize=address,undefined)
+endif()

@@ -1,0 +1,45 @@
+# One target a layer. A layer links only layers above it; tools/lint checks the includes in the same order.
+function(muster_layer name)
+  cmake_parse_arguments(LAYER "" "" "USES;LIBRARIES" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${name}/*.cpp")
+  list(FILTER sources EXCLUDE REGEX "main\\.cpp$")
+  list(TRANSFORM LAYER_USES PREPEND muster_)
+  add_library(muster_${name} STATIC ${sources})
+  target_include_directories(muster_${name} PUBLIC "${PROJECT_SOURCE_DIR}/include" PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  target_link_libraries(muster_${name} PUBLIC muster_flags ${LAYER_USES} PRIVATE fmt::fmt ${LAYER_LIBRARIES})
+endfunction()
+
+muster_layer(runtime LIBRARIES Threads::Threads Boost::json OpenSSL::Crypto spdlog::spdlog)
+muster_layer(plan USES runtime LIBRARIES Boost::json yaml-cpp)
+muster_layer(logs USES plan)
+muster_layer(store USES logs)
+muster_layer(process USES logs)
+muster_layer(http USES runtime LIBRARIES Boost::url OpenSSL::SSL)
+muster_layer(kube USES http process)
+muster_layer(backend USES kube store)
+muster_layer(session USES backend LIBRARIES LibArchive::LibArchive)
+muster_layer(control USES session)
+muster_layer(jobs USES control)
+muster_layer(cli USES jobs LIBRARIES CLI11::CLI11)
+
+# What an embedder links.
+add_library(muster::muster ALIAS muster_session)
+
+add_executable(muster cli/main.cpp)
+target_include_directories(muster PRIVATE .)
+target_link_libraries(muster PRIVATE muster_cli fmt::fmt)
+set_target_properties(muster PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+
+set_source_files_properties(kube/client.cpp cli/arguments.cpp
+  PROPERTIES COMPILE_DEFINITIONS "MUSTER_VERSION=\"${PROJECT_VERSION}\"")
+
+add_executable(muster_guard process/guard/main.cpp)
+target_include_directories(muster_guard PRIVATE .)
+target_compile_options(muster_guard PRIVATE -Os -fno-exceptions)
+target_link_options(muster_guard PRIVATE -nostdlib++ -s)
+set_target_properties(muster_guard PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+set(guard_file "${CMAKE_CURRENT_BINARY_DIR}/muster_guard")
+set_source_files_properties(process/guard.cpp PROPERTIES
+  COMPILE_DEFINITIONS "MUSTER_GUARD_FILE=\"${guard_file}\""
+  OBJECT_DEPENDS "${guard_file}")
+add_dependencies(muster_process muster_guard)
