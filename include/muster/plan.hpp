@@ -1,0 +1,165 @@
+#pragma once
+
+// A session as a plain value. Fields mean what the keys of the same name mean in docs/session-file.md.
+// Later releases add fields at the ends of these structs, with defaults.
+
+#include <chrono>
+#include <csignal>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "muster/error.hpp"
+#include "muster/value.hpp"
+
+namespace muster {
+
+using Labels = std::map<std::string, std::string>;
+using Ports = std::map<std::string, int>;
+
+struct Probe {
+  enum class Kind : std::uint8_t { tcp, http, exec, log };
+  Kind kind = Kind::tcp;
+  std::string port;            ///< For tcp and http: a name from `ports`.
+  std::string path = "/";      ///< For http.
+  std::vector<Value> command;  ///< For exec.
+  std::string text;            ///< For log.
+};
+
+struct Restart {
+  enum class When : std::uint8_t { never, on_failure, always };
+  When when = When::never;
+  int limit = 3;
+  std::chrono::nanoseconds backoff = std::chrono::seconds(1);
+  bool group = false;
+};
+
+struct Stop {
+  int signal = SIGTERM;
+  std::chrono::nanoseconds grace = std::chrono::seconds(10);
+};
+
+/// Kubernetes quantities by resource name.
+struct Resources {
+  Labels requests;
+  Labels limits;
+};
+
+/// An environment variable that the cluster fills in.
+struct StoredValue {
+  enum class Kind : std::uint8_t { secret, config_map };
+  Kind kind = Kind::secret;
+  std::string object;
+  std::string key;
+};
+
+struct Container {
+  std::string name;   ///< The role's name, for a main container without one.
+  std::string image;  ///< The main container's, for an init step or sidecar without one.
+  std::vector<Value> command;
+  std::map<std::string, Value> env;
+  std::map<std::string, StoredValue> stored_env;
+  Value workdir;
+  Resources resources;
+  std::string pull_policy;
+};
+
+struct Volume {
+  enum class Kind : std::uint8_t { scratch, memory, host_path, claim, config_map, secret };
+  std::string name;
+  Kind kind = Kind::scratch;
+  std::string source;  ///< The node's path, or the object's name.
+  std::string path;    ///< Where containers see it.
+  std::string size;
+  bool read_only = false;
+  std::string local;  ///< The folder that stands in for it on this machine.
+};
+
+/// A file or folder on the coordinator's machine, and its place in each replica.
+struct Transfer {
+  std::string local;
+  Value remote;
+};
+
+struct Exposure {
+  std::string type = "ClusterIP";
+  std::string name;                ///< `<session>-<role>` unless given.
+  std::vector<std::string> ports;  ///< All unless given.
+  Labels annotations;
+};
+
+/// What only Kubernetes uses.
+struct PodOptions {
+  std::string prefix;  ///< Of pod names; `<session>-<role>` unless given.
+  Labels labels;
+  Labels annotations;
+  Labels node_selector;
+  std::vector<std::string> exclude_nodes;
+  std::vector<std::string> pull_secrets;
+  std::string service_account;
+  std::string tolerations;  ///< A JSON array.
+  std::string overlay;      ///< A JSON object, merged into the pod's spec last.
+  std::optional<int> run_as_user;
+};
+
+struct RoleSpec {
+  std::string name;
+  int replicas = 1;
+  Container main;
+  std::vector<std::string> after;
+  Ports ports;
+  std::optional<Probe> ready;
+  std::optional<int> min_ready;
+  Restart restart;
+  Stop stop;
+  std::vector<Container> init;
+  std::vector<Container> sidecars;
+  std::vector<Volume> volumes;
+  std::vector<Transfer> files;
+  std::vector<Transfer> collect;  ///< `local` is a folder, which gets one folder a replica.
+  std::optional<Exposure> expose;
+  PodOptions pod;
+};
+
+struct MpiOptions {
+  int slots = 1;
+  bool beside_coordinator = false;  ///< Where `mpirun` runs, if not in replica 0.
+  std::string mpirun = "mpirun";
+  std::vector<std::string> args;
+};
+
+struct TaskSpec {
+  enum class Place : std::uint8_t { coordinator, each, mpi };
+  std::string name;
+  Place place = Place::coordinator;
+  std::string role;  ///< For each and mpi.
+  std::vector<Value> command;
+  std::map<std::string, Value> env;
+  Value workdir;
+  std::vector<std::string> after;
+  Ports ports;
+  std::optional<Probe> ready;
+  Restart restart;
+  Stop stop;
+  MpiOptions mpi;
+};
+
+struct Plan {
+  std::string name;
+  std::vector<RoleSpec> roles;
+  std::vector<TaskSpec> tasks;
+  std::string until;
+  Labels labels;
+  Labels annotations;
+  /// Where keys such as `roles.worker.after` came from, as `file:line`, for errors.
+  Labels origins;
+};
+
+/// Reads a session file's text. `file` names it in errors, and its folder anchors relative paths.
+/// A non-empty `name` replaces the file's own. Throws `InputError`.
+Plan parse_plan(std::string_view text, const std::string& file, const std::string& name = "");
+
+}  // namespace muster

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "muster/plan.hpp"
+#include "plan/document.hpp"
+
+namespace muster {
+
+/// A place in a document that is being read strictly. Every error names the file, the line and the key.
+class Cursor {
+ public:
+  /// Each key that is visited is noted in `origins`. `file`, `root` and `origins` must outlive the cursor.
+  Cursor(const Node& root, const std::string& file, Labels& origins, std::string path = "")
+      : node_(&root), file_(&file), origins_(&origins), path_(std::move(path)), line_(root.line) {}
+
+  [[noreturn]] void fail(const std::string& message) const;
+
+  /// Requires a map with no other keys than these. Null counts as an empty map.
+  void allow(const std::vector<std::string>& keys) const;
+  Cursor operator[](const std::string& key) const;
+  /// Like `[]`, for a key that must be there.
+  [[nodiscard]] Cursor require(const std::string& key) const;
+  /// Requires exactly one of `keys`, and returns its position among them.
+  [[nodiscard]] std::size_t one_key_of(const std::vector<std::string>& keys) const;
+
+  explicit operator bool() const noexcept { return !node_->is_null(); }
+  [[nodiscard]] bool is_scalar() const noexcept { return node_->kind == Node::Kind::scalar; }
+  [[nodiscard]] const std::string& key() const noexcept { return node_->key; }
+  [[nodiscard]] const Node& node() const noexcept { return *node_; }
+
+  /// A map's or a list's children; none for null.
+  [[nodiscard]] std::vector<Cursor> entries() const;
+  [[nodiscard]] std::vector<Cursor> items() const;
+  /// Like `items`, but one scalar counts as a list of one.
+  [[nodiscard]] std::vector<Cursor> one_or_more() const;
+
+  [[nodiscard]] std::string text() const;
+  [[nodiscard]] std::string text_or(const std::string& fallback) const { return *this ? text() : fallback; }
+  [[nodiscard]] std::vector<std::string> texts() const;
+  [[nodiscard]] Labels text_map() const;
+  [[nodiscard]] int integer() const;
+  /// False for null.
+  [[nodiscard]] bool flag() const;
+  [[nodiscard]] std::chrono::nanoseconds duration() const;
+  /// The position of the text among `choices`.
+  [[nodiscard]] std::size_t choice(const std::vector<std::string>& choices) const;
+
+ private:
+  [[nodiscard]] Cursor child(const Node& node, const std::string& step) const;
+
+  const Node* node_;
+  const std::string* file_;
+  Labels* origins_;
+  std::string path_;
+  int line_;
+};
+
+}  // namespace muster

@@ -1,0 +1,252 @@
+#include "plan/document.hpp"
+
+#include <fmt/core.h>
+#include <yaml-cpp/emitter.h>
+#include <yaml-cpp/emitterstyle.h>
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <map>
+#include <set>
+#include <sstream>
+
+#include "muster/error.hpp"
+#include "runtime/json.hpp"
+#include "runtime/text.hpp"
+
+namespace muster {
+namespace {
+
+constexpr std::size_t deepest_nesting = 100;
+constexpr std::size_t largest_expansion = std::size_t{64} << 20;
+
+std::size_t weight(const Node& node) {
+  std::size_t bytes = sizeof(Node) + node.text.size() + node.key.size();
+  for (const Node& child : node.children) bytes += weight(child);
+  return bytes;
+}
+
+std::size_t depth(const Node& node) {
+  std::size_t deepest = 0;
+  for (const Node& child : node.children) deepest = std::max(deepest, depth(child));
+  return deepest + 1;
+}
+
+class Builder : public YAML::EventHandler {
+ public:
+  explicit Builder(std::string file) : file_(std::move(file)) {}
+
+  [[noreturn]] void fail(int line, const std::string& message) const {
+    throw InputError(fmt::format("{}:{}: {}", file_, line, message));
+  }
+
+  void OnDocumentStart(const YAML::Mark&) override { anchors_.clear(); }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override { add({.line = mark.line + 1}, anchor); }
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& text) override {
+    add({.kind = Node::Kind::scalar, .text = text, .quoted = tag != "?", .line = mark.line + 1}, anchor);
+  }
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    const auto found = anchors_.find(anchor);
+    if (found == anchors_.end()) fail(mark.line + 1, "an alias cannot be used inside its own anchor");
+    charge(weight(found->second), mark.line + 1);
+    check_depth(depth(found->second), mark.line + 1);
+    add(found->second, YAML::NullAnchor);
+  }
+  void OnSequenceStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value) override {
+    open(Node::Kind::list, mark, anchor);
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value) override {
+    open(Node::Kind::map, mark, anchor);
+  }
+  void OnSequenceEnd() override { close(); }
+  void OnMapEnd() override { close(); }
+
+  Node root;
+
+ private:
+  void charge(std::size_t bytes, int line) {
+    spent_ += bytes;
+    if (spent_ > largest_expansion) fail(line, "the document, with its aliases expanded, is over the limit of 64 MiB");
+  }
+
+  void check_depth(std::size_t more, int line) const {
+    if (open_.size() + more > deepest_nesting) fail(line, "nesting is deeper than the limit of 100 levels");
+  }
+
+  void open(Node::Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) {
+    check_depth(1, mark.line + 1);
+    open_.emplace_back(Node{.kind = kind, .line = mark.line + 1}, anchor);
+  }
+
+  void close() {
+    auto [node, anchor] = std::move(open_.back());
+    open_.pop_back();
+    if (node.kind == Node::Kind::map) node.children = pair_up(std::move(node.children));
+    add(std::move(node), anchor);
+  }
+
+  /// Turns key, value, key, value into keyed children. Merged keys never replace ones that are spelled out.
+  [[nodiscard]] std::vector<Node> pair_up(std::vector<Node> flat) const {
+    std::vector<Node> entries;
+    std::vector<Node> merged;
+    std::map<std::string, int> lines;
+    for (std::size_t at = 0; at + 1 < flat.size(); at += 2) {
+      const Node& key = flat[at];
+      Node& value = flat[at + 1];
+      if (key.kind != Node::Kind::scalar) fail(key.line, "a key must be text; put quotes around a value with {{ in it");
+      if (key.text == "<<" && !key.quoted) {
+        for (const Node& source : value.kind == Node::Kind::list ? value.children : std::vector{value}) {
+          if (source.kind != Node::Kind::map) fail(key.line, "<< takes a map, or a list of maps");
+          merged.insert(merged.end(), source.children.begin(), source.children.end());
+        }
+        continue;
+      }
+      if (const auto [first, fresh] = lines.emplace(key.text, key.line); !fresh) {
+        fail(key.line,
+             fmt::format("duplicate key \"{}\", first on line {}; keep one of them", key.text, first->second));
+      }
+      value.key = key.text;
+      value.line = key.line;
+      entries.push_back(std::move(value));
+    }
+    for (Node& entry : merged) {
+      if (lines.emplace(entry.key, entry.line).second) entries.push_back(std::move(entry));
+    }
+    return entries;
+  }
+
+  void add(Node node, YAML::anchor_t anchor) {
+    charge(anchor == YAML::NullAnchor ? sizeof(Node) : weight(node), node.line);
+    if (anchor != YAML::NullAnchor) anchors_[anchor] = node;
+    if (!open_.empty()) {
+      open_.back().first.children.push_back(std::move(node));
+    } else if (root.is_null()) {
+      root = std::move(node);
+    } else if (!node.is_null()) {
+      fail(node.line, "a second document starts here, but only one is read");
+    }
+  }
+
+  std::string file_;
+  std::vector<std::pair<Node, YAML::anchor_t>> open_;
+  std::map<YAML::anchor_t, Node> anchors_;
+  std::size_t spent_ = 0;
+};
+
+/// JSON writes characters past U+FFFF as two \u escapes, which YAML refuses.
+std::string join_surrogate_escapes(std::string_view json) {
+  std::string text;
+  for (std::size_t at = 0; at < json.size();) {
+    const bool pair = json.substr(at).starts_with("\\u") && lower_case(json.substr(at + 2, 2)) >= "d8" &&
+                      lower_case(json.substr(at + 2, 2)) <= "db";
+    const std::size_t length = pair ? 12 : (json[at] == '\\' ? 2 : 1);
+    const std::string piece(json.substr(at, length));
+    text += pair ? Field(parse_json('"' + piece + '"').value_or(nullptr)).text() : piece;
+    at += length;
+  }
+  return text;
+}
+
+/// The first line whose indentation has a tab, or 0.
+int line_indented_by_tab(std::string_view text) {
+  int number = 0;
+  for (const std::string& line : split(text, '\n')) {
+    ++number;
+    if (!trim(line).empty() && line.find('\t') < line.find_first_not_of(" \t")) return number;
+  }
+  return 0;
+}
+
+/// Whether a YAML 1.1 reader, such as kubectl's, could take this unquoted text for something other than a string.
+bool needs_quotes(std::string_view text) {
+  static const std::set<std::string> words{"y", "n", "yes", "no", "on", "off", "true", "false", "null"};
+  return text.empty() || (std::isalpha(static_cast<unsigned char>(text.front())) == 0 && text.front() != '/') ||
+         words.contains(lower_case(text)) || text != trim(text);
+}
+
+void emit(YAML::Emitter& out, const Json& value) {
+  if (value.is_object()) {
+    std::map<std::string, const Json*> sorted;
+    for (const auto& entry : value.get_object()) sorted.emplace(entry.key(), &entry.value());
+    out << (sorted.empty() ? YAML::Flow : YAML::Block) << YAML::BeginMap;
+    for (const auto& [key, child] : sorted) {
+      emit(out, Json(key));
+      emit(out, *child);
+    }
+    out << YAML::EndMap;
+  } else if (value.is_array()) {
+    out << (value.get_array().empty() ? YAML::Flow : YAML::Block) << YAML::BeginSeq;
+    for (const Json& item : value.get_array()) emit(out, item);
+    out << YAML::EndSeq;
+  } else if (value.is_string()) {
+    if (needs_quotes(value.get_string())) out << YAML::DoubleQuoted;
+    out << valid_utf8(value.get_string());
+  } else if (value.is_null()) {
+    out << YAML::Null;
+  } else {
+    out << to_json_text(value);
+  }
+}
+
+}  // namespace
+
+const Node& Node::operator[](std::string_view wanted) const {
+  static const Node absent;
+  const auto found = std::find_if(children.begin(), children.end(), [&](const Node& n) { return n.key == wanted; });
+  return kind == Kind::map && found != children.end() ? *found : absent;
+}
+
+Node parse_document(std::string_view text, const std::string& file) {
+  Builder builder(file);
+  const bool json = trim(text).starts_with('{') && parse_json(text).has_value();
+  std::istringstream input(json ? join_surrogate_escapes(text) : std::string(text));
+  try {
+    YAML::Parser parser(input);
+    // yaml-cpp can report empty documents for ever at a stray comma.
+    for (int documents = 0; parser.HandleNextDocument(builder); ++documents) {
+      if (documents == 1000) builder.fail(1, "this is not valid YAML: it has a stray comma, or too many documents");
+    }
+  } catch (const YAML::Exception& error) {
+    if (const int line = line_indented_by_tab(text); line != 0 && line <= error.mark.line + 2) {
+      builder.fail(line, "YAML does not allow tabs in indentation; use spaces");
+    }
+    builder.fail(error.mark.line + 1, "this is not valid YAML: " + error.msg);
+  }
+  return std::move(builder.root);
+}
+
+Json to_json(const Node& node) {
+  switch (node.kind) {
+    case Node::Kind::null: return nullptr;
+    case Node::Kind::scalar: {
+      if (node.quoted) return Json(node.text);
+      std::optional<Json> typed = parse_json(node.text);
+      return typed && (typed->is_bool() || typed->is_int64()) ? *typed : Json(node.text);
+    }
+    case Node::Kind::list: {
+      JsonArray items;
+      for (const Node& child : node.children) items.push_back(to_json(child));
+      return items;
+    }
+    case Node::Kind::map: break;
+  }
+  JsonObject entries;
+  for (const Node& child : node.children) entries[child.key] = to_json(child);
+  return entries;
+}
+
+std::string to_yaml(const Json& value) {
+  YAML::Emitter out;
+  emit(out, value);
+  return std::string(out.c_str()) + "\n";
+}
+
+}  // namespace muster

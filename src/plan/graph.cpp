@@ -1,0 +1,90 @@
+#include "plan/graph.hpp"
+
+#include <algorithm>
+
+#include "plan/names.hpp"
+
+namespace muster {
+namespace {
+
+template <class Spec>
+const Spec* find_named(const std::vector<Spec>& specs, std::string_view name) {
+  const auto found = std::find_if(specs.begin(), specs.end(), [&](const Spec& spec) { return spec.name == name; });
+  return found == specs.end() ? nullptr : &*found;
+}
+
+void add_command(std::vector<KeyedValue>& found, const std::string& key, const std::vector<Value>& command) {
+  for (std::size_t at = 0; at < command.size(); ++at) found.push_back({key + "." + std::to_string(at), &command[at]});
+}
+
+template <class Program>
+void add_program(std::vector<KeyedValue>& found, const std::string& prefix, const Program& program) {
+  add_command(found, prefix + "command", program.command);
+  for (const auto& [name, value] : program.env) found.push_back({(prefix + "env.").append(name), &value});
+  found.push_back({prefix + "workdir", &program.workdir});
+}
+
+}  // namespace
+
+const RoleSpec* find_role(const Plan& plan, std::string_view name) { return find_named(plan.roles, name); }
+const TaskSpec* find_task(const Plan& plan, std::string_view name) { return find_named(plan.tasks, name); }
+
+int width_of(const Plan& plan, std::string_view name) {
+  const TaskSpec* task = find_task(plan, name);
+  if (task != nullptr && task->place != TaskSpec::Place::each) return 1;
+  const RoleSpec* role = find_role(plan, task != nullptr ? task->role : name);
+  return role != nullptr ? role->replicas : 0;
+}
+
+const Ports& ports_of(const Plan& plan, std::string_view name) {
+  static const Ports none;
+  if (const RoleSpec* role = find_role(plan, name)) return role->ports;
+  const TaskSpec* task = find_task(plan, name);
+  return task != nullptr ? task->ports : none;
+}
+
+std::vector<std::string> prerequisites_of(const Plan& plan, std::string_view name) {
+  if (const RoleSpec* role = find_role(plan, name)) return role->after;
+  const TaskSpec* task = find_task(plan, name);
+  if (task == nullptr) return {};
+  std::vector<std::string> names = task->after;
+  if (task->place != TaskSpec::Place::coordinator) names.push_back(task->role);
+  return names;
+}
+
+std::optional<Target> find_target(const Plan& plan, std::string_view text) {
+  if (find_role(plan, text) != nullptr || find_task(plan, text) != nullptr) return Target{std::string(text)};
+  const auto replica = split_replica_name(text);
+  if (!replica || replica->second >= width_of(plan, replica->first)) return std::nullopt;
+  return Target{replica->first, replica->second};
+}
+
+std::vector<KeyedValue> values_of(const Plan& plan, std::string_view name) {
+  std::vector<KeyedValue> found;
+  if (const TaskSpec* task = find_task(plan, name)) {
+    add_program(found, "", *task);
+    if (task->ready) add_command(found, "ready.exec", task->ready->command);
+  } else if (const RoleSpec* role = find_role(plan, name)) {
+    add_program(found, "", role->main);
+    for (const Container& step : role->init) add_program(found, "init." + step.name + ".", step);
+    for (const Container& sidecar : role->sidecars) add_program(found, "sidecars." + sidecar.name + ".", sidecar);
+    if (role->ready) add_command(found, "ready.exec", role->ready->command);
+    for (const Transfer& file : role->files) found.push_back({"files", &file.remote});
+    for (const Transfer& result : role->collect) found.push_back({"collect", &result.remote});
+  }
+  return found;
+}
+
+std::string pod_name(const std::string& session, const RoleSpec& role, int index) {
+  return replica_name(role.pod.prefix.empty() ? session + "-" + role.name : role.pod.prefix, index);
+}
+
+const std::string& main_container_name(const RoleSpec& role) {
+  return role.main.name.empty() ? role.name : role.main.name;
+}
+
+std::string service_name(const std::string& session, const RoleSpec& role) {
+  return role.expose && !role.expose->name.empty() ? role.expose->name : session + "-" + role.name;
+}
+
+}  // namespace muster

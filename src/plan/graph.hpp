@@ -1,0 +1,43 @@
+#pragma once
+
+// Questions about how a plan's roles and tasks relate.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "muster/plan.hpp"
+
+namespace muster {
+
+const RoleSpec* find_role(const Plan& plan, std::string_view name);
+const TaskSpec* find_task(const Plan& plan, std::string_view name);
+
+/// How many times it runs at once: a role's replicas, as many for an `each` task, and 1 for other tasks.
+int width_of(const Plan& plan, std::string_view name);
+const Ports& ports_of(const Plan& plan, std::string_view name);
+/// What must be ready before it starts: its `after`, and a task's role.
+std::vector<std::string> prerequisites_of(const Plan& plan, std::string_view name);
+
+/// A role or task, or one replica of it.
+struct Target {
+  std::string name;
+  std::optional<int> replica;
+};
+/// Reads `worker` or `worker-1`; empty if the plan has no such thing.
+std::optional<Target> find_target(const Plan& plan, std::string_view text);
+
+/// A value, and its key below its role or task.
+struct KeyedValue {
+  std::string key;
+  const Value* value;
+};
+std::vector<KeyedValue> values_of(const Plan& plan, std::string_view name);
+
+/// `<session>-<role>-<index>`, unless the role has a prefix of its own.
+std::string pod_name(const std::string& session, const RoleSpec& role, int index);
+const std::string& main_container_name(const RoleSpec& role);
+/// The Service that exposes the role.
+std::string service_name(const std::string& session, const RoleSpec& role);
+
+}  // namespace muster

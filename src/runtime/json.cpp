@@ -1,0 +1,70 @@
+#include "runtime/json.hpp"
+
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+
+#include "runtime/text.hpp"
+
+namespace muster {
+namespace {
+
+const Json& absent() {
+  static const Json null;
+  return null;
+}
+
+}  // namespace
+
+Field Field::operator[](std::string_view key) const {
+  const Json* child = value_->is_object() ? value_->get_object().if_contains(key) : nullptr;
+  return child == nullptr ? absent() : *child;
+}
+
+std::vector<Field> Field::items() const {
+  if (!value_->is_array()) return {};
+  return {value_->get_array().begin(), value_->get_array().end()};
+}
+
+std::string Field::text() const { return value_->is_string() ? std::string(value_->get_string()) : ""; }
+
+std::int64_t Field::integer(std::int64_t fallback) const { return value_->is_int64() ? value_->get_int64() : fallback; }
+
+std::map<std::string, std::string> Field::text_map() const {
+  std::map<std::string, std::string> entries;
+  if (!value_->is_object()) return entries;
+  for (const auto& entry : value_->get_object()) entries.emplace(entry.key(), Field(entry.value()).text());
+  return entries;
+}
+
+Field Field::find(std::string_view key, std::string_view wanted) const {
+  for (const Field item : items()) {
+    if (item[key].text() == wanted) return item;
+  }
+  return absent();
+}
+
+std::optional<Json> parse_json(std::string_view text) {
+  boost::json::parse_options options;
+  options.max_depth = 256;  // Custom resources and managedFields nest past the default.
+  options.allow_invalid_utf8 = true;
+  boost::json::error_code error;
+  Json value = boost::json::parse(text, error, {}, options);
+  if (error) return std::nullopt;
+  return std::optional<Json>(std::in_place, std::move(value));
+}
+
+std::string to_json_text(const Json& value) { return valid_utf8(boost::json::serialize(value)); }
+
+JsonObject json_object(const std::map<std::string, std::string>& entries) {
+  JsonObject object;
+  for (const auto& [key, value] : entries) object[key] = value;
+  return object;
+}
+
+JsonArray json_array(const std::vector<std::string>& items) {
+  JsonArray array;
+  for (const std::string& item : items) array.emplace_back(item);
+  return array;
+}
+
+}  // namespace muster

@@ -1,0 +1,48 @@
+#pragma once
+
+// Small conversions that every layer needs.
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace muster {
+
+using WallTime = std::chrono::system_clock::time_point;
+
+std::string_view trim(std::string_view text);
+/// Keeps empty parts; empty text has none.
+std::vector<std::string> split(std::string_view text, char separator);
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+std::string lower_case(std::string_view text);
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+std::optional<std::int64_t> parse_integer(std::string_view text);
+
+/// With U+FFFD for each byte that is not part of valid UTF-8.
+std::string valid_utf8(std::string_view text);
+/// With control characters but newline and tab spelled out, so that others' text cannot drive a terminal.
+std::string printable(std::string_view text);
+/// Appends the inside of a JSON string, as valid UTF-8.
+void append_json_escaped(std::string& out, std::string_view text);
+
+std::string base64_encode(std::string_view bytes);
+/// White space is ignored.
+std::optional<std::string> base64_decode(std::string_view text);
+std::string hex_encode(std::string_view bytes);
+/// `length` random hexadecimal digits.
+std::string random_token(std::size_t length);
+
+/// Reads `90s`, `10m`, `1h30m`, `2d`, `250ms`; a bare number is seconds.
+std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text);
+/// At most two units, such as `2m30s`.
+std::string format_duration(std::chrono::nanoseconds duration);
+/// RFC 3339, with any fraction and zone.
+std::optional<WallTime> parse_time(std::string_view text);
+/// RFC 3339 in UTC, with milliseconds unless they are zero.
+std::string format_time(WallTime time);
+
+}  // namespace muster

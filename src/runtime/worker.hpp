@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <thread>
+#include <type_traits>
+
+#include "muster/runtime.hpp"
+
+namespace muster {
+
+/// A helper thread for calls that can only block. Jobs run in order, with every signal blocked.
+/// A cancelled caller walks away while its job runs on, so a job must own all that it uses.
+class Worker {
+ public:
+  Worker();
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  /// Never waits for a job: a busy thread is left to finish alone.
+  ~Worker();
+
+  template <class Job, class Result = std::invoke_result_t<Job>>
+  Task<Result> run(Job job) {
+    if constexpr (std::is_void_v<Result>) {
+      co_await run_erased(std::move(job));
+    } else {
+      auto result = std::make_shared<std::optional<Result>>();
+      co_await run_erased([result, job = std::move(job)]() mutable { result->emplace(job()); });
+      co_return std::move(**result);
+    }
+  }
+
+ private:
+  struct Queue;
+  Task<> run_erased(std::function<void()> job);
+
+  std::shared_ptr<Queue> queue_;
+  std::thread thread_;
+};
+
+/// Runs one job on a thread of its own, under the rules of `Worker`.
+template <class Job, class Result = std::invoke_result_t<Job>>
+Task<Result> run_blocking(Job job) {
+  Worker worker;
+  co_return co_await worker.run(std::move(job));
+}
+
+}  // namespace muster
