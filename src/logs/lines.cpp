@@ -1,0 +1,71 @@
+#include "logs/lines.hpp"
+
+#include <algorithm>
+
+namespace muster {
+
+void LineSplitter::end_line() {
+  lines_.append(held_).push_back('\n');
+  held_.clear();
+}
+
+void LineSplitter::hold(std::string_view bytes) {
+  if (!bytes.empty()) ended_by_return_ = false;
+  held_.append(bytes);
+  while (held_.size() > longest_) {
+    std::size_t cut = longest_;
+    const auto inside_character = [&] { return (static_cast<unsigned char>(held_[cut]) & 0xC0) == 0x80; };
+    while (cut > 1 && cut + 3 > longest_ && inside_character()) --cut;
+    lines_.append(held_, 0, cut).push_back('\n');
+    held_.erase(0, cut);
+  }
+}
+
+std::string_view LineSplitter::feed(std::string_view bytes) {
+  lines_.clear();
+  if (!ended_by_return_ && held_.size() + bytes.size() <= longest_ && bytes.find('\r') == std::string_view::npos) {
+    const std::size_t whole = bytes.rfind('\n') + 1;
+    std::string_view lines = bytes.substr(0, whole);
+    if (whole > 0 && !held_.empty()) {
+      lines = lines_.append(held_).append(lines);
+      held_.clear();
+    }
+    held_.append(bytes.substr(whole));
+    return lines;
+  }
+  while (!bytes.empty()) {
+    const std::size_t end = std::min(bytes.find_first_of("\r\n"), bytes.size());
+    hold(bytes.substr(0, end));
+    if (end == bytes.size()) break;
+    if (bytes[end] == '\n') {
+      if (!ended_by_return_) end_line();
+      ended_by_return_ = false;
+    } else if (!held_.empty()) {
+      end_line();
+      ended_by_return_ = true;
+    }
+    bytes.remove_prefix(end + 1);
+  }
+  return lines_;
+}
+
+std::string_view LineSplitter::finish() {
+  lines_.clear();
+  if (!held_.empty()) end_line();
+  return lines_;
+}
+
+void LastLines::add(std::string_view whole_lines) {
+  constexpr std::size_t kept = 10;
+  constexpr std::size_t widest = 500;
+  std::size_t start = whole_lines.size();
+  for (std::size_t count = 0; count < kept && start > 0; ++count) {
+    start = whole_lines.substr(0, start - 1).rfind('\n') + 1;
+  }
+  for_each_line(whole_lines.substr(start), [&](std::string_view line) {
+    lines_.push_back(std::string(line.substr(0, widest)) + (line.size() > widest ? "..." : ""));
+  });
+  if (lines_.size() > kept) lines_.erase(lines_.begin(), lines_.end() - kept);
+}
+
+}  // namespace muster

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace muster {
+
+/// A longer line is passed on in pieces of this size, so that output without newlines cannot use up memory.
+constexpr std::size_t longest_line = std::size_t{8} << 20;
+
+/// Turns one stream's bytes into whole lines, each ending in a newline.
+/// A carriage return ends a line too, so each state of a progress bar is one line.
+class LineSplitter {
+ public:
+  explicit LineSplitter(std::size_t longest = longest_line) : longest_(longest) {}
+
+  /// The lines that `bytes` completes. The view is valid until the next call, and as long as `bytes`.
+  std::string_view feed(std::string_view bytes);
+  /// A last line that had no newline.
+  std::string_view finish();
+  /// The unfinished line.
+  [[nodiscard]] const std::string& held() const noexcept { return held_; }
+
+ private:
+  void hold(std::string_view bytes);
+  void end_line();
+
+  std::size_t longest_;
+  std::string held_;
+  std::string lines_;
+  bool ended_by_return_ = false;
+};
+
+/// Calls `visit` with each line of `text`, without its newline.
+template <class Visit>
+void for_each_line(std::string_view text, Visit visit) {
+  for (std::size_t end = text.find('\n'); end != std::string_view::npos; end = text.find('\n')) {
+    visit(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+}
+
+/// The last few lines of a program, shortened if they are long, for error reports.
+class LastLines {
+ public:
+  void add(std::string_view whole_lines);
+  [[nodiscard]] const std::vector<std::string>& get() const noexcept { return lines_; }
+
+ private:
+  std::vector<std::string> lines_;
+};
+
+}  // namespace muster

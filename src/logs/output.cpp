@@ -1,0 +1,108 @@
+#include "logs/output.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+namespace muster {
+namespace {
+using namespace std::chrono_literals;
+
+constexpr std::size_t spool_piece = std::size_t{256} << 10;
+
+}  // namespace
+
+Output::Output(Fd fd, Limits limits) : fd_(std::make_shared<Fd>(std::move(fd))), limits_(limits) {}
+
+void Output::write(std::string_view bytes) {
+  write_with([&](std::string& queue) { queue += bytes; });
+}
+
+Task<> Output::room() {
+  while (queued_.size() >= limits_.memory) co_await changed_.wait();
+}
+
+Task<> Output::flush() {
+  return changed_.until([this] { return error_ != 0 || (queued_.empty() && !writing_ && !spilling_ && !spooled()); });
+}
+
+Task<> Output::failed() {
+  return changed_.until([this] { return error_ != 0; });
+}
+
+Task<> Output::stalled(Duration patience) {
+  while (true) {
+    co_await changed_.until([this] { return writing_; });
+    const std::size_t done = writes_done_;
+    if (!co_await with_timeout(patience, changed_.until([&] { return writes_done_ != done; }))) co_return;
+  }
+}
+
+void Output::abandon(int error) {
+  if (error_ == 0) error_ = error;
+  queued_ = std::string();
+  changed_.notify();
+}
+
+Task<> Output::run() { return alongside(write_out(), spill()); }
+
+Task<> Output::write_out() {
+  const auto batch = std::make_shared<std::string>();
+  while (true) {
+    co_await changed_.until([this] { return error_ == 0 && (spooled() || (!queued_.empty() && !spilling_)); });
+    const std::size_t offset = spooled() ? spool_read_ % limits_.spool : 0;
+    const std::size_t size = std::min({spool_written_ - spool_read_, limits_.spool - offset, spool_piece});
+    batch->clear();
+    if (size == 0) batch->swap(queued_);
+    writing_ = true;
+    changed_.notify();
+    const int error = co_await writer_.run([fd = fd_, spool = spool_, batch, offset, size] {
+      if (size > 0) *batch = read_at(spool->get(), offset, size);
+      return write_fully(fd->get(), *batch);
+    });
+    spool_read_ += size;
+    if (!spooled() && !spilling_) spool_read_ = spool_written_ = 0;
+    writing_ = false;
+    ++writes_done_;
+    if (error != 0) abandon(error);
+    changed_.notify();
+  }
+}
+
+Task<> Output::spill() {
+  const auto fits = [this] { return spool_written_ - spool_read_ + queued_.size() <= limits_.spool; };
+  const auto due = [&] { return queued_.size() >= limits_.memory && fits(); };
+  while (true) {
+    co_await changed_.until(due);
+    // A reader that is only a little slower than the programs is not worth the disk.
+    if (!spooled()) co_await with_timeout(50ms, changed_.until([&] { return !due(); }));
+    if (!due()) continue;
+    const auto batch = std::make_shared<std::string>(std::exchange(queued_, {}));
+    spilling_ = true;
+    changed_.notify();
+    try {
+      co_await spiller_.run([spool = spool_, batch, start = spool_written_, ring = limits_.spool] {
+        if (!*spool) *spool = open_scratch_file();
+        for (std::size_t done = 0; done < batch->size();) {
+          const std::size_t offset = (start + done) % ring;
+          const ssize_t count = ::pwrite(spool->get(), batch->data() + done,
+                                         std::min(batch->size() - done, ring - offset), static_cast<off_t>(offset));
+          if (count <= 0) throw_errno("cannot spool");
+          done += count;
+        }
+      });
+    } catch (const Error&) {
+      // Without a spool the programs are slowed sooner, and still nothing is lost.
+      if (error_ == 0) queued_.insert(0, *batch);
+      spilling_ = false;
+      changed_.notify();
+      co_return;
+    }
+    spool_written_ += batch->size();
+    spilling_ = false;
+    changed_.notify();
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,23 @@
+#pragma once
+
+// What muster and a guard say to each other.
+
+namespace muster::guard {
+
+/// A packet socket. muster sends signal numbers as `int`, the guard sends `Report`s. Closing it kills everything.
+constexpr int control_fd = 3;
+/// A file of NUL-terminated strings: the folder, the number of arguments, the arguments, then the environment.
+constexpr int request_fd = 4;
+
+struct Report {
+  enum Kind : int {  // NOLINT(performance-enum-size): no padding may cross the socket
+    started,         // value: the program's process ID
+    bad_folder,      // value: errno
+    not_run,         // value: errno
+    ended,           // value: a wait status
+  };
+  Kind kind;
+  int value;
+};
+
+}  // namespace muster::guard

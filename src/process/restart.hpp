@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+
+#include "process/process.hpp"
+
+namespace muster {
+
+/// Decides, for one program or one group, whether it runs again and when.
+class RestartCounter {
+ public:
+  explicit RestartCounter(const Restart& policy);
+
+  /// The delay before the next run, or nothing if `exit` is final.
+  std::optional<Duration> after(const Exit& exit);
+  /// Restarts that count against the limit. Replacements after a disruption do not.
+  [[nodiscard]] int used() const noexcept { return used_; }
+
+ private:
+  Restart policy_;
+  Backoff backoff_;
+  int used_ = 0;
+};
+
+}  // namespace muster

@@ -1,0 +1,106 @@
+#include "store/runs.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "muster/error.hpp"
+#include "runtime/text.hpp"
+#include "store/saved_log.hpp"
+
+namespace muster {
+namespace {
+namespace fs = std::filesystem;
+
+SavedRun read_run(const RunFolder& folder) {
+  SavedRun run{.folder = folder, .live = folder.is_live()};
+  try {
+    run.record = parse_json(read_file(folder.record())).value_or(nullptr);
+  } catch (const Error& error) {
+    run.problem = error.what();
+    return run;
+  }
+  const auto version = Field(run.record)["version"].integer();
+  if (version < 1) run.problem = folder.record() + " is damaged";
+  if (version > record_version) {
+    run.problem = fmt::format("{} has format version {}, which needs a newer muster", folder.record(), version);
+  }
+  return run;
+}
+
+}  // namespace
+
+bool RunFolder::is_live() const {
+  const Fd file(::open(log().c_str(), O_RDONLY | O_CLOEXEC));
+  return file && ::flock(file.get(), LOCK_SH | LOCK_NB) != 0;
+}
+
+std::string default_state_folder() {
+  if (const std::string own = environment_value("MUSTER_STATE_DIR"); !own.empty()) return fs::absolute(own);
+  if (const std::string xdg = environment_value("XDG_STATE_HOME"); xdg.starts_with('/')) return xdg + "/muster";
+  const std::string home = environment_value("HOME");
+  if (!home.empty() && ::access(home.c_str(), W_OK) == 0) return home + "/.local/state/muster";
+  const std::string shared = fmt::format("/tmp/muster-{}", ::geteuid());
+  struct stat found{};
+  ::mkdir(shared.c_str(), 0700);
+  if (::lstat(shared.c_str(), &found) == 0 && (found.st_uid != ::geteuid() || !S_ISDIR(found.st_mode))) {
+    throw Error(shared + " belongs to someone else; set MUSTER_STATE_DIR");
+  }
+  return shared;
+}
+
+NewRun create_run(const std::string& state_folder, const std::string& session) {
+  const auto microseconds = std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
+  NewRun run{{fmt::format("{}/runs/{}-{}.{}", state_folder, microseconds, random_token(4), session)}};
+  make_private_folder(run.folder.path);
+  run.log = open_file(run.folder.log(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
+  ::flock(run.log.get(), LOCK_EX);
+  if (const int error = write_fully(run.log.get(), saved_log_header)) {
+    remove_tree(run.folder.path);
+    throw Error("cannot write " + run.folder.log() + ": " + errno_text(error));
+  }
+  return run;
+}
+
+void write_record(const RunFolder& folder, JsonObject record) {
+  record["version"] = record_version;
+  replace_file(folder.record(), to_json_text(record) + "\n");
+}
+
+std::vector<SavedRun> find_runs(const std::string& state_folder, const std::string& session) {
+  std::vector<std::string> paths;
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::directory_iterator(state_folder + "/runs", absent)) {
+    if (session.empty() || entry.path().extension() == "." + session) paths.push_back(entry.path());
+  }
+  std::sort(paths.begin(), paths.end());
+  std::vector<SavedRun> runs;
+  runs.reserve(paths.size());
+  for (const std::string& path : paths) runs.push_back(read_run({path}));
+  return runs;
+}
+
+std::string work_folder(const std::string& state_folder, const std::string& session) {
+  return state_folder + "/work/" + session;
+}
+
+Fd lock_folder(const std::string& path) {
+  while (true) {
+    make_private_folder(path);
+    Fd folder = open_file(path, O_RDONLY | O_DIRECTORY);
+    if (::flock(folder.get(), LOCK_EX | LOCK_NB) != 0) return {};
+    // The last holder removes the folder, perhaps just after it was opened here.
+    struct stat opened{};
+    struct stat named{};
+    if (::fstat(folder.get(), &opened) == 0 && ::stat(path.c_str(), &named) == 0 && opened.st_ino == named.st_ino) {
+      return folder;
+    }
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,54 @@
+#pragma once
+
+// What muster keeps on this machine about each run of a session. docs/state.md has the formats. These calls block.
+
+#include <string>
+#include <vector>
+
+#include "runtime/file.hpp"
+#include "runtime/json.hpp"
+
+namespace muster {
+
+constexpr int record_version = 1;
+
+/// `$MUSTER_STATE_DIR`, else `$XDG_STATE_HOME/muster`, else `~/.local/state/muster`.
+/// A user without a writable home, as in many pods, gets a private folder in /tmp.
+std::string default_state_folder();
+
+struct RunFolder {
+  std::string path;
+
+  [[nodiscard]] std::string record() const { return path + "/record.json"; }
+  [[nodiscard]] std::string log() const { return path + "/log"; }
+  [[nodiscard]] std::string socket() const { return path + "/control.sock"; }
+  /// Whether its coordinator still runs.
+  [[nodiscard]] bool is_live() const;
+};
+
+struct NewRun {
+  RunFolder folder;
+  /// The log, open for appending. The run counts as live while this stays open.
+  Fd log;
+};
+
+NewRun create_run(const std::string& state_folder, const std::string& session);
+void write_record(const RunFolder& folder, JsonObject record);
+
+struct SavedRun {
+  RunFolder folder;
+  Json record;
+  bool live = false;
+  /// Why the record cannot be used, if it cannot.
+  std::string problem;
+};
+
+/// Oldest first; only those of `session` if it is given.
+std::vector<SavedRun> find_runs(const std::string& state_folder, const std::string& session = "");
+
+/// Where a local session keeps its replicas' folders. It is also the lock on the session's name.
+std::string work_folder(const std::string& state_folder, const std::string& session);
+/// Creates and locks a folder, or returns no descriptor if another process holds it. The lock dies with its holder.
+Fd lock_folder(const std::string& path);
+
+}  // namespace muster

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "muster/log.hpp"
+#include "muster/task.hpp"
+
+namespace muster {
+
+struct RunFolder;
+
+constexpr std::string_view saved_log_header = "muster-log 1\n";
+
+/// Appends one frame: `@ TIME STREAM SOURCE SIZE`, a newline, and SIZE bytes of lines.
+void append_frame(std::string& out, const LogLines& lines);
+/// Takes one frame off the front of `bytes`; nothing if it is not all there yet. Throws `Error` if it is damaged.
+std::optional<LogLines> take_frame(std::string_view& bytes);
+
+/// Passes on what a run has saved, and with `follow` what it goes on to save, until its coordinator has gone.
+/// A last frame that a kill cut short is left out. `caught_up` is awaited each time that all there is has been passed
+/// on.
+Task<> read_saved_log(const RunFolder& folder, bool follow, std::function<Task<>(const LogLines&)> handle,
+                      std::function<Task<>()> caught_up);
+/// Waits until the run's coordinator has gone.
+Task<> await_end(const RunFolder& folder);
+
+}  // namespace muster
