@@ -1,0 +1,63 @@
+#include "http/client.hpp"
+
+#include <poll.h>
+
+#include "runtime/socket.hpp"
+
+namespace muster::http {
+namespace {
+using namespace std::chrono_literals;
+
+constexpr std::size_t most_idle = 16;
+/// Servers and load balancers drop idle connections after 90 s or more, some without a word.
+constexpr Duration longest_idle = 60s;
+
+/// An idle connection has nothing to say but goodbye.
+bool has_spoken(int socket) {
+  pollfd readable{socket, POLLIN, 0};
+  return ::poll(&readable, 1, 0) != 0;
+}
+
+}  // namespace
+
+Response::Response(Client& client, Connection connection, std::size_t generation)
+    : client_(client),
+      connection_(std::move(connection)),
+      generation_(generation),
+      reader_(*connection_.stream, MessageReader::Expect::response) {}
+
+Response::~Response() {
+  if (reader_.reusable() && generation_ == client_.generation_ && client_.idle_.size() < most_idle) {
+    client_.idle_.push_back({std::move(connection_), now()});
+  }
+}
+
+Task<Connection> Client::take() {
+  std::erase_if(idle_, [](const Idle& idle) { return now() - idle.since > longest_idle; });
+  while (!idle_.empty()) {
+    Connection connection = std::move(idle_.back().connection);
+    idle_.pop_back();
+    if (!has_spoken(connection.socket)) co_return connection;
+  }
+  Connection connection = co_await dialer_.dial();
+  local_host_ = local_address(connection.socket).first;
+  co_return connection;
+}
+
+Task<std::unique_ptr<Response>> Client::send(Request request) {
+  request.target.insert(0, dialer_.server().path);
+  request.headers.emplace(request.headers.begin(), "Host", dialer_.server().authority());
+  const std::size_t generation = generation_;
+  auto response = std::make_unique<Response>(*this, co_await take(), generation);
+  co_await write_request(*response->connection_.stream, request);
+  co_await response->reader_.read_head();
+  co_return response;
+}
+
+void Client::set_tls(const TlsOptions& tls) {
+  dialer_.set_tls(tls);
+  idle_.clear();
+  ++generation_;
+}
+
+}  // namespace muster::http

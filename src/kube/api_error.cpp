@@ -1,0 +1,54 @@
+#include "kube/api_error.hpp"
+
+#include <fmt/core.h>
+
+#include "runtime/json.hpp"
+#include "runtime/text.hpp"
+
+namespace muster::kube {
+
+ApiError ApiError::from_reply(int status, const std::string& body) {
+  const Json parsed = parse_json(body).value_or(nullptr);
+  const Field reply(parsed);
+  std::string message = reply["message"].text();
+  if (message.empty()) message = fmt::format("the server answered {}: {}", status, trim(body).substr(0, 300));
+  if (status == 401) message = "the API server did not accept the credentials (401 Unauthorized)";
+  ApiError error(message);
+  error.status = status;
+  error.reason = reply["reason"].text();
+  error.resource = reply["details"]["kind"].text();
+  return error;
+}
+
+bool ApiError::is_denied() const { return status == 403 && contains(what(), " cannot ") && contains(what(), "User "); }
+
+bool ApiError::is_passing() const {
+  if (status == 409) return resource == "resourcequotas";
+  // A new namespace lacks its service account, and a new quota its count, for a moment.
+  if (status == 403)
+    return contains(what(), "status unknown for quota") || contains(what(), "serviceaccount \"default\" not found");
+  return status == 429 || (status >= 500 && status != 501);
+}
+
+std::string ApiError::hint() const {
+  const auto says = [this](std::string_view words) { return contains(what(), words); };
+  if (status == 401) return "log in again, or check the user in the kubeconfig";
+  if (is_denied())
+    return "`muster doctor` lists the missing rights, and `muster doctor --role` prints a Role that has them";
+  if (says("exceeded quota")) return "ask for less, or free some quota; `kubectl describe resourcequota` shows its use";
+  if (says("failed quota")) return "this namespace's quota needs `resources` on every container";
+  if (says("violates PodSecurity"))
+    return "remove what the namespace's Pod Security level forbids, or use another namespace";
+  if (says("denied the request") || says("denied request") || says("failed calling webhook")) {
+    return "an admission rule of the cluster refused it; change the session to fit, or ask the cluster's administrator";
+  }
+  if (status == 404 && resource == "namespaces") return "create the namespace, or choose another with -n";
+  return "";
+}
+
+std::string hint_for(const std::exception& error) {
+  const auto* refusal = dynamic_cast<const ApiError*>(&error);
+  return refusal == nullptr ? "" : refusal->hint();
+}
+
+}  // namespace muster::kube

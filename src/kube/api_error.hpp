@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+
+#include "muster/error.hpp"
+
+namespace muster::kube {
+
+/// The API server's refusal, in its own words.
+class ApiError : public Error {
+ public:
+  /// `body` is a Status, or whatever a gateway sent instead.
+  static ApiError from_reply(int status, const std::string& body);
+
+  /// Whether access control refused it, rather than quota or admission.
+  [[nodiscard]] bool is_denied() const;
+  /// Whether the very same request may well succeed in a moment.
+  [[nodiscard]] bool is_passing() const;
+  /// What to try; may be empty.
+  [[nodiscard]] std::string hint() const;
+
+  int status = 0;
+  std::string reason;
+  /// The resource that `details` names.
+  std::string resource;
+
+ private:
+  using Error::Error;
+};
+
+/// The hint of an `ApiError`, and nothing for other errors.
+std::string hint_for(const std::exception& error);
+
+}  // namespace muster::kube

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "http/message.hpp"
+#include "http/tls.hpp"
+#include "http/url.hpp"
+#include "process/process.hpp"
+
+namespace muster::kube {
+
+/// What the user said on the command line; each may be empty.
+struct ConfigChoice {
+  std::string kubeconfig;
+  std::string context;
+  std::string namespace_name;
+};
+
+struct ExecPlugin {
+  Command command;
+  std::string api_version;
+  std::string install_hint;
+  std::string interactive_mode;
+  /// `spec.cluster` as JSON, if the plugin asks for it.
+  std::string cluster_info;
+};
+
+/// How to reach one cluster. It holds credentials: never print it.
+struct Config {
+  http::Url server;
+  http::TlsOptions tls;
+  std::optional<http::Url> proxy;
+  std::string namespace_name;
+
+  /// A fixed Authorization header.
+  std::string authorization;
+  /// These files are read again from time to time.
+  std::string token_file;
+  std::string certificate_file;
+  std::string key_file;
+  std::optional<ExecPlugin> plugin;
+  http::Headers impersonation;
+
+  /// What makes kubectl reach the same cluster.
+  std::vector<std::string> kubectl_flags;
+};
+
+/// Finds the configuration as kubectl would; then a pod's service account; then `KUBE_API_ADDRESS`.
+/// It blocks on files. Throws `Error`.
+Config load_config(const ConfigChoice& choice);
+
+}  // namespace muster::kube

@@ -1,0 +1,92 @@
+#include "kube/log_cursor.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "logs/lines.hpp"
+
+namespace muster::kube {
+namespace {
+using namespace std::chrono_literals;
+using std::chrono::floor;
+using std::chrono::seconds;
+
+/// The time at the front of a line, and the length of that with its space.
+std::pair<std::optional<WallTime>, std::size_t> read_stamp(std::string_view line) {
+  const std::size_t space = line.substr(0, 40).find(' ');
+  if (space == std::string_view::npos) return {};
+  return {parse_time(line.substr(0, space)), space + 1};
+}
+
+}  // namespace
+
+std::string gap_marker(std::string_view reason) {
+  return fmt::format("[muster: lines may be missing here: {}]\n", reason);
+}
+
+std::optional<WallTime> LogCursor::begin() {
+  held_.clear();
+  complaint_.clear();
+  inside_line_.reset();
+  to_skip_.clear();
+  for (const auto& [second, hashes] : recent_) {
+    for (const std::size_t hash : hashes) ++to_skip_[hash];
+  }
+  expects_overlap_ = newest_.has_value();
+  if (!newest_) return std::nullopt;
+  return floor<seconds>(*newest_) - 1s;
+}
+
+void LogCursor::take(std::string_view line) {
+  const auto [time, stamp_size] = inside_line_ ? std::pair(inside_line_, std::size_t{0}) : read_stamp(line);
+  if (!time) {
+    // A replay may begin with the tail of an older line. Otherwise, text without a time is the kubelet's.
+    if (!expects_overlap_) complaint_ = line.substr(0, 300);
+    return;
+  }
+  inside_line_ = line.ends_with('\n') ? std::nullopt : time;
+  const std::size_t hash = std::hash<std::string_view>{}(line);
+  if (const auto seen = to_skip_.find(hash); seen != to_skip_.end()) {
+    if (--seen->second == 0) to_skip_.erase(seen);
+    expects_overlap_ = false;
+    return;
+  }
+  if (std::exchange(expects_overlap_, false))
+    output_ += gap_marker("the node rotated the log while it was not being read");
+  output_ += line.substr(stamp_size);
+  recent_[floor<seconds>(*time)].push_back(hash);
+  newest_ = std::max(newest_.value_or(*time), *time);
+  while (recent_.begin()->first < floor<seconds>(*newest_) - 1s) recent_.erase(recent_.begin());
+}
+
+std::string_view LogCursor::feed(std::string_view bytes) {
+  output_.clear();
+  while (!bytes.empty()) {
+    const std::size_t room = longest_line - held_.size();
+    const std::size_t newline = bytes.substr(0, room).find('\n');
+    const std::string_view piece = bytes.substr(0, newline == std::string_view::npos ? room : newline + 1);
+    bytes.remove_prefix(piece.size());
+    if (newline == std::string_view::npos && piece.size() < room) {
+      held_ += piece;
+    } else {
+      take(held_.empty() ? piece : held_.append(piece));
+      held_.clear();
+    }
+  }
+  return output_;
+}
+
+std::string LogCursor::unfinished_line() const {
+  if (inside_line_) return held_;
+  const auto [time, stamp_size] = read_stamp(held_);
+  return time ? held_.substr(stamp_size) : "";
+}
+
+std::string LogCursor::complaint() const {
+  const bool stray = !held_.empty() && !inside_line_ && !read_stamp(held_).first;
+  return std::string(trim(stray ? held_.substr(0, 300) : complaint_));
+}
+
+}  // namespace muster::kube

@@ -1,0 +1,95 @@
+#include "kube/pod_logs.hpp"
+
+#include <fmt/core.h>
+
+#include "runtime/trace.hpp"
+
+namespace muster::kube {
+namespace {
+using namespace std::chrono_literals;
+
+/// Against connections that a middlebox has dropped without a word.
+constexpr Duration idle_limit = 5min;
+constexpr Duration reply_limit = 30s;
+
+}  // namespace
+
+LogFollower::LogFollower(Client& client, ContainerRef container, Options options, Output output)
+    : client_(client), container_(std::move(container)), options_(options), output_(std::move(output)) {}
+
+Task<> LogFollower::attached() {
+  return attached_changed_.until([this] { return attached_; });
+}
+
+Task<> LogFollower::silence(Duration limit, bool follow) {
+  // The kubelet takes up to a second to end the stream of a container that has exited; a last read is quicker.
+  if (!follow || co_await with_timeout(limit, ended_.wait())) co_await sleep_for(follow ? 200ms : reply_limit);
+}
+
+Task<bool> LogFollower::read_connection(bool follow) {
+  if (removed_) throw ApiError::from_reply(404, R"({"message":"its pod was deleted"})");
+  const std::optional<WallTime> resume = cursor_.begin();
+  http::Query query{{"container", container_.container}, {"timestamps", "true"}, {"follow", follow ? "true" : "false"}};
+  if (const auto since = std::max(resume, options_.since)) query.emplace_back("sinceTime", format_time(*since));
+  if (options_.tail && !resume) query.emplace_back("tailLines", std::to_string(*options_.tail));
+  const std::string path = http::with_query(pods(container_.namespace_name).path(container_.pod) + "/log", query);
+  const auto response = co_await with_timeout(reply_limit, client_.open_stream(path));
+  if (!response) throw Error("no reply in " + format_duration(reply_limit));
+  attached_ = true;
+  attached_changed_.notify();
+  Duration limit = idle_limit;
+  while (true) {
+    const std::optional<std::string_view> bytes =
+        co_await run_until((*response)->body().read(), silence(limit, follow));
+    if (!bytes) co_return follow&& ended_.is_set();
+    if (bytes->empty()) break;
+    if (const std::string_view fresh = cursor_.feed(*bytes); !fresh.empty()) {
+      limit = options_.quiet_limit;
+      const std::string own = reports_.feed(fresh);
+      if (reports_.endings >= 2) stored_.set();
+      if (!own.empty()) co_await output_(own);
+    }
+  }
+  if (const std::string complaint = cursor_.complaint(); !complaint.empty()) throw ApiError::from_reply(400, complaint);
+  co_return true;
+}
+
+Task<> LogFollower::run() {
+  Backoff backoff(100ms, 5s, 0.5);
+  // The node removes a deleted pod's log quickly. That loses nothing if the stream before ran to its end.
+  bool complete = false;
+  std::string last_line;
+  for (int refusals = 0;;) {
+    const bool last = ended_.is_set();
+    const TimePoint started = now();
+    std::string problem;
+    try {
+      complete = co_await read_connection(!last);
+      last_line = cursor_.unfinished_line();
+      if (last && complete) break;
+    } catch (const ApiError& error) {
+      // A server that has just restarted refuses everyone for a moment.
+      if (error.is_denied() && !cursor_.newest() && ++refusals >= 3) throw;
+      problem = error.what();
+      if (last && complete) break;
+      if (last && (error.status == 404 || ++refusals >= 5)) {
+        last_line = gap_marker("the rest of the log could not be read: " + problem);
+        break;
+      }
+    } catch (const Error& error) {
+      problem = error.what();
+      complete = false;
+    }
+    attached_ = complete;
+    if (!problem.empty()) trace(fmt::format("the log of {} was cut: {}", container_.pod, problem));
+    if (now() - started > 5s) backoff.reset();
+    const TimePoint again = started + backoff.next();
+    co_await (last ? sleep_until(again) : race(sleep_until(again), ended_.wait()));
+  }
+  attached_ = true;
+  attached_changed_.notify();
+  last_line.insert(0, reports_.finish());
+  if (!last_line.empty()) co_await output_(last_line);
+}
+
+}  // namespace muster::kube

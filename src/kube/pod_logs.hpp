@@ -1,0 +1,69 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "kube/client.hpp"
+#include "kube/log_cursor.hpp"
+#include "kube/report_filter.hpp"
+
+namespace muster::kube {
+
+struct ContainerRef {
+  std::string namespace_name;
+  std::string pod;
+  std::string container;
+};
+
+/// Marks the reports that a lingering container prints, once on each stream, after its program's last byte.
+constexpr const char* log_report_token = "muster-";
+
+/// Reads the log of one started container: each line once, through cuts and outages, with a marker for what is lost.
+class LogFollower {
+ public:
+  struct Options {
+    std::optional<WallTime> since;
+    std::optional<std::int64_t> tail;
+    /// Some kubelets stop following, without a word, when they rotate the file. That happens within 10 s of a write,
+    /// so a stream that has gone quiet for this long is resumed once.
+    Duration quiet_limit = std::chrono::seconds(15);
+  };
+  using Output = std::function<Task<>(std::string_view bytes)>;
+
+  LogFollower(Client& client, ContainerRef container, Options options, Output output);
+
+  /// Returns when the container has ended and all of its log was passed on.
+  Task<> run();
+  /// Tells it that the container has ended. Said before `run`, it reads what is there now.
+  void container_ended() noexcept { ended_.set(); }
+  /// After this it opens no new connection, which could reach another pod of the same name.
+  void pod_removed() noexcept {
+    removed_ = true;
+    ended_.set();
+  }
+  [[nodiscard]] std::optional<WallTime> newest() const { return cursor_.newest(); }
+  /// Waits until the node is sending the log, after which deleting the pod loses nothing; or until `run` is done.
+  Task<> attached();
+  /// Waits until both of those reports have come, so that the node has stored all the output.
+  Task<> output_stored() { return stored_.wait(); }
+
+ private:
+  /// Reads one connection. Returns whether it gave all that the node had.
+  Task<bool> read_connection(bool follow);
+  Task<> silence(Duration limit, bool follow);
+
+  Client& client_;
+  ContainerRef container_;
+  Options options_;
+  Output output_;
+  LogCursor cursor_;
+  ReportFilter reports_{log_report_token};
+  Latch stored_;
+  Latch ended_;
+  bool removed_ = false;
+  bool attached_ = false;
+  Notifier attached_changed_;
+};
+
+}  // namespace muster::kube

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "kube/client.hpp"
+
+namespace muster::kube {
+
+/// Called inline as changes are read, so nothing queues between the server and the consumer.
+struct WatchHandlers {
+  /// An object is new or has changed.
+  std::function<void(const Json&)> changed;
+  /// The object with this name and UID is gone, or no longer selected.
+  std::function<void(const std::string& name, const std::string& uid)> removed;
+  /// A whole list has been passed on. It comes again after each gap in the watch.
+  std::function<void()> listed;
+};
+
+/// Where a watch stands. It does no I/O.
+class WatchState {
+ public:
+  explicit WatchState(WatchHandlers handlers) : handlers_(std::move(handlers)) {}
+
+  /// Reports the difference between what was known and `listing`, removals first.
+  void replace(const Listing& listing);
+  /// Takes one event of the stream. Throws `ApiError` for an ERROR event.
+  void apply(const Json& event);
+  /// Where to resume; empty if a list is needed.
+  [[nodiscard]] const std::string& resource_version() const noexcept { return resource_version_; }
+  void expire() { resource_version_.clear(); }
+
+ private:
+  struct Known {
+    std::string name;
+    std::string resource_version;
+  };
+  void update(const Json& object);
+
+  WatchHandlers handlers_;
+  std::map<std::string, Known> by_uid_;
+  std::string resource_version_;
+};
+
+/// Lists and then watches, until cancelled. Only a failure of the first list is thrown; it outlasts all later ones.
+/// The server is asked to end each connection after `lifetime`, and one that lasts much longer is taken for dead.
+Task<> watch(Client& client, Collection collection, http::Query selectors, WatchHandlers handlers,
+             std::chrono::seconds lifetime = std::chrono::seconds(90));
+
+}  // namespace muster::kube
