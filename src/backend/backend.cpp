@@ -1,0 +1,27 @@
+#include "backend/backend.hpp"
+
+namespace muster {
+
+Environment identity_of(const RoleSpec& role, const Evaluator& evaluate) {
+  return {{"MUSTER_SESSION", evaluate(Reference{Reference::Kind::session})},
+          {"MUSTER_ROLE", role.name},
+          {"MUSTER_INDEX", evaluate(Reference{Reference::Kind::index})},
+          {"MUSTER_REPLICAS", std::to_string(role.replicas)},
+          {"MUSTER_WORKSPACE", evaluate(Reference{Reference::Kind::workspace})}};
+}
+
+Command command_of(const ReplicaRequest& request, const Container& container) {
+  const RoleSpec& role = request.role;
+  Command command{
+      .env = identity_of(role, request.evaluate), .workdir = request.evaluate(container.workdir), .stop = role.stop};
+  // Behind a pipe, Python holds its lines back, and loses them if it is killed.
+  if (!container.stored_env.contains("PYTHONUNBUFFERED")) command.env["PYTHONUNBUFFERED"] = "1";
+  for (const Value& word : container.command) command.argv.push_back(request.evaluate(word));
+  for (const auto& [name, value] : container.env) command.env[name] = request.evaluate(value);
+  if (command.workdir.empty() && !(role.files.empty() && role.collect.empty())) {
+    command.workdir = request.evaluate(Reference{Reference::Kind::workspace});
+  }
+  return command;
+}
+
+}  // namespace muster

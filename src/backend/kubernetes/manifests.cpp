@@ -1,0 +1,293 @@
+#include "backend/kubernetes/manifests.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "backend/kubernetes/entrypoint.hpp"
+#include "plan/graph.hpp"
+#include "plan/names.hpp"
+#include "runtime/text.hpp"
+
+namespace muster {
+namespace {
+using namespace std::chrono_literals;
+
+constexpr int unprivileged_user = 65532;
+constexpr const char* workspace_volume = "muster-workspace";
+
+std::int64_t whole_seconds(Duration duration) { return std::chrono::ceil<std::chrono::seconds>(duration).count(); }
+
+/// Kubernetes expands `$(NAME)` in commands and variables, and reads `$$` as `$`.
+std::string literal(std::string_view text) { return replace_all(text, "$", "$$"); }
+
+JsonArray literal(const std::vector<std::string>& words) {
+  JsonArray array;
+  for (const std::string& word : words) array.emplace_back(literal(word));
+  return array;
+}
+
+void set_unless_empty(JsonObject& object, std::string_view key, Json value) {
+  const bool empty = value.is_null() || value == "" || value == JsonObject() || value == JsonArray();
+  if (!empty) object[key] = std::move(value);
+}
+
+JsonObject metadata(const Ownership& owner, const std::string& name, Labels labels, Labels annotations) {
+  labels.insert(owner.labels.begin(), owner.labels.end());
+  annotations.insert(owner.annotations.begin(), owner.annotations.end());
+  labels[label::session] = owner.session;
+  JsonObject result{{"name", name}};
+  if (!labels.contains(label::kind)) {
+    labels[label::anchor] = owner.anchor_uid;
+    result["ownerReferences"].emplace_array().emplace_back(
+        JsonObject{{"apiVersion", owner.anchor_is_job ? "batch/v1" : "v1"},
+                   {"kind", owner.anchor_is_job ? "Job" : "ConfigMap"},
+                   {"name", owner.session},
+                   {"uid", owner.anchor_uid},
+                   {"blockOwnerDeletion", owner.blocks_anchor}});
+  }
+  set_unless_empty(result, "namespace", Json(owner.namespace_name));
+  set_unless_empty(result, "labels", json_object(labels));
+  set_unless_empty(result, "annotations", json_object(annotations));
+  return result;
+}
+
+void restrict(JsonObject& spec, int user) {
+  spec["securityContext"] = JsonObject{
+      {"runAsNonRoot", true}, {"runAsUser", user}, {"seccompProfile", json_object({{"type", "RuntimeDefault"}})}};
+  for (const char* group : {"initContainers", "containers"}) {
+    if (!spec.contains(group)) continue;
+    for (Json& container : spec[group].as_array()) {
+      container.as_object()["securityContext"] =
+          JsonObject{{"allowPrivilegeEscalation", false}, {"capabilities", JsonObject{{"drop", json_array({"ALL"})}}}};
+    }
+  }
+}
+
+JsonObject volume_source(const Volume& volume) {
+  JsonObject scratch;
+  switch (volume.kind) {
+    case Volume::Kind::host_path: return {{"hostPath", json_object({{"path", volume.source}})}};
+    case Volume::Kind::claim: return {{"persistentVolumeClaim", json_object({{"claimName", volume.source}})}};
+    case Volume::Kind::config_map: return {{"configMap", json_object({{"name", volume.source}})}};
+    case Volume::Kind::secret: return {{"secret", json_object({{"secretName", volume.source}})}};
+    case Volume::Kind::memory: scratch["medium"] = "Memory"; break;
+    case Volume::Kind::scratch: break;
+  }
+  set_unless_empty(scratch, "sizeLimit", Json(volume.size));
+  return {{"emptyDir", scratch}};
+}
+
+std::vector<Volume> volumes_of(const RoleSpec& role) {
+  std::vector<Volume> volumes = role.volumes;
+  volumes.push_back({.name = workspace_volume, .path = pod_workspace});
+  return volumes;
+}
+
+JsonObject container_manifest(const RoleSpec& role, const Container& container, const Command& command) {
+  JsonArray env;
+  for (const auto& [name, value] : command.env) env.emplace_back(JsonObject{{"name", name}, {"value", literal(value)}});
+  for (const auto& [name, stored] : container.stored_env) {
+    const char* form = stored.kind == StoredValue::Kind::secret ? "secretKeyRef" : "configMapKeyRef";
+    env.emplace_back(
+        JsonObject{{"name", name},
+                   {"valueFrom", JsonObject{{form, json_object({{"name", stored.object}, {"key", stored.key}})}}}});
+  }
+  JsonArray mounts;
+  for (const Volume& volume : volumes_of(role)) {
+    JsonObject mount{{"name", volume.name}, {"mountPath", volume.path}};
+    if (volume.read_only) mount["readOnly"] = true;
+    mounts.emplace_back(std::move(mount));
+  }
+  JsonObject resources;
+  set_unless_empty(resources, "requests", json_object(container.resources.requests));
+  set_unless_empty(resources, "limits", json_object(container.resources.limits));
+  const bool own_image = !container.image.empty();
+  JsonObject manifest{{"name", container.name.empty() ? role.name : container.name},
+                      {"image", own_image ? container.image : role.main.image},
+                      {"command", literal(command.argv)},
+                      {"volumeMounts", mounts}};
+  set_unless_empty(manifest, "env", env);
+  set_unless_empty(manifest, "workingDir", Json(command.workdir));
+  set_unless_empty(manifest, "resources", resources);
+  set_unless_empty(manifest, "imagePullPolicy",
+                   Json(own_image || !container.pull_policy.empty() ? container.pull_policy : role.main.pull_policy));
+  return manifest;
+}
+
+/// A start-up probe, because it stops once it has passed. The session's own timeout is its limit.
+JsonObject probe_manifest(const ReplicaRequest& request, const Probe& probe) {
+  JsonObject manifest{{"periodSeconds", 1}, {"timeoutSeconds", 10}, {"failureThreshold", 1000000}};
+  if (probe.kind == Probe::Kind::exec) {
+    std::vector<std::string> argv;
+    argv.reserve(probe.command.size());
+    for (const Value& word : probe.command) argv.push_back(request.evaluate(word));
+    manifest["exec"] = JsonObject{{"command", literal(argv)}};
+    return manifest;
+  }
+  JsonObject target{{"port", request.role.ports.at(probe.port)}};
+  if (probe.kind == Probe::Kind::http) target["path"] = probe.path;
+  manifest[probe.kind == Probe::Kind::http ? "httpGet" : "tcpSocket"] = target;
+  return manifest;
+}
+
+JsonObject main_manifest(const ReplicaRequest& request, bool linger) {
+  const RoleSpec& role = request.role;
+  Command command = command_of(request, role.main);
+  const Entrypoint entrypoint = entrypoint_of(role, command, linger);
+  command.argv = entrypoint.argv;
+  JsonObject manifest = container_manifest(role, role.main, command);
+  if (!entrypoint.stop_script.empty()) {
+    const JsonObject hook{{"command", json_array({"sh", "-c", entrypoint.stop_script})}};
+    manifest["lifecycle"] = JsonObject{{"preStop", JsonObject{{"exec", hook}}}};
+  }
+  JsonArray ports;
+  for (const auto& [name, number] : role.ports) ports.emplace_back(JsonObject{{"containerPort", number}});
+  set_unless_empty(manifest, "ports", ports);
+  if (role.ready && role.ready->kind != Probe::Kind::log)
+    manifest["startupProbe"] = probe_manifest(request, *role.ready);
+  return manifest;
+}
+
+JsonObject keeper_manifest(const RoleSpec& role) {
+  Container keeper{.name = keeper_container};
+  // Under a quota every container must state its needs.
+  if (!role.main.resources.requests.empty() || !role.main.resources.limits.empty()) {
+    keeper.resources = {{{"cpu", "10m"}, {"memory", "16Mi"}}, {{"cpu", "1"}, {"memory", "128Mi"}}};
+  }
+  return container_manifest(role, keeper, {.argv = entrypoint_of(role, {}, false).argv});
+}
+
+JsonObject avoid_nodes(const std::vector<std::string>& nodes) {
+  JsonArray rules;  // A field rule takes one value, and the rules of a term must all hold.
+  for (const std::string& node : nodes) {
+    rules.emplace_back(JsonObject{{"key", "metadata.name"}, {"operator", "NotIn"}, {"values", json_array({node})}});
+  }
+  JsonArray terms;
+  terms.emplace_back(JsonObject{{"matchFields", rules}});
+  return {{"nodeAffinity",
+           JsonObject{{"requiredDuringSchedulingIgnoredDuringExecution", JsonObject{{"nodeSelectorTerms", terms}}}}}};
+}
+
+void add_placement(JsonObject& spec, const PodOptions& pod) {
+  JsonArray secrets;
+  for (const std::string& secret : pod.pull_secrets) secrets.emplace_back(json_object({{"name", secret}}));
+  set_unless_empty(spec, "imagePullSecrets", secrets);
+  set_unless_empty(spec, "nodeSelector", json_object(pod.node_selector));
+  set_unless_empty(spec, "serviceAccountName", Json(pod.service_account));
+  set_unless_empty(spec, "tolerations", parse_json(pod.tolerations).value_or(nullptr));
+  if (!pod.exclude_nodes.empty()) spec["affinity"] = avoid_nodes(pod.exclude_nodes);
+}
+
+}  // namespace
+
+void merge_overlay(Json& base, const Json& overlay) {
+  const auto named = [](const Json& list) {
+    return list.is_array() && !list.get_array().empty() && Field(list.get_array()[0])["name"].exists();
+  };
+  if (base.is_object() && overlay.is_object()) {
+    for (const auto& entry : overlay.get_object()) {
+      merge_overlay(base.get_object()[entry.key()], entry.value());
+      if (entry.value().is_null()) base.get_object().erase(entry.key());
+    }
+  } else if (named(base) && named(overlay)) {
+    JsonArray& items = base.get_array();
+    for (const Json& item : overlay.get_array()) {
+      auto* const same = std::find_if(items.begin(), items.end(), [&](const Json& other) {
+        return Field(other)["name"].text() == Field(item)["name"].text();
+      });
+      merge_overlay(same == items.end() ? items.emplace_back(nullptr) : *same, item);
+    }
+  } else {
+    base = overlay;
+  }
+}
+
+JsonObject anchor_manifest(const Ownership& owner, Duration lease, const Labels& annotations) {
+  JsonObject anchor{{"apiVersion", owner.anchor_is_job ? "batch/v1" : "v1"},
+                    {"kind", owner.anchor_is_job ? "Job" : "ConfigMap"},
+                    {"metadata", metadata(owner, owner.session, {{label::kind, "anchor"}}, annotations)}};
+  if (!owner.anchor_is_job) return anchor;
+  JsonObject never_run{{"restartPolicy", "Never"}};
+  never_run["containers"].emplace_array().emplace_back(
+      json_object({{"name", "never-run"}, {"image", "registry.k8s.io/pause:3.10"}}));
+  restrict(never_run, unprivileged_user);
+  anchor["spec"] = JsonObject{{"parallelism", 0},
+                              {"ttlSecondsAfterFinished", 0},
+                              {"activeDeadlineSeconds", whole_seconds(lease + 1s)},
+                              {"template", JsonObject{{"spec", never_run}}}};
+  return anchor;
+}
+
+JsonObject headless_service_manifest(const Ownership& owner) {
+  return {{"apiVersion", "v1"},
+          {"kind", "Service"},
+          {"metadata", metadata(owner, owner.session, {}, {})},
+          {"spec", JsonObject{{"clusterIP", "None"},
+                              {"publishNotReadyAddresses", true},
+                              {"selector", json_object({{label::anchor, owner.anchor_uid}})}}}};
+}
+
+JsonObject exposed_service_manifest(const Ownership& owner, const RoleSpec& role) {
+  const Exposure exposure = role.expose.value_or(Exposure{});
+  JsonArray ports;
+  for (const auto& [name, number] : role.ports) {
+    if (exposure.ports.empty() || std::count(exposure.ports.begin(), exposure.ports.end(), name) > 0) {
+      ports.emplace_back(JsonObject{{"name", name}, {"port", number}});
+    }
+  }
+  return {
+      {"apiVersion", "v1"},
+      {"kind", "Service"},
+      {"metadata",
+       metadata(owner, service_name(owner.session, role), {{label::role, role.name}}, exposure.annotations)},
+      {"spec", JsonObject{{"type", exposure.type},
+                          {"ports", ports},
+                          {"selector", json_object({{label::anchor, owner.anchor_uid}, {label::role, role.name}})}}}};
+}
+
+JsonObject pod_manifest(const Ownership& owner, const ReplicaRequest& request) {
+  const RoleSpec& role = request.role;
+  const std::string name = pod_name(owner.session, role, request.index);
+  JsonArray init;
+  for (const Container& step : role.init) init.emplace_back(container_manifest(role, step, command_of(request, step)));
+  JsonArray containers;
+  containers.emplace_back(main_manifest(request, owner.lingers(role)));
+  for (const Container& sidecar : role.sidecars)
+    containers.emplace_back(container_manifest(role, sidecar, command_of(request, sidecar)));
+  if (!role.collect.empty()) containers.emplace_back(keeper_manifest(role));
+  JsonArray volumes;
+  for (const Volume& volume : volumes_of(role))
+    volumes.emplace_back(volume_source(volume)).as_object()["name"] = volume.name;
+
+  // With a shared process namespace the program is not PID 1, which would ignore TERM and have to reap orphans.
+  JsonObject spec{{"restartPolicy", "Never"},
+                  {"hostname", name},
+                  {"subdomain", owner.session},
+                  {"shareProcessNamespace", true},
+                  {"enableServiceLinks", false},
+                  {"terminationGracePeriodSeconds", std::max<std::int64_t>(1, whole_seconds(role.stop.grace))},
+                  {"containers", containers},
+                  {"volumes", volumes}};
+  set_unless_empty(spec, "initContainers", init);
+  add_placement(spec, role.pod);
+  if (role.pod.run_as_user) spec["securityContext"] = JsonObject{{"runAsUser", *role.pod.run_as_user}};
+  if (owner.restricted) restrict(spec, role.pod.run_as_user.value_or(unprivileged_user));
+  Json merged = std::move(spec);
+  if (const std::optional<Json> overlay = parse_json(role.pod.overlay)) merge_overlay(merged, *overlay);
+
+  Labels labels = role.pod.labels;
+  labels[label::role] = role.name;
+  labels[label::index] = std::to_string(request.index);
+  Labels annotations = role.pod.annotations;
+  annotations[main_container_annotation] = main_container_name(role);
+  JsonObject ports;
+  for (const auto& [port, number] : role.ports) ports[port] = number;
+  if (!ports.empty()) annotations[ports_annotation] = to_json_text(ports);
+  return {{"apiVersion", "v1"},
+          {"kind", "Pod"},
+          {"metadata", metadata(owner, name, labels, annotations)},
+          {"spec", merged}};
+}
+
+}  // namespace muster

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <set>
+
+// The objects that a session is made of. No I/O.
+
+#include <string>
+
+#include "backend/backend.hpp"
+#include "runtime/json.hpp"
+
+namespace muster {
+
+namespace label {
+constexpr const char* session = "muster/session";
+constexpr const char* kind = "muster/kind";
+constexpr const char* anchor = "muster/anchor";
+constexpr const char* role = "muster/role";
+constexpr const char* index = "muster/index";
+}  // namespace label
+
+/// On pods: the name of the main container, which kubectl picks by it too.
+constexpr const char* main_container_annotation = "kubectl.kubernetes.io/default-container";
+/// On pods: the role's ports, as JSON.
+constexpr const char* ports_annotation = "muster/ports";
+/// In a role that collects results: the container that outlives the program.
+constexpr const char* keeper_container = "muster-keeper";
+constexpr const char* pod_workspace = "/muster";
+
+/// What every object of one session has in common.
+struct Ownership {
+  std::string session;
+  std::string namespace_name;
+  Labels labels;
+  Labels annotations;
+  /// The anchor is a Job unless Jobs are forbidden.
+  bool anchor_is_job = true;
+  std::string anchor_uid;
+  /// Off where the cluster wants more rights for blockOwnerDeletion than the account has.
+  bool blocks_anchor = true;
+  /// Pods meet the `restricted` Pod Security level.
+  bool restricted = false;
+  /// The cluster's container runtime drops a container's last output, so containers linger, if their image has sh.
+  bool drops_output = false;
+  std::set<std::string> images_without_shell;
+
+  [[nodiscard]] bool lingers(const RoleSpec& role) const {
+    return drops_output && !role.main.command.empty() && !images_without_shell.contains(role.main.image);
+  }
+};
+
+JsonObject anchor_manifest(const Ownership& owner, Duration lease, const Labels& annotations);
+JsonObject headless_service_manifest(const Ownership& owner);
+JsonObject exposed_service_manifest(const Ownership& owner, const RoleSpec& role);
+JsonObject pod_manifest(const Ownership& owner, const ReplicaRequest& request);
+
+/// Maps merge, null removes, and lists of named objects merge by name. Other lists are replaced.
+void merge_overlay(Json& base, const Json& overlay);
+
+}  // namespace muster

@@ -1,0 +1,284 @@
+#include "backend/kubernetes/pod_replica.hpp"
+
+#include <fmt/core.h>
+
+#include "backend/kubernetes/entrypoint.hpp"
+#include "plan/graph.hpp"
+
+namespace muster {
+namespace {
+using namespace std::chrono_literals;
+
+/// On top of the grace period, for a busy node.
+constexpr Duration removal_patience = 60s;
+constexpr Duration hurried_patience = 20s;
+
+}  // namespace
+
+Task<Json> PodSet::create(kube::Collection collection, std::function<JsonObject()> manifest) {
+  while (true) {
+    const Ownership tried = owner;
+    std::exception_ptr name_taken;
+    try {
+      co_return co_await client.create(collection, manifest());
+    } catch (const kube::ApiError& error) {
+      if (contains(error.what(), "violates PodSecurity \"restricted") && !tried.restricted) {
+        if (!std::exchange(owner.restricted, true)) {
+          notice(
+              "the namespace enforces the restricted Pod Security level, so pods run without privileges, as user "
+              "65532 unless run_as_user is given");
+        }
+      } else if (contains(error.what(), "cannot set blockOwnerDeletion") && tried.blocks_anchor) {
+        owner.blocks_anchor = false;
+      } else if (error.reason == "AlreadyExists") {
+        name_taken = std::current_exception();
+      } else {
+        throw;
+      }
+    }
+    if (!name_taken) continue;
+    // What an earlier session of this name has left is on its way out, since its anchor is gone.
+    const std::string name = Field(manifest().at("metadata"))["name"].text();
+    const std::optional<Json> existing = co_await client.find(collection.path(name));
+    if (!existing) continue;
+    const Field labels = Field(*existing)["metadata"]["labels"];
+    const bool left_over = labels[label::session].text() == owner.session && labels[label::anchor].exists() &&
+                           labels[label::anchor].text() != owner.anchor_uid;
+    if (!left_over) std::rethrow_exception(name_taken);
+    co_await await_removal(client, collection, name, Field(*existing)["metadata"]["uid"].text());
+  }
+}
+
+PodReplica::PodReplica(PodSet& pods, ReplicaRequest request)
+    : pods_(pods),
+      request_(std::move(request)),
+      name_(pod_name(pods.owner.session, request_.role, request_.index)),
+      main_(pods.client, container(main_container_name(request_.role)), pods.via_kubectl),
+      keeper_(pods.client, container(keeper_container), pods.via_kubectl) {
+  status.waiting = "creating its pod";
+}
+
+kube::ContainerRef PodReplica::container(const std::string& name) const {
+  return {pods_.owner.namespace_name, name_, name};
+}
+std::string PodReplica::path() const { return kube::pods(pods_.owner.namespace_name).path(name_); }
+
+void PodReplica::pod_changed(const Json& pod) {
+  if (uid_.empty() || Field(pod)["metadata"]["uid"].text() == uid_) pod_ = pod;
+  news_.notify();
+}
+
+void PodReplica::pod_removed(const std::string& uid) {
+  removed_uids_.insert(uid);
+  news_.notify();
+}
+
+void PodReplica::pods_listed() {
+  relisted_ = true;
+  news_.notify();
+}
+
+void PodReplica::warned(const std::string& uid, kube::Warning warning) {
+  if (uid == uid_) warning_ = std::move(warning);
+  news_.notify();
+}
+
+void PodReplica::count_as_unready(bool unready) {
+  pods_.unready += static_cast<int>(unready) - static_cast<int>(std::exchange(counted_unready_, unready));
+  pods_.unready_changed.notify();
+}
+
+Task<> PodReplica::live() {
+  const auto leave = [this]() -> Task<> {
+    pods_.replicas.erase(name_);
+    count_as_unready(false);
+    co_return;
+  };
+  pods_.replicas[name_] = this;
+  co_await finally(stoppable(attend(), remove()), leave(), 1s);
+  co_await forever();
+}
+
+Task<> PodReplica::create() {
+  const Semaphore::Permit permit = co_await pods_.creations.acquire();
+  if (stopping_ || !co_await pods_.anchor.confirm(5s) || stopping_) co_return;
+  Json created = co_await pods_.create(kube::pods(pods_.owner.namespace_name), [this] {
+    lingers_ = pods_.owner.lingers(request_.role);
+    return pod_manifest(pods_.owner, request_);
+  });
+  uid_ = Field(created)["metadata"]["uid"].text();
+  if (Field(pod_)["metadata"]["uid"].text() != uid_) pod_ = std::move(created);
+}
+
+Task<> PodReplica::attend() {
+  try {
+    co_await create();
+  } catch (const Error& error) {
+    status.exit = Exit::without_status(Exit::Kind::unavailable, fmt::format("could not be created: {}", error.what()),
+                                       kube::hint_for(error));
+    changed.notify();
+  }
+  creation_settled_.set();
+  if (!uid_.empty()) co_await with_scope([this](Scope& logs) { return track(logs); });
+}
+
+Task<> PodReplica::track(Scope& logs) {
+  while (true) {
+    // A pod that came and went while the watch was down is in neither the old list nor the new.
+    if (std::exchange(relisted_, false) && !state_.running) {
+      const Json current = (co_await pods_.client.find(path())).value_or(nullptr);
+      if (Field(current)["metadata"]["uid"].text() != uid_) removed_uids_.insert(uid_);
+    }
+    gone_ = removed_uids_.contains(uid_);
+    update(logs);
+    if (verdict_ && !status.exit && !stopping_) {
+      const auto log = logs_.find(verdict_->culprit);
+      if (log == logs_.end() || log->second.done) {
+        // When a whole session is deleted its pods may be seen to go first, but that is not their story.
+        if (verdict_->exit->kind == Exit::Kind::disrupted && !co_await pods_.anchor.confirm()) {
+          co_await news_.until([this] { return stopping_; });
+        } else {
+          status.exit = verdict_->exit;
+          status.culprit = verdict_->culprit;
+        }
+        changed.notify();
+        continue;
+      }
+    }
+    changed.notify();
+    if (gone_ && (status.exit || stopping_)) co_return;
+    co_await news_.wait();
+  }
+}
+
+void PodReplica::update(Scope& logs) {
+  state_ = kube::diagnose(pod_, main_container_name(request_.role), warning_);
+  if (gone_ && !state_.exit) state_.exit = Exit::without_status(Exit::Kind::disrupted, "was deleted by someone else");
+  if (state_.lacks_shell && lingers_ && state_.culprit == main_container_name(request_.role)) {
+    pods_.owner.images_without_shell.insert(request_.role.main.image);
+    state_.exit =
+        Exit::without_status(Exit::Kind::again, "has no shell, so this container runtime may drop its last lines");
+  }
+  if (state_.exit && !verdict_) verdict_ = state_;
+  for (const std::string& name : state_.started) {
+    Log& log = logs_[name];
+    if (!log.follower && !log.done) {
+      const auto deliver = [this, output = request_.output(name)](std::string_view bytes) -> Task<> {
+        ++deliveries_begun_;
+        co_await output(Stream::merged, bytes);
+        ++deliveries_ended_;
+      };
+      log.follower =
+          std::make_unique<kube::LogFollower>(pods_.client, container(name), kube::LogFollower::Options{}, deliver);
+      logs.spawn(follow_log(name));
+    }
+    if (state_.ended.contains(name)) log.follower->container_ended();
+    if (gone_) log.follower->pod_removed();
+  }
+  node_address_ = Field(pod_)["status"]["hostIP"].text();
+  if (!state_.ip.empty()) status.host = state_.ip;
+  status.node = state_.node;
+  status.waiting = state_.waiting;
+  status.open = status.open || (state_.running && !status.host.empty());
+  status.ready = status.ready || (status.open && state_.ready);
+  count_as_unready(!status.ready && !verdict_);
+}
+
+Task<> PodReplica::follow_log(std::string container) {
+  Log& log = logs_.at(container);
+  std::string problem;
+  try {
+    Task<> follow = alongside(log.follower->run(), end_lingering_once_stored(*log.follower));
+    if (!co_await run_until(std::move(follow), changed.until([this] { return state_.node_lost; })))
+      problem = "its node was lost";
+  } catch (const Error& error) {
+    problem = error.what();
+  }
+  if (!problem.empty()) co_await request_.output(container)(Stream::merged, kube::gap_marker(problem));
+  log.done = true;
+  news_.notify();
+}
+
+Task<> PodReplica::end_lingering_once_stored(kube::LogFollower& log) {
+  co_await log.output_stored();
+  co_await capture(main_, end_lingering());  // If this fails, the container ends a little later by itself.
+}
+
+Task<> PodReplica::kill_everything() {
+  // Only where the pod has a process namespace of its own: an overlay may have given it the node's.
+  if (Field(pod_)["spec"]["shareProcessNamespace"].is_true()) co_await capture(main_, shell_command("kill -KILL -1"));
+}
+
+Task<> PodReplica::remove() {
+  stopping_ = true;
+  news_.notify();
+  try {
+    co_await race(delete_pod(), run_out_of_patience());
+  } catch (const Error& error) {
+    pods_.notice(fmt::format("cannot delete the pod {}: {}", name_, error.what()));
+  }
+  if (!gone_ && !uid_.empty() && !pods_.anchor.taken_over()) pods_.stuck.push_back(name_);
+}
+
+Task<> PodReplica::delete_pod() {
+  co_await creation_settled_.wait();
+  if (uid_.empty()) co_return;
+  for (auto& [name, log] : logs_) {
+    if (state_.ended.contains(name)) {
+      co_await news_.until([&log = log] { return log.done; });
+    } else {
+      co_await with_timeout(10s, race(log.follower->attached(), news_.until([&log = log] { return log.done; })));
+    }
+  }
+  co_await pods_.anchor.confirm(1s);
+  if (pods_.anchor.taken_over()) co_return;
+  const auto settled = [this] { return changed.until([this] { return gone_ || state_.node_lost; }); };
+  if (!state_.node_lost) {
+    co_await pods_.client.remove(path(), {.uid = uid_});
+    // Kubernetes enforces the grace period itself, so this one only ever ends by being hurried.
+    if (!co_await run_until(settled(), grace_period(Duration::max()))) {
+      co_await pods_.client.remove(path(), {.uid = uid_, .grace_seconds = 1});
+      // A kubelet that is already stopping the pod keeps to the first grace period.
+      co_await alongside(settled(), kill_everything());
+    }
+  }
+  // No kubelet will confirm the end of a pod on a lost node.
+  if (!gone_) co_await pods_.client.remove(path(), {.uid = uid_, .grace_seconds = 0});
+  co_await forever();
+}
+
+Task<> PodReplica::run_out_of_patience() {
+  while (!pods_.anchor.cut_off()) {
+    const std::size_t before = deliveries_ended_;
+    co_await grace_period(request_.role.stop.grace + removal_patience - hurried_patience);
+    co_await sleep_for(hurried_patience);
+    if (deliveries_begun_ == before) co_return;
+  }
+}
+
+Task<> PodReplica::release() {
+  if (request_.role.main.command.empty()) co_return;
+  const Captured opened = co_await capture(*this, open_gate());
+  // A program that exits at once takes this command down with it.
+  if (!opened.exit.ok() && !verdict_) throw Error("cannot start the program after its files: " + opened.complaint());
+}
+
+Task<Exit> PodReplica::run(Command command, ProcessIo io) {
+  const Exit exit = co_await main_.run(std::move(command), std::move(io));
+  // If the pod is ending, its status will say why in a moment.
+  if (exit.kind == Exit::Kind::unknown)
+    co_await with_timeout(3s, changed.until([this] { return verdict_.has_value(); }));
+  co_return exit;
+}
+
+Task<bool> PodReplica::listens_on(int port) {
+  // In /proc/net/tcp, ports are hexadecimal and the state 0A is LISTEN.
+  const std::string pattern = fmt::format(":{:04X} [0:]* 0A ", port);
+  co_return (co_await capture(*this, {.argv = {"grep", "-qs", pattern, "/proc/net/tcp", "/proc/net/tcp6"}})).exit.ok();
+}
+
+Task<std::unique_ptr<ByteStream>> PodReplica::connect(int port) {
+  return kube::forward_port(pods_.client, container(""), port);
+}
+
+}  // namespace muster

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "backend/kubernetes/anchor.hpp"
+#include "kube/diagnosis.hpp"
+#include "kube/pod_launcher.hpp"
+
+namespace muster {
+
+class PodReplica;
+
+/// What the pods of one session share. It outlives them.
+struct PodSet {
+  kube::Client& client;
+  Ownership& owner;
+  Anchor& anchor;
+  kube::Notice notice;
+  bool via_kubectl = false;
+
+  /// Live replicas by pod name, for the watches to report to.
+  std::map<std::string, PodReplica*> replicas;
+  /// How many of them are on their way up.
+  int unready = 0;
+  Notifier unready_changed;
+  Semaphore creations{16};
+  /// Pods that did not go in time.
+  std::vector<std::string> stuck;
+
+  /// Creates one of the session's objects, and adapts `owner` where the cluster's rules call for it.
+  Task<Json> create(kube::Collection collection, std::function<JsonObject()> manifest);
+};
+
+/// A replica as a pod.
+class PodReplica : public Replica {
+ public:
+  PodReplica(PodSet& pods, ReplicaRequest request);
+
+  Task<> live() override;
+  Task<> release() override;
+  Task<Exit> run(Command command, ProcessIo io) override;
+  Launcher& keeper() override { return keeper_; }
+  Task<bool> listens_on(int port) override;
+  Task<std::unique_ptr<ByteStream>> connect(int port) override;
+
+  // From the session's watches.
+  void pod_changed(const Json& pod);
+  void pod_removed(const std::string& uid);
+  void pods_listed();
+  void warned(const std::string& uid, kube::Warning warning);
+
+  [[nodiscard]] const std::string& role() const noexcept { return request_.role.name; }
+  [[nodiscard]] const std::string& node_address() const noexcept { return node_address_; }
+
+ private:
+  struct Log {
+    std::unique_ptr<kube::LogFollower> follower;
+    bool done = false;
+  };
+
+  Task<> attend();
+  Task<> create();
+  Task<> track(Scope& logs);
+  Task<> follow_log(std::string container);
+  void update(Scope& logs);
+  void count_as_unready(bool unready);
+  Task<> remove();
+  Task<> delete_pod();
+  Task<> kill_everything();
+  Task<> end_lingering_once_stored(kube::LogFollower& log);
+  Task<> run_out_of_patience();
+  [[nodiscard]] kube::ContainerRef container(const std::string& name) const;
+  [[nodiscard]] std::string path() const;
+
+  PodSet& pods_;
+  ReplicaRequest request_;
+  std::string name_;
+  kube::PodLauncher main_;
+  kube::PodLauncher keeper_;
+
+  std::string uid_;
+  /// The newest sight of a pod with this name, which may come before the reply to its creation.
+  Json pod_;
+  std::set<std::string> removed_uids_;
+  bool relisted_ = false;
+  kube::Warning warning_;
+  kube::PodState state_;
+  /// The first verdict, which `status` gets once the log before it is drained.
+  std::optional<kube::PodState> verdict_;
+  std::string node_address_;
+  std::map<std::string, Log> logs_;
+  /// Log deliveries begun and ended: while the two differ, a slow reader is holding this replica up.
+  std::size_t deliveries_begun_ = 0;
+  std::size_t deliveries_ended_ = 0;
+
+  Latch creation_settled_;
+  bool lingers_ = false;
+  bool counted_unready_ = false;
+  bool stopping_ = false;
+  bool gone_ = false;
+  Notifier news_;
+};
+
+}  // namespace muster

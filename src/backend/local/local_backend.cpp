@@ -1,0 +1,219 @@
+#include "backend/local/local_backend.hpp"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <set>
+
+#include "plan/graph.hpp"
+#include "plan/names.hpp"
+#include "plan/validate.hpp"
+#include "process/local_launcher.hpp"
+#include "runtime/socket.hpp"
+#include "runtime/worker.hpp"
+#include "store/runs.hpp"
+
+namespace muster {
+namespace {
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+constexpr const char* loopback = "127.0.0.1";
+
+bool is_scratch(const Volume& volume) {
+  return volume.local.empty() && (volume.kind == Volume::Kind::scratch || volume.kind == Volume::Kind::memory);
+}
+
+class LocalReplica : public Replica {
+ public:
+  /// `folder` holds the workspace and the scratch volumes.
+  LocalReplica(ReplicaRequest request, std::string folder)
+      : request_(std::move(request)), folder_(std::move(folder)), main_(command_of(request_, request_.role.main)) {
+    status = {.host = loopback, .env = main_.env, .workdir = main_.workdir};
+  }
+
+  Task<> live() override {
+    return finally(run_containers(), run_blocking([folder = folder_] { remove_tree(folder); }), 5min);
+  }
+
+  Task<> release() override {
+    released_.set();
+    co_return;
+  }
+
+  Task<Exit> run(Command command, ProcessIo io) override { return launcher_.run(std::move(command), std::move(io)); }
+  Launcher& keeper() override { return launcher_; }
+
+  Task<bool> listens_on(int port) override {
+    try {
+      co_await connect(port);
+    } catch (const Error&) {
+      co_return false;
+    }
+    co_return true;
+  }
+
+  Task<std::unique_ptr<ByteStream>> connect(int port) override {
+    co_return std::make_unique<AsyncFd>(co_await connect_tcp("localhost", port));
+  }
+
+ private:
+  Task<> run_containers() {
+    const RoleSpec& role = request_.role;
+    std::vector<std::string> folders{folder_ + "/workspace"};
+    for (const Volume& volume : role.volumes) {
+      if (is_scratch(volume)) folders.push_back(folder_ + "/volumes/" + volume.name);
+    }
+    co_await shield(run_blocking([folders] {
+      for (const std::string& folder : folders) make_private_folder(folder);
+    }));
+    for (const Container& step : role.init) {
+      status.waiting = "running the init step " + step.name;
+      changed.notify();
+      co_await run_container(step);
+      if (status.exit) co_await forever();
+    }
+    status.waiting.clear();
+    status.open = true;
+    changed.notify();
+    co_await with_scope([&](Scope& scope) -> Task<> {
+      for (const Container& sidecar : role.sidecars) scope.spawn(run_container(sidecar));
+      if (!role.files.empty()) co_await released_.wait();
+      if (main_.argv.empty()) {
+        started();
+      } else {
+        co_await run_container(role.main);
+      }
+      co_await forever();
+    });
+  }
+
+  void started() {
+    status.ready = true;
+    changed.notify();
+  }
+
+  Task<> run_container(const Container& container) {
+    const bool is_main = &container == &request_.role.main;
+    const std::string& name = is_main ? main_container_name(request_.role) : container.name;
+    ProcessIo io{.output = request_.output(name)};
+    if (is_main) io.started = [this] { started(); };
+    LocalLauncher here;
+    const Exit exit = co_await here.run(is_main ? main_ : command_of(request_, container), std::move(io));
+    if (status.exit || (exit.ok() && !is_main)) co_return;
+    status.exit = exit;
+    status.culprit = name;
+    changed.notify();
+  }
+
+  ReplicaRequest request_;
+  std::string folder_;
+  Command main_;
+  LocalLauncher launcher_{main_.env, main_.workdir};
+  Latch released_;
+};
+
+class LocalBackend : public Backend {
+ public:
+  LocalBackend(const std::string& session, const std::string& state_folder)
+      : session_(session), folder_(work_folder(state_folder, session)) {}
+
+  void check(const Plan& plan) const override {
+    for (const RoleSpec& role : plan.roles) {
+      const std::string key = "roles." + role.name;
+      for (const Volume& volume : role.volumes) {
+        if (is_scratch(volume) || !volume.local.empty() || volume.kind == Volume::Kind::host_path) continue;
+        refuse(plan, key + ".volumes." + volume.name,
+               "with --local, this volume needs `local`: a folder that stands in for it");
+      }
+      check_stored_env(plan, key, role.main);
+      for (const Container& step : role.init) check_stored_env(plan, key + ".init." + step.name, step);
+      for (const Container& sidecar : role.sidecars) check_stored_env(plan, key + ".sidecars." + sidecar.name, sidecar);
+    }
+  }
+
+  Task<> claim() override {
+    lock_ = co_await shield(run_blocking([folder = folder_] {
+      Fd lock = lock_folder(folder);
+      if (!lock) return lock;
+      // What is in it was left by a coordinator that was killed.
+      for (const fs::directory_entry& entry : fs::directory_iterator(folder)) remove_tree(entry.path());
+      return lock;
+    }));
+    if (!lock_) {
+      throw Error(
+          fmt::format("the name \"{0}\" is in use by a session that is already running on this machine; choose "
+                      "another with --name, or end it with `muster delete --local {0}`",
+                      session_));
+    }
+  }
+
+  Task<> maintain(std::function<void(const Error&)>) override { co_return; }
+
+  Task<> release() override {
+    if (lock_) co_await run_blocking([folder = folder_] { remove_tree(folder); });
+    lock_.close();
+  }
+
+  Task<> add_role(RoleSpec) override { co_return; }
+  Task<> remove_role(std::string) override { co_return; }
+  Task<Endpoints> exposed(std::string) override { co_return Endpoints{}; }
+  void publish(const std::string&, int, int) override {}
+
+  std::shared_ptr<Replica> make_replica(ReplicaRequest request) override {
+    std::string folder = folder_of(request.role, request.index);
+    return std::make_shared<LocalReplica>(std::move(request), std::move(folder));
+  }
+
+  [[nodiscard]] std::string stable_host(const RoleSpec&, int) const override { return loopback; }
+  [[nodiscard]] std::string coordinator_host() const override { return loopback; }
+
+  int port(const std::string& key, int) override {
+    int& number = ports_[key];
+    for (int tries = 0; number == 0; ++tries) {
+      if (tries == 1000) throw Error("this machine has no free port left");
+      if (const int candidate = free_port(); taken_.insert(candidate).second) number = candidate;
+    }
+    return number;
+  }
+
+  [[nodiscard]] std::string workspace(const RoleSpec& role, int index) const override {
+    return folder_of(role, index) + "/workspace";
+  }
+
+  [[nodiscard]] std::string volume_path(const RoleSpec& role, int index, const Volume& volume) const override {
+    if (is_scratch(volume)) return folder_of(role, index) + "/volumes/" + volume.name;
+    return volume.local.empty() ? volume.source : fs::absolute(volume.local).string();
+  }
+
+  [[nodiscard]] bool is_local() const override { return true; }
+  [[nodiscard]] std::string namespace_name() const override { return ""; }
+  [[nodiscard]] std::string server() const override { return ""; }
+
+ private:
+  static void check_stored_env(const Plan& plan, const std::string& key, const Container& container) {
+    for (const auto& [name, source] : container.stored_env) {
+      if (!environment_value(name).empty()) continue;
+      refuse(plan, fmt::format("{}.env.{}", key, name),
+             "with --local, this comes from muster's own environment, where it is not set");
+    }
+  }
+
+  [[nodiscard]] std::string folder_of(const RoleSpec& role, int index) const {
+    return folder_ + "/" + replica_name(role.name, index);
+  }
+
+  std::string session_;
+  std::string folder_;
+  Fd lock_;
+  std::map<std::string, int> ports_;
+  std::set<int> taken_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_local_backend(const std::string& session, const std::string& state_folder) {
+  return std::make_unique<LocalBackend>(session, state_folder);
+}
+
+}  // namespace muster

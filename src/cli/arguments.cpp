@@ -1,0 +1,217 @@
+#include "cli/arguments.hpp"
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "cli/completion.hpp"
+#include "plan/names.hpp"
+#include "runtime/text.hpp"
+
+namespace muster::cli {
+namespace {
+
+void add_duration(CLI::App& app, const std::string& flag, Duration& target, const std::string& help) {
+  const auto read = [&target, flag](const std::string& text) {
+    const auto value = parse_duration(text);
+    if (!value) throw CLI::ValidationError(flag, "\"" + text + "\" is not a duration, such as 90s, 10m or 2h");
+    target = *value;
+  };
+  app.add_option_function<std::string>(flag, read, help)->type_name("DURATION");
+}
+
+void add_output(CLI::App& app, Arguments& to, const std::vector<std::string>& formats) {
+  app.add_option("-o,--output", to.output, "Output format")->check(CLI::IsMember(formats));
+}
+
+void add_place(CLI::App& app, Arguments& to, bool may_be_local = true) {
+  if (may_be_local) app.add_flag("--local", to.session.local, "Use this machine instead of a cluster");
+  app.add_option("-n,--namespace", to.session.namespace_name, "The namespace");
+  app.add_option("--context", to.session.context, "The kubeconfig's context");
+  app.add_option("--kubeconfig", to.session.kubeconfig, "The kubeconfig file");
+  app.add_flag("-v,--verbose", to.verbose, "Show each request to the cluster");
+}
+
+void add_exec_via(CLI::App& app, Arguments& to) {
+  const auto choose = [&to](const std::string& way) { to.session.exec_via_kubectl = way == "kubectl"; };
+  app.add_option_function<std::string>("--exec-via", choose,
+                                       "How to run commands in pods; kubectl gets past gateways that refuse WebSockets")
+      ->check(CLI::IsMember({"websocket", "kubectl"}));
+}
+
+void add_log_view(CLI::App& app, Arguments& to) {
+  add_output(app, to, {"text", "json"});
+  app.add_option("--only,--role", to.only, "Show only these roles, tasks, replicas or globs")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  app.add_option("--mute", to.muted, "Hide these roles, tasks, replicas or globs")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  app.add_option("--grep", to.match, "Show only lines that match this extended regular expression");
+  app.add_option("--exclude", to.exclude, "Hide lines that match this extended regular expression");
+  app.add_flag("--timestamps", to.timestamps, "Put the time before each line");
+  app.add_option("--color", to.colour, "Colour the prefixes")->check(CLI::IsMember({"auto", "always", "never"}));
+}
+
+CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& summary,
+                      const std::vector<std::string>& examples) {
+  return *app.add_subcommand(name, summary)->footer("Examples:\n  " + join(examples, "\n  "));
+}
+
+void add_up(CLI::App& app, Arguments& to) {
+  CLI::App& up = add_command(app, "up", "Run a session in the foreground",
+                             {"muster up --local session.yaml", "muster up session.yaml -n team --keep-on-failure 10m",
+                              "muster up session.yaml --dry-run"});
+  up.add_option("file", to.subject, "The session file, or - for stdin")->required();
+  add_place(up, to);
+  up.add_option("--name", to.name, "The session's name, instead of the file's");
+  add_duration(up, "--timeout", to.session.timeout, "How long start-up may take; 10m unless given, 0 for no limit");
+  add_duration(up, "--lease", to.session.lease,
+               "How long the cluster keeps the session once muster is silent; 10m unless given");
+  add_duration(up, "--keep-on-failure", to.session.keep_on_failure, "Hold a failed session for this long");
+  up.add_flag("--dry-run", to.dry_run, "Print the manifests, and create nothing");
+  up.add_flag("--take-over", to.session.take_over, "Replace a session of the same name in the cluster");
+  up.add_option("--identity", to.session.identity, "Replace a session of the same name if it has this identity too");
+  up.add_flag_callback("--no-save", [&to] { to.session.save_logs = false; }, "Do not save the logs");
+  add_exec_via(up, to);
+  add_log_view(up, to);
+}
+
+void add_views(CLI::App& app, Arguments& to) {
+  CLI::App& list = add_command(app, "list", "List sessions", {"muster list -A", "muster list --local --ended -o json"});
+  add_place(list, to);
+  add_output(list, to, {"json", "yaml", "wide", "name"});
+  list.add_flag("-A,--all-namespaces", to.all_namespaces, "In all namespaces");
+  list.add_flag("--ended", to.ended, "Also those that ran from this machine and have ended");
+
+  CLI::App& get = add_command(app, "get", "Show a session's members, and why they wait or failed",
+                              {"muster get demo", "muster get demo -o json"});
+  get.add_option("name", to.subject, "The session")->required();
+  add_place(get, to);
+  add_output(get, to, {"json", "yaml", "wide"});
+
+  CLI::App& logs =
+      add_command(app, "logs", "Print a session's lines, also after it has ended",
+                  {"muster logs demo -f --role worker", "muster logs demo --tail 20 --grep 'error|warning'"});
+  logs.add_option("name", to.subject, "The session")->required();
+  add_place(logs, to);
+  logs.add_flag("-f,--follow", to.follow, "Go on until the session ends");
+  logs.add_option("--tail", to.tail, "Only this many last lines of each source");
+  add_duration(logs, "--since", to.since, "Only lines newer than this");
+  add_log_view(logs, to);
+
+  CLI::App& remove = add_command(app, "delete", "End sessions, and wait until they are gone", {"muster delete demo"});
+  remove.add_option("name", to.operands, "The sessions")->required();
+  add_place(remove, to);
+}
+
+void add_access(CLI::App& app, Arguments& to) {
+  CLI::App& exec = add_command(app, "exec", "Run a command in a replica",
+                               {"muster exec demo/worker-2 -- hostname", "muster exec -it demo -- bash"});
+  exec.add_option("replica", to.subject, "SESSION, SESSION/ROLE or SESSION/REPLICA; the first replica that fits")
+      ->required();
+  exec.add_option("command", to.operands, "The command, after --");
+  exec.add_flag("-i,--stdin", to.input, "Pass on stdin");
+  exec.add_flag("-t,--tty", to.terminal, "Give it a terminal");
+  add_place(exec, to);
+  add_exec_via(exec, to);
+
+  CLI::App& copy = add_command(
+      app, "cp", "Copy a file or folder to or from replicas",
+      {"muster cp data.csv demo/worker:/tmp/    # to every worker", "muster cp demo/worker-0:/tmp/out results"});
+  copy.add_option("paths", to.operands, "From and to; one of them is SESSION[/REPLICA]:PATH")->required()->expected(2);
+  add_place(copy, to);
+  add_exec_via(copy, to);
+
+  CLI::App& forward =
+      add_command(app, "forward", "Forward local ports to a replica, through its restarts",
+                  {"muster forward demo/store 8080:http", "muster forward demo/store :8000    # any free port"});
+  forward.add_option("replica", to.subject, "SESSION, SESSION/ROLE or SESSION/REPLICA; the first replica that fits")
+      ->required();
+  forward.add_option("ports", to.operands, "[LOCAL:]PORT, where PORT is a number or a name")->required();
+  forward.add_option("--address", to.address, "The IP address to listen on; 127.0.0.1 unless given");
+  add_place(forward, to);
+}
+
+void add_upkeep(CLI::App& app, Arguments& to) {
+  CLI::App& doctor = add_command(app, "doctor", "Check the cluster, your rights and the operators",
+                                 {"muster doctor -n team", "muster doctor --role | kubectl apply -n team -f -"});
+  add_place(doctor, to, false);
+  add_output(doctor, to, {"json", "yaml"});
+  doctor.add_flag("--role", to.role, "Print the smallest Role that works");
+
+  CLI::App& gc = add_command(app, "gc", "Remove old saved logs", {"muster gc", "muster gc --older-than 12h --dry-run"});
+  add_duration(gc, "--older-than", to.older_than, "Remove what ended longer ago than this; 7d unless given");
+  gc.add_flag("--dry-run", to.dry_run, "Only say what would be removed");
+
+  add_command(app, "completion", "Print a shell's completion script",
+              {"source <(muster completion bash)", "muster completion fish | source"})
+      .add_option("shell", to.subject, "The shell")
+      ->required()
+      ->check(CLI::IsMember({"bash", "zsh", "fish"}));
+}
+
+Vocabulary vocabulary_of(const CLI::App& app) {
+  Vocabulary vocabulary;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    std::vector<std::string>& flags = vocabulary[command->get_name()];
+    for (const CLI::Option* option : command->get_options()) {
+      for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
+    }
+  }
+  return vocabulary;
+}
+
+/// For a misspelt command or flag, a message with the nearest one.
+std::optional<std::string> explain_stray_word(const CLI::App& app) {
+  const std::vector<std::string> strays = app.remaining(true);
+  if (strays.empty()) return std::nullopt;
+  const std::string word = strays.front().substr(0, strays.front().find('='));
+  Vocabulary vocabulary = vocabulary_of(app);
+  if (!app.get_subcommands().empty()) {
+    if (!word.starts_with("--") || word == "--") return std::nullopt;
+    return "unknown flag " + word + "; " + suggest(word, vocabulary[app.get_subcommands().front()->get_name()]);
+  }
+  std::vector<std::string> commands;
+  for (const auto& entry : vocabulary) commands.push_back(entry.first);
+  return "unknown command \"" + word + "\"; " + suggest(word, commands);
+}
+
+}  // namespace
+
+Arguments parse_arguments(int argc, char** argv) {
+  Arguments arguments;
+  CLI::App app(
+      "muster brings up a distributed compute cluster on Kubernetes or on this machine, shows every log line,\n"
+      "says why something failed, and leaves nothing behind.\n",
+      "muster");
+  app.set_version_flag("--version", "muster " MUSTER_VERSION);
+  app.require_subcommand(1);
+  add_up(app, arguments);
+  add_views(app, arguments);
+  add_access(app, arguments);
+  add_upkeep(app, arguments);
+  app.footer("Examples:\n  muster up --local examples/hello.yaml\n  muster up --help");
+  // Kept from CLI11, which would read words such as [a,b] as lists.
+  char** const end = argv + argc;
+  char** const dashes =
+      argc > 1 && std::string_view(argv[1]) == "exec" ? std::find(argv, end, std::string_view("--")) : end;
+  try {
+    app.parse(static_cast<int>(dashes - argv), argv);
+    arguments.command = app.get_subcommands().front()->get_name();
+    if (dashes != end) arguments.operands.insert(arguments.operands.end(), dashes + 1, end);
+  } catch (const CLI::Success& request) {
+    arguments.exit_status = app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    std::cerr << (argc == 1
+                      ? app.help()
+                      : "muster: " + printable(explain_stray_word(app).value_or(error.what())) + "\nSee --help.\n");
+    arguments.exit_status = 2;
+  }
+  if (arguments.command == "completion") {
+    std::cout << completion_script(arguments.subject, vocabulary_of(app));
+    arguments.exit_status = 0;
+  }
+  return arguments;
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "muster/session.hpp"
+
+namespace muster::cli {
+
+/// The command line, for whichever command it names.
+struct Arguments {
+  std::string command;
+  /// Set if parsing has settled it all, as for --help or a mistake.
+  std::optional<int> exit_status;
+
+  /// Where sessions run is in here for every command, not only for `up`.
+  SessionOptions session;
+  bool verbose = false;
+  std::string output;
+  std::string colour = "auto";
+
+  /// A file, a session's name, or `SESSION/REPLICA`.
+  std::string subject;
+  /// A command, ports, names or paths.
+  std::vector<std::string> operands;
+  std::string name;
+  bool dry_run = false;
+
+  std::vector<std::string> only;
+  std::vector<std::string> muted;
+  std::string match;
+  std::string exclude;
+  bool timestamps = false;
+  bool follow = false;
+  std::int64_t tail = -1;
+  Duration since{};
+
+  bool all_namespaces = false;
+  bool ended = false;
+  bool input = false;
+  bool terminal = false;
+  std::string address = "127.0.0.1";
+  bool role = false;
+  Duration older_than = std::chrono::days(7);
+};
+
+/// Prints help, completion scripts and usage errors itself.
+Arguments parse_arguments(int argc, char** argv);
+
+}  // namespace muster::cli

@@ -1,0 +1,49 @@
+#include "cli/commands.hpp"
+
+#include "jobs/cluster_jobs.hpp"
+#include "jobs/local_jobs.hpp"
+#include "plan/document.hpp"
+#include "plan/names.hpp"
+
+namespace muster::cli {
+
+kube::Notice Context::notice() {
+  return [this](const std::string& message) { console.say(message); };
+}
+
+LogFilter Context::log_filter() const { return {arguments.only, arguments.muted, arguments.match, arguments.exclude}; }
+
+LogStyle Context::log_style() const {
+  return {.json = arguments.output == "json",
+          .colour = console.wants_colour(arguments.colour),
+          .timestamps = arguments.timestamps};
+}
+
+Task<kube::Config> Context::load_config() const {
+  const SessionOptions& place = arguments.session;
+  return run_blocking([choice = kube::ConfigChoice{place.kubeconfig, place.context, place.namespace_name}] {
+    return kube::load_config(choice);
+  });
+}
+
+Task<std::unique_ptr<Jobs>> Context::open_jobs() {
+  if (arguments.session.local) {
+    const auto is_local = [](Field record) { return record["backend"].text() == "local"; };
+    co_return std::make_unique<LocalJobs>(default_state_folder(), is_local, notice());
+  }
+  co_return make_cluster_jobs(co_await load_config(), default_state_folder(), arguments.all_namespaces,
+                              arguments.session.exec_via_kubectl, notice());
+}
+
+bool Context::print_structured(const Json& value) {
+  if (arguments.output != "json" && arguments.output != "yaml") return false;
+  console.print(arguments.output == "json" ? to_json_text(value) + "\n" : to_yaml(value));
+  return true;
+}
+
+std::string session_name(std::string text) {
+  if (!is_dns_label(text)) throw InputError("\"" + text + "\" is not a session's name");
+  return text;
+}
+
+}  // namespace muster::cli

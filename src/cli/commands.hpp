@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "cli/arguments.hpp"
+#include "cli/console.hpp"
+#include "jobs/jobs.hpp"
+
+namespace muster::cli {
+
+struct Context {
+  Arguments arguments;
+  Console console;
+  /// Hears that muster should stop: a reason, the exit status, and whether it was asked before.
+  /// Unless a command takes this over, the command is cancelled.
+  std::function<void(const std::string& reason, int status, bool again)> interrupt;
+
+  kube::Notice notice();
+  [[nodiscard]] LogFilter log_filter() const;
+  [[nodiscard]] LogStyle log_style() const;
+  Task<kube::Config> load_config() const;
+  /// The sessions in the place that the flags name.
+  Task<std::unique_ptr<Jobs>> open_jobs();
+  /// Prints `value` if -o asks for JSON or YAML.
+  bool print_structured(const Json& value);
+};
+
+// Each returns muster's exit status, or throws.
+Task<int> up(Context& context);
+Task<int> list(Context& context);
+Task<int> get(Context& context);
+Task<int> logs(Context& context);
+Task<int> remove(Context& context);
+Task<int> doctor(Context& context);
+Task<int> gc(Context& context);
+Task<int> exec(Context& context);
+Task<int> copy(Context& context);
+Task<int> forward(Context& context);
+
+/// Throws `InputError` for what cannot be a session's name, so that it never reaches a selector or a path.
+std::string session_name(std::string text);
+
+}  // namespace muster::cli

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "muster/task.hpp"
+#include "runtime/json.hpp"
+
+namespace muster::control {
+
+/// One request to a coordinator's socket. A refusal throws `Error` with the coordinator's words.
+Task<Json> call(std::string socket, std::string method, std::string target, JsonObject body = {});
+
+}  // namespace muster::control

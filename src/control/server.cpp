@@ -1,0 +1,130 @@
+#include "control/server.hpp"
+
+#include <unistd.h>
+
+#include "http/url.hpp"
+#include "plan/session_file.hpp"
+#include "session/report.hpp"
+
+namespace muster::control {
+namespace {
+using namespace std::chrono_literals;
+
+constexpr std::size_t largest_backlog = std::size_t{4} << 20;
+
+Json body_of(const http::Request& request) {
+  std::optional<Json> body = parse_json(request.body.empty() ? "{}" : request.body);
+  if (!body || !body->is_object()) throw InputError("the body must be a JSON object");
+  return std::move(*body);
+}
+
+/// Nothing for an unknown route.
+Task<std::optional<JsonObject>> route(Coordinator& coordinator, const http::Request& request) {
+  const std::size_t slash = request.target.find('/', std::string_view("/v1/").size());
+  const std::string name = slash == std::string::npos ? "" : http::percent_decode(request.target.substr(slash + 1));
+  const std::string action = request.method + " " + request.target.substr(0, slash) + (name.empty() ? "" : "/NAME");
+  if (action == "GET /v1/status") co_return coordinator.status();
+  if (action == "GET /v1/replicas/NAME") co_return coordinator.surroundings(name);
+  if (action == "GET /v1/ready/NAME") {
+    const bool ready = co_await coordinator.ready(name);
+    co_return JsonObject{{"ready", ready}};
+  }
+  if (action == "PUT /v1/tasks/NAME") {
+    coordinator.add(parse_task(name, request.body));
+  } else if (action == "DELETE /v1/tasks/NAME") {
+    if (coordinator.is_role(name)) throw InputError(name + " is a role, not a task");
+    co_await coordinator.remove(name);
+  } else if (action == "POST /v1/files") {
+    const Json body = body_of(request);
+    const Field file(body);
+    if (!file["from"].text().starts_with('/'))
+      throw InputError("`from` must be an absolute path on the coordinator's machine");
+    co_await coordinator.deliver(file["role"].text(), file["from"].text(), file["to"].text());
+  } else if (action == "POST /v1/stop") {
+    const Json body = body_of(request);
+    const Field order(body);
+    const std::int64_t status = order["status"].integer();
+    if (status < 0 || status > 255) throw InputError("`status` must be between 0 and 255");
+    coordinator.stop(order["reason"].exists() ? order["reason"].text() : "stopped through the control API",
+                     static_cast<int>(status));
+    if (order["hurry"].is_true()) coordinator.hurry();
+  } else {
+    co_return std::nullopt;
+  }
+  co_return JsonObject{};
+}
+
+}  // namespace
+
+Task<> Server::run(Coordinator& coordinator) {
+  const RunFolder folder = co_await coordinator.opened();
+  if (folder.path.empty()) co_return;
+  Listener listener = Listener::unix_socket(folder.socket());
+  const auto handle = [&](const http::Request& request, http::Reply& reply) {
+    ++answering_;
+    return finally(
+        answer(coordinator, request, reply),
+        [](Server& server) -> Task<> {
+          --server.answering_;
+          server.changed_.notify();
+          co_return;
+        }(*this),
+        1s);
+  };
+  const auto remove_socket = [&]() -> Task<> {
+    ::unlink(folder.socket().c_str());
+    co_return;
+  };
+  co_await finally(http::serve(listener, handle), remove_socket(), 1s);
+}
+
+Task<> Server::answer(Coordinator& coordinator, const http::Request& request, http::Reply& reply) {
+  if (request.method == "GET" && request.target == "/v1/events") co_return co_await send_events(coordinator, reply);
+  int status = 200;
+  JsonObject body;
+  try {
+    std::optional<JsonObject> result = co_await route(coordinator, request);
+    status = result ? 200 : 404;
+    body =
+        result ? std::move(*result) : JsonObject{{"error", "no such route: " + request.method + " " + request.target}};
+  } catch (const Error& error) {
+    status = dynamic_cast<const InputError*>(&error) != nullptr ? 400 : 500;
+    body = {{"error", error.what()}};
+  }
+  co_await reply.send(status, "application/json", to_json_text(body) + "\n");
+}
+
+Task<> Server::send_events(Coordinator& coordinator, http::Reply& reply) {
+  JsonObject first = coordinator.status();
+  first["type"] = "status";
+  const auto follower = followers_.insert(followers_.end(), {to_json_text(first) + "\n"});
+  const auto send = [&]() -> Task<> {
+    co_await reply.begin("application/x-ndjson");
+    while (!follower->unsent.empty() || !(ended_ || follower->overrun)) {
+      const std::string lines = std::exchange(follower->unsent, {});
+      co_await (lines.empty() ? changed_.wait() : reply.write(lines));
+    }
+  };
+  const auto leave = [&]() -> Task<> {
+    followers_.erase(follower);
+    co_return;
+  };
+  co_await finally(race(send(), reply.abandoned()), leave(), 1s);
+}
+
+void Server::publish(const Event& event) {
+  ended_ = ended_ || event.type == Event::Type::end;
+  for (Follower& follower : followers_) {
+    if (follower.overrun) continue;
+    follower.overrun = follower.unsent.size() > largest_backlog;
+    follower.unsent += follower.overrun ? R"({"type":"overrun"})" : to_json_text(to_json(event));
+    follower.unsent += '\n';
+  }
+  changed_.notify();
+}
+
+Task<> Server::drain() {
+  return changed_.until([this] { return answering_ == 0; });
+}
+
+}  // namespace muster::control

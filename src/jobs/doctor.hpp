@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "kube/client.hpp"
+
+namespace muster {
+
+struct Finding {
+  enum class Level : std::uint8_t { ok, note, problem };
+  Level level;
+  std::string subject;
+  std::string text;
+};
+
+/// Checks the cluster, the account's rights in the client's namespace, and which operators' kinds are served.
+/// It changes nothing.
+Task<std::vector<Finding>> examine(kube::Client& client);
+
+/// The smallest Role with which all of muster works, as YAML.
+std::string smallest_role(const std::string& namespace_name);
+
+}  // namespace muster

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "logs/lines.hpp"
+#include "logs/output.hpp"
+#include "muster/session.hpp"
+#include "process/process.hpp"
+#include "runtime/json.hpp"
+#include "store/runs.hpp"
+
+namespace muster {
+
+/// Where all of a session's lines meet, on their way to the embedder and to disk; and the session's saved record.
+/// A disk that fails costs the saved copy, with a notice, and never the session.
+class Journal {
+ public:
+  /// `options` must outlive it.
+  Journal(const SessionOptions& options, std::function<void(const std::string&)> notice)
+      : options_(options), notice_(std::move(notice)) {}
+
+  Task<> open(std::string state_folder, std::string session);
+  /// Does the writing, until cancelled.
+  Task<> run();
+  Task<> save(JsonObject record);
+  Task<> flush();
+
+  void write(const LogLines& lines);
+  Task<> room();
+  /// Empty until `open` has succeeded.
+  [[nodiscard]] const RunFolder& folder() const noexcept { return folder_; }
+
+ private:
+  const SessionOptions& options_;
+  std::function<void(const std::string&)> notice_;
+  RunFolder folder_;
+  std::optional<Output> log_;
+  Worker disk_;
+};
+
+/// The lines of one source during one run of it.
+class LogSource {
+ public:
+  LogSource(Journal& journal, std::string name) : journal_(journal), name_(std::move(name)) {}
+  LogSource(const LogSource&) = delete;
+  LogSource& operator=(const LogSource&) = delete;
+  ~LogSource() { flush(); }
+
+  /// A handler for one more writer, whose lines never mix with another's. It must not outlive the source.
+  /// A launcher's lines count as the last ones only if the program has written none.
+  OutputHandler new_writer(bool launcher = false);
+  /// Passes on last lines that had no newline.
+  void flush();
+  /// Sets `seen` once a line holds `text`.
+  void look_for(std::string text) { wanted_ = std::move(text); }
+  [[nodiscard]] const std::vector<std::string>& last_lines() const noexcept {
+    return (last_.get().empty() ? launchers_last_ : last_).get();
+  }
+
+  Latch seen;
+
+ private:
+  struct Writer {
+    LastLines& last;
+    std::map<Stream, LineSplitter> splitters;
+  };
+  Task<> feed(Writer& writer, Stream stream, std::string_view bytes);
+  void pass_on(Writer& writer, Stream stream, std::string_view lines);
+
+  Journal& journal_;
+  std::string name_;
+  std::list<Writer> writers_;
+  LastLines last_;
+  LastLines launchers_last_;
+  std::string wanted_;
+};
+
+}  // namespace muster

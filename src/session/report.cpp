@@ -1,0 +1,46 @@
+#include "session/report.hpp"
+
+#include <array>
+
+#include "runtime/text.hpp"
+
+namespace muster {
+
+std::string state_name(Member::State state) {
+  constexpr std::array names{"waiting", "starting", "running", "ready", "restarting", "done", "failed", "stopped"};
+  return names.at(static_cast<std::size_t>(state));
+}
+
+JsonObject to_json(const Member& member) {
+  return {{"name", member.name},     {"unit", member.unit},         {"state", state_name(member.state)},
+          {"detail", member.detail}, {"restarts", member.restarts}, {"host", member.host},
+          {"node", member.node},     {"replica", member.is_replica}};
+}
+
+JsonObject to_json(const Outcome& outcome) {
+  constexpr std::array causes{"finished", "failed", "stopped", "error"};
+  return {{"cause", causes.at(static_cast<std::size_t>(outcome.cause))},
+          {"status", outcome.status},
+          {"source", outcome.source},
+          {"reason", outcome.reason},
+          {"hint", outcome.hint},
+          {"last_lines", json_array(outcome.last_lines)}};
+}
+
+JsonObject to_json(const Event& event) {
+  constexpr std::array types{"member", "ready", "notice", "ending", "end"};
+  JsonObject details;
+  switch (event.type) {
+    case Event::Type::member: details = to_json(event.member); break;
+    case Event::Type::ready: details["endpoints"] = json_object(event.endpoints); break;
+    case Event::Type::notice: details["message"] = event.message; break;
+    case Event::Type::ending:
+    case Event::Type::end: details = to_json(event.outcome); break;
+  }
+  JsonObject object{{"type", types.at(static_cast<std::size_t>(event.type))},
+                    {"time", format_time(std::chrono::system_clock::now())}};
+  for (const auto& entry : details) object[entry.key()] = entry.value();
+  return object;
+}
+
+}  // namespace muster

@@ -1,0 +1,17 @@
+#pragma once
+
+// The JSON that `-o json`, the control API and saved records share.
+
+#include <string>
+
+#include "muster/session.hpp"
+#include "runtime/json.hpp"
+
+namespace muster {
+
+std::string state_name(Member::State state);
+JsonObject to_json(const Member& member);
+JsonObject to_json(const Outcome& outcome);
+JsonObject to_json(const Event& event);
+
+}  // namespace muster

@@ -1,0 +1,102 @@
+#include "session/transfer.hpp"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "runtime/text.hpp"
+#include "runtime/worker.hpp"
+
+namespace muster {
+namespace {
+
+constexpr std::size_t piece = std::size_t{256} << 10;
+
+// `head` bounds the input, because exec protocol v4 cannot signal its end.
+constexpr std::string_view upload_script = R"sh(target=$1 inside=$2 size=$3 sum=$4 mode=$5 token=$6
+[ -z "$inside" ] || [ ! -d "$target" ] || target=$target/$inside
+if [ "$mode" = folder ] && [ -d "$target" ]; then draft=$target; else draft=$(dirname "$target"); fi
+draft=$draft/.muster-$token
+trap 'rm -rf "$draft"' EXIT
+trap 'exit 1' HUP INT TERM PIPE
+place() {
+  if [ ! -d "$2" ]; then mv -f "$1" "$2"; return; fi
+  [ -d "$1" ] && [ ! -h "$1" ] || { echo "$2 is a folder" >&2; return 1; }
+  for f in "$1"/* "$1"/.[!.]* "$1"/..?*; do
+    if [ -e "$f" ] || [ -h "$f" ]; then place "$f" "$2/${f##*/}" || return; fi
+  done
+}
+mkdir -p "$draft" && head -c "$size" >"$draft/data" && got=$(sha256sum <"$draft/data") || exit
+[ "${got%% *}" = "$sum" ] || { echo "the checksum differs: the transfer was cut, or the file changed" >&2; exit 1; }
+if [ "$mode" = folder ]; then
+  mkdir "$draft/tree" && tar -xof "$draft/data" -C "$draft/tree" && place "$draft/tree" "$target"
+else
+  chmod "$mode" "$draft/data" && place "$draft/data" "$target"
+fi
+)sh";
+
+constexpr std::string_view download_script = R"sh(cd "$1" || exit
+[ -e "$2" ] || { echo "$1/$2 does not exist" >&2; exit 1; }
+{ { tar -cf - "./$2" && echo "tar is done" >&2; } | tee /dev/fd/4 | sha256sum >&2; } 4>&1
+)sh";
+
+/// So that no program takes it for an option.
+std::string as_operand(const std::string& path) { return path.starts_with('/') ? path : "./" + path; }
+
+std::filesystem::path without_last_slash(std::string path) {
+  while (path.size() > 1 && path.ends_with('/')) path.pop_back();
+  return path;
+}
+
+}  // namespace
+
+std::string last_step(std::string path) { return without_last_slash(std::move(path)).filename(); }
+
+Task<> upload(Launcher& launcher, Package package, std::string remote, std::string name_inside) {
+  if (remote.ends_with('/') && !name_inside.empty()) remote += std::exchange(name_inside, {});
+  Worker reader;
+  std::size_t sent = 0;
+  const auto next_piece = [&]() -> Task<std::string> {
+    const std::size_t size = std::min(piece, package.size - sent);
+    std::string bytes =
+        co_await reader.run([file = package.file, sent, size] { return read_at(file->get(), sent, size); });
+    if (bytes.size() != size) throw Error("the file for " + remote + " became shorter while it was sent");
+    sent += size;
+    co_return bytes;
+  };
+  const Command command =
+      shell_command(upload_script, {as_operand(remote), name_inside, std::to_string(package.size), package.sha256,
+                                    package.is_folder ? "folder" : fmt::format("{:o}", package.mode), random_token(8)});
+  const Captured result = co_await capture(launcher, command, next_piece);
+  if (!result.exit.ok()) throw Error(fmt::format("the copy to {} {}", remote, result.complaint()));
+}
+
+Task<std::vector<std::string>> download(Launcher& launcher, std::string remote, std::string local) {
+  const std::filesystem::path source = without_last_slash(as_operand(remote));
+  const std::string root = source.filename();
+  if (root.empty() || root == "..") throw InputError("name the file or folder to copy, instead of " + remote);
+  Worker writer;
+  const auto file = std::make_shared<Fd>(co_await writer.run(open_scratch_file));
+  Captured result;
+  const auto receive = [&](Stream stream, std::string_view bytes) -> Task<> {
+    if (stream == Stream::err) {
+      result.err += bytes;
+      result.err.erase(0, result.err.size() - std::min<std::size_t>(result.err.size(), 4096));
+    } else if (const int error =
+                   co_await writer.run([file, kept = std::string(bytes)] { return write_fully(file->get(), kept); })) {
+      throw Error("cannot keep the download in $TMPDIR: " + errno_text(error));
+    }
+  };
+  result.exit =
+      co_await launcher.run(shell_command(download_script, {source.parent_path(), root}), {.output = receive});
+  if (!result.exit.ok()) throw Error(fmt::format("the copy from {} {}", remote, result.complaint()));
+  if (!contains(result.err, "tar is done"))
+    throw Error(fmt::format("the copy from {} failed: {}", remote, trim(result.err)));
+  if (!contains(result.err, co_await writer.run([file] { return sha256_of(file->get()); }))) {
+    throw Error("the copy from " + remote + " did not arrive whole: its checksum differs");
+  }
+  // Shielded, so that a signal cannot leave half of the unpacking behind.
+  co_return co_await shield(writer.run([file, root, local] { return unpack(file->get(), root, local); }));
+}
+
+}  // namespace muster

@@ -1,0 +1,22 @@
+#pragma once
+
+// Copies through any launcher. The far side needs sh, head, tee, sha256sum and, for folders and downloads, tar.
+// Content is checked before it gets its name, so a cut transfer leaves nothing under that name. Failures throw `Error`.
+
+#include <string>
+#include <vector>
+
+#include "process/process.hpp"
+#include "session/archive.hpp"
+
+namespace muster {
+
+/// If `remote` is an existing folder and `name_inside` is given, the package goes into it under that name.
+Task<> upload(Launcher& launcher, Package package, std::string remote, std::string name_inside = "");
+/// Returns the entries that were left out as unsafe.
+Task<std::vector<std::string>> download(Launcher& launcher, std::string remote, std::string local);
+
+/// The last step of a path, whether or not it ends in a slash.
+std::string last_step(std::string path);
+
+}  // namespace muster
