@@ -1,0 +1,72 @@
+import http.client
+import json
+import os
+import socket
+import stat
+
+from support.muster import role, sh
+
+
+class Connection(http.client.HTTPConnection):
+    def connect(self):
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.connect(self.path)
+
+
+def request(path, method, target, body=None):
+    connection = Connection("muster")
+    # Through its folder, since the whole path may be too long for a socket's address.
+    folder = os.open(os.path.dirname(path), os.O_PATH)
+    connection.path = f"/proc/self/fd/{folder}/control.sock"
+    connection.request(method, target, body if isinstance(body, str | None) else json.dumps(body))
+    os.close(folder)
+    return connection.getresponse()
+
+
+def call(*arguments):
+    with request(*arguments) as reply:
+        return reply.status, json.load(reply)
+
+
+def test_tasks_files_events_and_stop(muster):
+    run = muster.up(roles={"w": role(replicas=2)}).ready()
+    path = muster.status()["socket"]
+    assert stat.S_IMODE(os.stat(path).st_mode) == 0o600
+    events = request(path, "GET", "/v1/events")
+    assert json.loads(events.readline())["phase"] == "Running"
+
+    (muster.folder / "note").write_text("delivered\n")
+    assert call(path, "POST", "/v1/files", {"role": "w", "from": str(muster.folder / "note")}) == (200, {})
+    show = sh('trap "echo stopped; exit" TERM; cat "$1/note"; sleep 300 & wait', "{{workspace}}")
+    assert call(path, "PUT", "/v1/tasks/show", {"each": "w", "command": show, "ready": {"log": "delivered"}}) == (
+        200,
+        {},
+    )
+    assert call(path, "GET", "/v1/ready/show") == (200, {"ready": True})
+    assert call(path, "DELETE", "/v1/tasks/show") == (200, {})
+    assert [member["name"] for member in call(path, "GET", "/v1/status")[1]["members"]] == ["w-0", "w-1"]
+    assert call(path, "POST", "/v1/stop", {"reason": "all done", "status": 9}) == (200, {})
+
+    heard = [json.loads(line) for line in events]
+    assert [event["state"] for event in heard if event.get("name") == "show-1"][-2:] == ["ready", "stopped"]
+    assert (heard[-1]["type"], heard[-1]["reason"]) == ("end", "all done")
+    assert run.exits(9).lines("show-1") == ["delivered", "stopped"]
+    assert not os.path.exists(path)
+
+
+def test_bad_requests_change_nothing(local):
+    run = local.up(roles={"w": role()}).ready()
+    path = local.status()["socket"]
+    for status, phrase, *arguments in [
+        (400, 'did you mean "command"?', "PUT", "/v1/tasks/t", {"comand": ["true"]}),
+        (400, "used twice", "PUT", "/v1/tasks/w", {"command": ["true"]}),
+        (400, "not a valid name", "PUT", "/v1/tasks/..%2Fx", {"command": ["true"]}),
+        (400, "is a role", "DELETE", "/v1/tasks/w"),
+        (400, "JSON object", "POST", "/v1/stop", "{"),
+        (400, "absolute", "POST", "/v1/files", {"role": "w", "from": "x"}),
+        (404, "no such route", "GET", "/v2/status"),
+    ]:
+        found, body = call(path, *arguments)
+        assert (found, phrase in body["error"]) == (status, True), body
+    assert [member["state"] for member in local.status()["members"]] == ["ready"]
+    run.stop()

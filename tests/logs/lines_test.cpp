@@ -1,0 +1,43 @@
+#include "logs/lines.hpp"
+
+#include "logs/format.hpp"
+#include "support/support.hpp"
+
+namespace muster {
+namespace {
+
+std::string split_in_pieces(std::string_view bytes, std::size_t piece, std::size_t longest) {
+  LineSplitter splitter(longest);
+  std::string lines;
+  for (std::size_t at = 0; at < bytes.size(); at += piece) lines += splitter.feed(bytes.substr(at, piece));
+  return lines.append(splitter.finish());
+}
+
+}  // namespace
+
+TEST_CASE("lines come out the same wherever the bytes are cut") {
+  const std::string bytes = "one\r\n\n\r10%\r20%\r\nabcdefg€hij\n12345678\nlast";
+  for (std::size_t piece = 1; piece <= bytes.size(); ++piece) {
+    CHECK(split_in_pieces(bytes, piece, 8) == "one\n\n10%\n20%\nabcdefg\n€hij\n12345678\nlast\n");
+  }
+}
+
+TEST_CASE("the last ten lines are kept for reports") {
+  LastLines last;
+  last.add("a\nb\n");
+  last.add("1\n2\n3\n4\n5\n6\n7\n\n" + std::string(600, 'x') + "\n");
+  CHECK(last.get() == Texts{"b", "1", "2", "3", "4", "5", "6", "7", "", std::string(500, 'x') + "..."});
+}
+
+TEST_CASE("a filter takes roles, replicas, globs and patterns") {
+  const LogFilter filter({"worker", "st*"}, {"worker-1"}, "keep", "not");
+  CHECK(filter.shows("worker-0/sidecar"));
+  CHECK(filter.shows("store-0"));
+  CHECK_FALSE(filter.shows("worker-1"));
+  CHECK_FALSE(filter.shows("workers-0"));
+  std::string storage;
+  CHECK(filter.apply({.source = "worker-0", .text = "keep\nother\nkeep not\n"}, storage) == "keep\n");
+  CHECK_THROWS_AS(LogFilter({}, {}, "(", ""), InputError);
+}
+
+}  // namespace muster

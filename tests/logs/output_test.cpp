@@ -1,0 +1,43 @@
+#include "logs/output.hpp"
+
+#include <unistd.h>
+
+#include <array>
+
+#include "runtime/stream.hpp"
+#include "support/support.hpp"
+
+namespace muster {
+
+TEST_CASE("behind a stalled reader the writer is held once the spool is full, and then all arrives in order") {
+  run_real([]() -> Task<> {
+    std::array<int, 2> ends{};
+    REQUIRE(::pipe(ends.data()) == 0);
+    AsyncFd reader{Fd(ends[0])};
+    Output output(Fd{ends[1]}, {.memory = 10000, .spool = 300000});
+    std::string sent;
+    std::string received;
+    const auto produce = [&](std::size_t total) -> Task<> {
+      while (sent.size() < total) {
+        co_await output.room();
+        const std::string line = std::to_string(sent.size()) + std::string(100, '.') + "\n";
+        sent += line;
+        output.write(line);
+      }
+    };
+    const auto exercise = [&]() -> Task<> {
+      co_await produce(300000);
+      const bool unhindered = co_await with_timeout(300ms, produce(2000000));
+      CHECK_FALSE(unhindered);
+      CHECK(sent.size() < 500000);
+      co_await with_scope([&](Scope& scope) -> Task<> {
+        scope.spawn(produce(2000000));
+        while (received.size() < 2000000 || received.size() < sent.size()) received += co_await reader.read();
+      });
+    };
+    co_await alongside(exercise(), output.run());
+    CHECK((received == sent));
+  });
+}
+
+}  // namespace muster
