@@ -251,7 +251,8 @@ def test_report_5_credentials_are_renewed_in_a_running_session(kube, gateway, so
         print(file=open({str(kube.folder / "runs")!r}, 'a'))
         status = {{'token': open({str(current)!r}).read()}}
         if {source == "expiring plugin"} and status['token'] == 'secret-1':
-            status['expirationTimestamp'] = (datetime.datetime.utcnow() + datetime.timedelta(seconds=2)).isoformat() + 'Z'
+            soon = datetime.datetime.utcnow() + datetime.timedelta(seconds=2)
+            status['expirationTimestamp'] = soon.isoformat() + 'Z'
         """
     kube.use_kubeconfig(gateway.cluster(), {"tokenFile": "token"} if source == "token file" else plugin(kube, body))
     gateway.intercept = lambda r: r.headers["authorization"] != f"Bearer {current.read_text()}" and r.refuse(401)

@@ -31,7 +31,8 @@ def test_report_14_cut_connections_lose_and_repeat_nothing(kube, gateway):
 def test_lines_survive_a_real_rotation(kube):
     # The kubelet looks every 10 s, and rotates at 10 MiB.
     steady = python(
-        "import time\nfor n in range(14000): print(n, 'x' * 1000); time.sleep(0.0005)\nfor n in range(14000, 14130): print(n); time.sleep(0.1)"
+        "import time\nfor n in range(14000): print(n, 'x' * 1000); time.sleep(0.0005)\n"
+        "for n in range(14000, 14130): print(n); time.sleep(0.1)"
     )
     lines = kube.up(roles={"w": role(steady)}, until="w").exits(0).lines("w-0")
     assert [int(line.split()[0]) for line in lines] == list(range(14130))
