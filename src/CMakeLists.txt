@@ -11,6 +11,7 @@ endfunction()
 
 muster_layer(runtime LIBRARIES Threads::Threads Boost::json OpenSSL::Crypto spdlog::spdlog)
 muster_layer(plan USES runtime LIBRARIES Boost::json yaml-cpp)
+muster_layer(recipes USES plan)
 muster_layer(logs USES plan)
 muster_layer(store USES logs)
 muster_layer(process USES logs)
@@ -19,8 +20,9 @@ muster_layer(kube USES http process)
 muster_layer(backend USES kube store)
 muster_layer(session USES backend LIBRARIES LibArchive::LibArchive)
 muster_layer(control USES session)
+muster_layer(drivers USES control recipes)
 muster_layer(jobs USES control)
-muster_layer(cli USES jobs LIBRARIES CLI11::CLI11)
+muster_layer(cli USES jobs drivers LIBRARIES CLI11::CLI11)
 
 # What an embedder links.
 add_library(muster::muster ALIAS muster_session)

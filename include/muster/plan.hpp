@@ -86,9 +86,12 @@ struct Transfer {
 
 struct Exposure {
   std::string type = "ClusterIP";
-  std::string name;                ///< `<session>-<role>` unless given.
+  std::string name;                ///< `<session>-<role or task>` unless given.
   std::vector<std::string> ports;  ///< All unless given.
   Labels annotations;
+  Labels labels;
+  bool per_replica = false;
+  bool unready = false;
 };
 
 /// What only Kubernetes uses.
@@ -120,7 +123,7 @@ struct RoleSpec {
   std::vector<Volume> volumes;
   std::vector<Transfer> files;
   std::vector<Transfer> collect;  ///< `local` is a folder, which gets one folder a replica.
-  std::optional<Exposure> expose;
+  std::vector<Exposure> expose;
   PodOptions pod;
 };
 
@@ -145,6 +148,9 @@ struct TaskSpec {
   Restart restart;
   Stop stop;
   MpiOptions mpi;
+  std::string container;
+  std::vector<Exposure> expose;
+  bool optional = false;
 };
 
 struct Plan {
@@ -156,6 +162,7 @@ struct Plan {
   Labels annotations;
   /// Where keys such as `roles.worker.after` came from, as `file:line`, for errors.
   Labels origins;
+  std::vector<std::string> ready_after;
 };
 
 /// Reads a session file's text. `file` names it in errors, and its folder anchors relative paths.

@@ -58,7 +58,7 @@ struct Event {
   /// Later releases may add types.
   enum class Type : std::uint8_t {
     member,  ///< `member` has changed.
-    ready,   ///< Every role is ready; see `endpoints`. It comes once.
+    ready,   ///< Every role, and `ready_after`, is ready; see `endpoints`. It comes once.
     notice,  ///< `message` is worth telling the user.
     ending,  ///< `outcome` is settled, and teardown comes next.
     end,     ///< Everything is gone; see `outcome`. It comes last.
@@ -90,6 +90,13 @@ struct SessionOptions {
   /// A session of the same name that was started with the same identity is replaced without `take_over`.
   std::string identity;
 
+  /// A Deployment in the namespace, such as the coordinator's own, whose deletion removes the session too.
+  std::string owner_deployment;
+  /// The host in NodePort endpoints, instead of a node's own address.
+  std::string node_address;
+  /// On this machine: ports to use if they are free, by `member.port`, as in `store-0.http`.
+  Ports preferred_ports;
+
   /// Where records and saved logs go; empty for the default.
   std::string state_folder;
   bool save_logs = true;
@@ -120,7 +127,7 @@ class Session {
   /// Stops a role or task and waits until it is gone. Throws `InputError` if something else needs it.
   Task<> remove(std::string name);
 
-  /// Waits until a role or task is ready. Returns false if the session ends, or it is removed, first.
+  /// Waits until a role or task is ready. Returns false if it is removed, or it or the session fails or ends, first.
   Task<bool> ready(std::string name);
   /// Copies a file or folder to all replicas of a role, and later to their replacements.
   /// A relative `remote` is in the workspace.

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "muster/session.hpp"
+#include "plan/graph.hpp"
 #include "process/process.hpp"
 #include "runtime/stream.hpp"
 
@@ -53,6 +54,8 @@ class Replica : public Launcher {
   virtual Task<> release() = 0;
   /// Reaches its workspace and volumes even after its program has exited, for a role that collects results.
   virtual Launcher& keeper() = 0;
+  /// Runs commands in one of its containers; in the main one for an empty name.
+  virtual Launcher& container(const std::string& name) = 0;
   virtual Task<bool> listens_on(int port) = 0;
   virtual Task<std::unique_ptr<ByteStream>> connect(int port) = 0;
 
@@ -75,11 +78,11 @@ class Backend {
   /// Throws `Error` naming what it had to leave.
   virtual Task<> release() = 0;
 
-  /// What a role has besides its replicas.
-  virtual Task<> add_role(RoleSpec role) = 0;
-  virtual Task<> remove_role(std::string name) = 0;
-  /// Waits for the addresses of an exposed role, by port name. Empty if the replicas' own addresses serve.
-  virtual Task<Endpoints> exposed(std::string name) = 0;
+  virtual Task<> add_service(ServicePlan service) = 0;
+  /// Does nothing if it was not made.
+  virtual Task<> remove_service(std::string name) = 0;
+  /// Waits for a Service's addresses, by port name. Empty if the replicas' own addresses serve.
+  virtual Task<Endpoints> exposed(ServicePlan service) = 0;
   virtual std::shared_ptr<Replica> make_replica(ReplicaRequest request) = 0;
   /// For `muster list`.
   virtual void publish(const std::string& phase, int ready, int replicas) = 0;
@@ -97,6 +100,7 @@ class Backend {
   /// Empty if local.
   [[nodiscard]] virtual std::string namespace_name() const = 0;
   [[nodiscard]] virtual std::string server() const = 0;
+  [[nodiscard]] virtual std::string anchor_kind() const = 0;
 };
 
 }  // namespace muster

@@ -57,6 +57,24 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   return *app.add_subcommand(name, summary)->footer("Examples:\n  " + join(examples, "\n  "));
 }
 
+/// For every command that runs a session.
+void add_session_flags(CLI::App& app, Arguments& to) {
+  add_duration(app, "--lease", to.session.lease,
+               "How long the cluster keeps the session once muster is silent; 10m unless given");
+  add_duration(app, "--keep-on-failure", to.session.keep_on_failure, "Hold a failed session for this long");
+  app.add_flag("--dry-run", to.dry_run, "Print the manifests, and create nothing");
+  app.add_flag("--take-over", to.session.take_over, "Replace a session of the same name in the cluster");
+  app.add_option("--identity", to.session.identity, "Replace a session of the same name if it has this identity too");
+  app.add_flag_callback("--no-save", [&to] { to.session.save_logs = false; }, "Do not save the logs");
+  app.add_option("--node-address", to.session.node_address,
+                 "The host in NodePort endpoints, instead of a node's own address");
+  app.add_option("--lifeline", to.lifeline, "Stop when the pipe with this descriptor is closed")
+      ->type_name("FD")
+      ->check(CLI::NonNegativeNumber);
+  add_exec_via(app, to);
+  add_log_view(app, to);
+}
+
 void add_up(CLI::App& app, Arguments& to) {
   CLI::App& up = add_command(app, "up", "Run a session in the foreground",
                              {"muster up --local session.yaml", "muster up session.yaml -n team --keep-on-failure 10m",
@@ -65,15 +83,67 @@ void add_up(CLI::App& app, Arguments& to) {
   add_place(up, to);
   up.add_option("--name", to.name, "The session's name, instead of the file's");
   add_duration(up, "--timeout", to.session.timeout, "How long start-up may take; 10m unless given, 0 for no limit");
-  add_duration(up, "--lease", to.session.lease,
-               "How long the cluster keeps the session once muster is silent; 10m unless given");
-  add_duration(up, "--keep-on-failure", to.session.keep_on_failure, "Hold a failed session for this long");
-  up.add_flag("--dry-run", to.dry_run, "Print the manifests, and create nothing");
-  up.add_flag("--take-over", to.session.take_over, "Replace a session of the same name in the cluster");
-  up.add_option("--identity", to.session.identity, "Replace a session of the same name if it has this identity too");
-  up.add_flag_callback("--no-save", [&to] { to.session.save_logs = false; }, "Do not save the logs");
-  add_exec_via(up, to);
-  add_log_view(up, to);
+  add_session_flags(up, to);
+}
+
+void add_graphscope_requests(CLI::App& graphscope, Arguments& to) {
+  const auto add = [&](const char* verb, const char* summary, const char* operands = "", int count = 0) {
+    CLI::App* request = graphscope.add_subcommand(verb, summary)->callback([&to, verb] { to.verb = verb; });
+    request->add_option("--instance_id", to.name, "The instance, if several run from this machine");
+    if (count > 0) request->add_option("operands", to.operands, operands)->required()->expected(count);
+    return request;
+  };
+  add("info", "Wait until it is ready, and print its endpoints, hosts and engine config");
+  add("engine", "Print the analytical engine's state and exit status");
+  add("heartbeat", "Start the dangling timeout anew");
+  add("workspace", "Make a session's workspace", "The session's id", 1);
+  add("distribute", "Copy a file to the same path in every engine pod", "The file", 1);
+  CLI::App* gremlin = add("open-gremlin", "Start a Gremlin instance", "The graph's object id, and its schema file", 2);
+  gremlin->add_option("--param", to.params, "KEY=VALUE for the engine")->allow_extra_args(false);
+  gremlin->add_flag("--cypher", to.cypher, "Serve Cypher too");
+  add("close-gremlin", "End a Gremlin instance", "The graph's object id", 1);
+  add("open-learning", "Start a learning instance",
+      "The graph's object id, and JSON files with the handle and the config", 3);
+  add("close-learning", "End a learning instance", "The graph's object id", 1);
+  add("stop", "End it, and wait until it is gone")->add_flag("--dangling", to.dangling, "Remove the coordinator too");
+  add("prestop", "The same for a preStop hook, where it is no error if nothing runs");
+}
+
+CLI::App& add_graphscope(CLI::App& app, Arguments& to) {
+  CLI::App& graphscope = add_command(
+      app, "graphscope", "Run GraphScope's engines, from its coordinator's own arguments",
+      {"muster graphscope python3 -m gscoordinator --config-file config.yaml    # 0.29, with its coordinator",
+       "muster graphscope --instance_id demo --num_workers 2 --cluster_type hosts    # the flags of 0.13",
+       "muster graphscope info"});
+  add_place(graphscope, to);
+  graphscope.add_option("--graphscope-home", to.graphscope_home, "GRAPHSCOPE_HOME, here and in the pods");
+  graphscope.add_option("--python", to.python, "The Python that has GraphScope's packages, where the engines run");
+  graphscope.add_option("--engine-port", to.engine_port, "The analytical engine's port in its pod; 7200 unless given")
+      ->check(CLI::Range(1, 65535));
+  add_session_flags(graphscope, to);
+  add_graphscope_requests(graphscope, to);
+  return graphscope;
+}
+
+/// Moves the words that are not muster's flags to `foreign`, in order. A request has none.
+std::vector<char*> sift(const CLI::App& command, std::vector<char*> words, std::vector<std::string>& foreign) {
+  for (const CLI::App* request : command.get_subcommands({})) {
+    if (words.size() > 2 && request->get_name() == words[2]) return words;
+  }
+  std::vector<char*> own{words[0], words[1]};
+  for (std::size_t at = 2; at < words.size(); ++at) {
+    const std::string word = words[at];
+    const CLI::Option* option =
+        word.starts_with('-') ? command.get_option_no_throw(word.substr(0, word.find('='))) : nullptr;
+    if (option == nullptr) {
+      foreign.push_back(word);
+      continue;
+    }
+    own.push_back(words[at]);
+    if (option->get_items_expected_max() > 0 && !contains(word, "=") && at + 1 < words.size())
+      own.push_back(words[++at]);
+  }
+  return own;
 }
 
 void add_views(CLI::App& app, Arguments& to) {
@@ -190,13 +260,16 @@ Arguments parse_arguments(int argc, char** argv) {
   add_views(app, arguments);
   add_access(app, arguments);
   add_upkeep(app, arguments);
+  const CLI::App& graphscope = add_graphscope(app, arguments);
   app.footer("Examples:\n  muster up --local examples/hello.yaml\n  muster up --help");
   // Kept from CLI11, which would read words such as [a,b] as lists.
   char** const end = argv + argc;
   char** const dashes =
       argc > 1 && std::string_view(argv[1]) == "exec" ? std::find(argv, end, std::string_view("--")) : end;
+  std::vector<char*> words(argv, dashes);
+  if (argc > 1 && argv[1] == graphscope.get_name()) words = sift(graphscope, words, arguments.operands);
   try {
-    app.parse(static_cast<int>(dashes - argv), argv);
+    app.parse(static_cast<int>(words.size()), words.data());
     arguments.command = app.get_subcommands().front()->get_name();
     if (dashes != end) arguments.operands.insert(arguments.operands.end(), dashes + 1, end);
   } catch (const CLI::Success& request) {

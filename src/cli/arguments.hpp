@@ -11,6 +11,8 @@ namespace muster::cli {
 /// The command line, for whichever command it names.
 struct Arguments {
   std::string command;
+  /// For `graphscope`: the request, if it is one.
+  std::string verb;
   /// Set if parsing has settled it all, as for --help or a mistake.
   std::optional<int> exit_status;
 
@@ -26,6 +28,14 @@ struct Arguments {
   std::vector<std::string> operands;
   std::string name;
   bool dry_run = false;
+  std::optional<int> lifeline;
+
+  std::string graphscope_home;
+  std::optional<std::string> python;
+  std::optional<int> engine_port;
+  std::vector<std::string> params;
+  bool cypher = false;
+  bool dangling = false;
 
   std::vector<std::string> only;
   std::vector<std::string> muted;

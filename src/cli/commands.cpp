@@ -19,8 +19,15 @@ LogStyle Context::log_style() const {
           .timestamps = arguments.timestamps};
 }
 
-Task<kube::Config> Context::load_config() const {
-  const SessionOptions& place = arguments.session;
+Task<std::string> read_input(std::string path) {
+  try {
+    co_return co_await run_blocking([path] { return read_file(path); });
+  } catch (const Error& error) {
+    throw InputError(error.what());
+  }
+}
+
+Task<kube::Config> load_config(const SessionOptions& place) {
   return run_blocking([choice = kube::ConfigChoice{place.kubeconfig, place.context, place.namespace_name}] {
     return kube::load_config(choice);
   });
@@ -31,7 +38,7 @@ Task<std::unique_ptr<Jobs>> Context::open_jobs() {
     const auto is_local = [](Field record) { return record["backend"].text() == "local"; };
     co_return std::make_unique<LocalJobs>(default_state_folder(), is_local, notice());
   }
-  co_return make_cluster_jobs(co_await load_config(), default_state_folder(), arguments.all_namespaces,
+  co_return make_cluster_jobs(co_await load_config(arguments.session), default_state_folder(), arguments.all_namespaces,
                               arguments.session.exec_via_kubectl, notice());
 }
 

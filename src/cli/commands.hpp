@@ -16,10 +16,12 @@ struct Context {
   /// Unless a command takes this over, the command is cancelled.
   std::function<void(const std::string& reason, int status, bool again)> interrupt;
 
+  bool signalled = false;
+
   kube::Notice notice();
   [[nodiscard]] LogFilter log_filter() const;
   [[nodiscard]] LogStyle log_style() const;
-  Task<kube::Config> load_config() const;
+
   /// The sessions in the place that the flags name.
   Task<std::unique_ptr<Jobs>> open_jobs();
   /// Prints `value` if -o asks for JSON or YAML.
@@ -37,6 +39,11 @@ Task<int> gc(Context& context);
 Task<int> exec(Context& context);
 Task<int> copy(Context& context);
 Task<int> forward(Context& context);
+Task<int> run_graphscope(Context& context);
+
+Task<kube::Config> load_config(const SessionOptions& place);
+/// A file that the user has named. Throws `InputError`.
+Task<std::string> read_input(std::string path);
 
 /// Throws `InputError` for what cannot be a session's name, so that it never reaches a selector or a path.
 std::string session_name(std::string text);

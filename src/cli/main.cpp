@@ -19,16 +19,27 @@ using namespace std::chrono_literals;
 constexpr Duration stall_limit = 5s;
 
 Task<int> run_command(Context& context) {
-  static const std::map<std::string, Task<int> (*)(Context&)> commands{
-      {"up", up},         {"list", list}, {"get", get},   {"logs", logs}, {"delete", remove},
-      {"doctor", doctor}, {"gc", gc},     {"exec", exec}, {"cp", copy},   {"forward", forward}};
+  static const std::map<std::string, Task<int> (*)(Context&)> commands{{"up", up},
+                                                                       {"list", list},
+                                                                       {"get", get},
+                                                                       {"logs", logs},
+                                                                       {"delete", remove},
+                                                                       {"doctor", doctor},
+                                                                       {"gc", gc},
+                                                                       {"exec", exec},
+                                                                       {"cp", copy},
+                                                                       {"forward", forward},
+                                                                       {"graphscope", run_graphscope}};
   try {
     co_return co_await commands.at(context.arguments.command)(context);
   } catch (const std::runtime_error& error) {
     context.console.say("error: " + describe({.reason = error.what(), .hint = kube::hint_for(error)}));
     if (dynamic_cast<const InputError*>(&error) != nullptr) co_return 2;
-    // These two pass on a program's status, so their own must stand out.
-    co_return context.arguments.command == "up" || context.arguments.command == "exec" ? status_muster_failed : 1;
+    // These pass on a program's status, so their own must stand out.
+    const std::string& command = context.arguments.command;
+    co_return command == "up" || command == "exec" || (command == "graphscope" && context.arguments.verb.empty())
+        ? status_muster_failed
+        : 1;
   }
 }
 
@@ -74,6 +85,7 @@ class Program {
     for (bool again = false;; again = true) {
       const int number = co_await signals_.next();
       signalled_.set();
+      context_.signalled = true;
       context_.interrupt("stopped by SIG" + signal_name(number), 128 + number, again);
     }
   }

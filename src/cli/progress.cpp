@@ -11,20 +11,13 @@ namespace {
 using namespace std::chrono_literals;
 using State = Member::State;
 
-std::string describe(const Member& member) {
+std::string line_about(const Member& member) {
   const std::string state = state_name(member.state);
   if (member.detail.empty()) return member.name + " is " + state;
   return fmt::format("{} is {}{} {}", member.name, state, member.state == State::waiting ? "" : ":", member.detail);
 }
 
 }  // namespace
-
-std::string describe(const Outcome& outcome) {
-  std::string text = outcome.reason;
-  if (!outcome.last_lines.empty()) text += "\n  its last lines:\n    | " + join(outcome.last_lines, "\n    | ");
-  if (!outcome.hint.empty()) text += "\n  what to try: " + outcome.hint;
-  return text;
-}
 
 void Progress::show(const Event& event) {
   const std::string elapsed = format_duration(now() - started_);
@@ -65,7 +58,7 @@ void Progress::member_changed(const Member& member) {
   Member shown = member;
   if (member.state == State::waiting) shown.name = member.unit;
   if (member.state == State::done) shown.detail.clear();
-  console_.say(describe(shown));
+  console_.say(line_about(shown));
 }
 
 void Progress::draw() {
@@ -76,7 +69,7 @@ void Progress::draw() {
     for (const auto& [member_name, known] : unit) {
       const bool is_ready = known.member.state == State::ready || known.member.state == State::done;
       ready += is_ready ? 1 : 0;
-      if (!is_ready && why.empty()) why = describe(known.member);
+      if (!is_ready && why.empty()) why = line_about(known.member);
     }
     rows.push_back({"  " + name, fmt::format("{}/{}", ready, unit.size()), why.empty() ? "ready" : why});
   }

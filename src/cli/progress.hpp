@@ -5,6 +5,7 @@
 
 #include "cli/console.hpp"
 #include "muster/session.hpp"
+#include "session/report.hpp"
 
 namespace muster::cli {
 
@@ -34,8 +35,5 @@ class Progress {
   bool ending_ = false;
   std::map<std::string, std::map<std::string, Known>> units_;
 };
-
-/// The reason, the last lines and what to try.
-std::string describe(const Outcome& outcome);
 
 }  // namespace muster::cli

@@ -120,7 +120,7 @@ Task<int> doctor(Context& context) {
     context.console.print(smallest_role(context.arguments.session.namespace_name));
     co_return 0;
   }
-  kube::Client client(co_await context.load_config(), context.notice(), 10s);
+  kube::Client client(co_await load_config(context.arguments.session), context.notice(), 10s);
   constexpr std::array levels{"ok", "note", "problem"};
   std::vector<Row> rows;
   JsonArray structured;

@@ -6,7 +6,6 @@
 
 namespace muster::control {
 namespace {
-using namespace std::chrono_literals;
 
 Task<Json> exchange(std::string socket, http::Request request) {
   AsyncFd stream(co_await connect_unix(std::move(socket)));
@@ -21,10 +20,10 @@ Task<Json> exchange(std::string socket, http::Request request) {
 
 }  // namespace
 
-Task<Json> call(std::string socket, std::string method, std::string target, JsonObject body) {
+Task<Json> call(std::string socket, std::string method, std::string target, JsonObject body, Duration limit) {
   http::Request request{
       std::move(method), std::move(target), {{"Host", "muster"}}, body.empty() ? "" : to_json_text(body)};
-  std::optional<Json> reply = co_await with_timeout(10s, exchange(std::move(socket), std::move(request)));
+  std::optional<Json> reply = co_await with_timeout(limit, exchange(std::move(socket), std::move(request)));
   if (!reply) throw Error("the session's coordinator does not answer; it may be suspended");
   co_return std::move(*reply);
 }

@@ -12,12 +12,6 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t largest_backlog = std::size_t{4} << 20;
 
-Json body_of(const http::Request& request) {
-  std::optional<Json> body = parse_json(request.body.empty() ? "{}" : request.body);
-  if (!body || !body->is_object()) throw InputError("the body must be a JSON object");
-  return std::move(*body);
-}
-
 /// Nothing for an unknown route.
 Task<std::optional<JsonObject>> route(Coordinator& coordinator, const http::Request& request) {
   const std::size_t slash = request.target.find('/', std::string_view("/v1/").size());
@@ -27,7 +21,10 @@ Task<std::optional<JsonObject>> route(Coordinator& coordinator, const http::Requ
   if (action == "GET /v1/replicas/NAME") co_return coordinator.surroundings(name);
   if (action == "GET /v1/ready/NAME") {
     const bool ready = co_await coordinator.ready(name);
-    co_return JsonObject{{"ready", ready}};
+    JsonObject answer{{"ready", ready}};
+    if (ready) answer["endpoints"] = json_object(co_await coordinator.endpoints(name));
+    if (const std::optional<Outcome> failure = coordinator.failure(name)) answer["failure"] = to_json(*failure);
+    co_return answer;
   }
   if (action == "PUT /v1/tasks/NAME") {
     coordinator.add(parse_task(name, request.body));
@@ -56,10 +53,17 @@ Task<std::optional<JsonObject>> route(Coordinator& coordinator, const http::Requ
 
 }  // namespace
 
+Json body_of(const http::Request& request) {
+  std::optional<Json> body = parse_json(request.body.empty() ? "{}" : request.body);
+  if (!body || !body->is_object()) throw InputError("the body must be a JSON object");
+  return std::move(*body);
+}
+
 Task<> Server::run(Coordinator& coordinator) {
   const RunFolder folder = co_await coordinator.opened();
   if (folder.path.empty()) co_return;
   Listener listener = Listener::unix_socket(folder.socket());
+  if (listening) listening(folder.socket());
   const auto handle = [&](const http::Request& request, http::Reply& reply) {
     ++answering_;
     return finally(
@@ -84,6 +88,7 @@ Task<> Server::answer(Coordinator& coordinator, const http::Request& request, ht
   JsonObject body;
   try {
     std::optional<JsonObject> result = co_await route(coordinator, request);
+    if (!result && more_routes) result = co_await more_routes(request);
     status = result ? 200 : 404;
     body =
         result ? std::move(*result) : JsonObject{{"error", "no such route: " + request.method + " " + request.target}};

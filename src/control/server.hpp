@@ -8,9 +8,18 @@
 
 namespace muster::control {
 
+/// A request's JSON object; an empty body counts as one. Throws `InputError`.
+Json body_of(const http::Request& request);
+
 /// A running coordinator's API, on a Unix socket that only its owner can open. docs/control-api.md has the routes.
 class Server {
  public:
+  /// More routes. It gives nothing for a request that is not its own.
+  using Routes = std::function<Task<std::optional<JsonObject>>(const http::Request&)>;
+  Routes more_routes;
+  /// Hears the socket's path, once it can be connected to.
+  std::function<void(const std::string&)> listening;
+
   /// Serves in the run's folder until cancelled, and then removes the socket.
   Task<> run(Coordinator& coordinator);
   /// Passes an event to those who follow them.

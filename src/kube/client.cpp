@@ -134,6 +134,10 @@ Task<Json> Client::patch(std::string path, JsonObject changes) {
   return call({.method = "PATCH", .target = std::move(path), .body = to_json_text(std::move(changes))});
 }
 
+Task<Json> Client::replace(std::string path, Json object) {
+  return call({.method = "PUT", .target = std::move(path), .body = to_json_text(object)});
+}
+
 Task<std::optional<Json>> Client::find(std::string path) {
   try {
     co_return std::optional<Json>(std::in_place, co_await get(std::move(path)));

@@ -55,6 +55,8 @@ class Client {
   Task<Json> post(std::string path, JsonObject object);
   /// A merge patch; conditional if it names a resourceVersion.
   Task<Json> patch(std::string path, JsonObject changes);
+  /// Replaces an object, if it is still at the resourceVersion that `object` names.
+  Task<Json> replace(std::string path, Json object);
   /// Asks for deletion. Returns false if the object with that UID is already gone.
   Task<bool> remove(std::string path, Deletion deletion);
 

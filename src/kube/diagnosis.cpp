@@ -152,6 +152,17 @@ std::optional<Exit> fate_of(Field pod, bool node_lost) {
   return std::nullopt;
 }
 
+/// Kubernetes never calls such a pod ready.
+bool only_lacks_finished_sidecars(Field pod) {
+  bool some_finished = false;
+  for (const Field status : pod["status"]["containerStatuses"].items()) {
+    const bool finished = status["state"]["terminated"]["exitCode"].integer(1) == 0;
+    if (!finished && !status["ready"].is_true()) return false;
+    some_finished = some_finished || finished;
+  }
+  return some_finished;
+}
+
 void explain_scheduling(Field pod, PodState& state) {
   const Field scheduled = pod["status"]["conditions"].find("type", "PodScheduled");
   const std::string message = scheduled["message"].text();
@@ -191,7 +202,7 @@ PodState diagnose(Field pod, const std::string& main, const Warning& warning) {
   const auto condition = [&](std::string_view type) { return conditions.find("type", type)["status"].text(); };
   PodState state{.ip = pod["status"]["podIP"].text(), .node = pod["spec"]["nodeName"].text()};
   read_containers(pod, main, state);
-  state.ready = condition("Ready") == "True";
+  state.ready = condition("Ready") == "True" || (state.running && only_lacks_finished_sidecars(pod));
   // Only the node controller turns Ready off behind the kubelet's back.
   state.node_lost = state.running && condition("Ready") == "False" && condition("ContainersReady") == "True" &&
                     !pod["spec"]["readinessGates"].exists();

@@ -23,7 +23,8 @@ Task<> LogFollower::attached() {
 
 Task<> LogFollower::silence(Duration limit, bool follow) {
   // The kubelet takes up to a second to end the stream of a container that has exited; a last read is quicker.
-  if (!follow || co_await with_timeout(limit, ended_.wait())) co_await sleep_for(follow ? 200ms : reply_limit);
+  if (!follow || co_await with_timeout(limit, ended_.wait()))
+    co_await sleep_for(follow && !going_ && !removed_ ? 200ms : reply_limit);
 }
 
 Task<bool> LogFollower::read_connection(bool follow) {
@@ -41,7 +42,7 @@ Task<bool> LogFollower::read_connection(bool follow) {
   while (true) {
     const std::optional<std::string_view> bytes =
         co_await run_until((*response)->body().read(), silence(limit, follow));
-    if (!bytes) co_return follow&& ended_.is_set();
+    if (!bytes) co_return false;
     if (bytes->empty()) break;
     if (const std::string_view fresh = cursor_.feed(*bytes); !fresh.empty()) {
       limit = options_.quiet_limit;

@@ -37,6 +37,8 @@ class LogFollower {
   Task<> run();
   /// Tells it that the container has ended. Said before `run`, it reads what is there now.
   void container_ended() noexcept { ended_.set(); }
+  /// Tells it that the pod is about to be deleted, so that the open stream may be the last chance.
+  void pod_going() noexcept { going_ = true; }
   /// After this it opens no new connection, which could reach another pod of the same name.
   void pod_removed() noexcept {
     removed_ = true;
@@ -61,6 +63,7 @@ class LogFollower {
   ReportFilter reports_{log_report_token};
   Latch stored_;
   Latch ended_;
+  bool going_ = false;
   bool removed_ = false;
   bool attached_ = false;
   Notifier attached_changed_;

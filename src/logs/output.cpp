@@ -9,6 +9,8 @@ namespace muster {
 namespace {
 using namespace std::chrono_literals;
 
+/// Small enough to tell a slow reader from a stalled one.
+constexpr std::size_t write_piece = std::size_t{16} << 10;
 constexpr std::size_t spool_piece = std::size_t{256} << 10;
 
 }  // namespace
@@ -34,8 +36,9 @@ Task<> Output::failed() {
 Task<> Output::stalled(Duration patience) {
   while (true) {
     co_await changed_.until([this] { return writing_; });
-    const std::size_t done = writes_done_;
-    if (!co_await with_timeout(patience, changed_.until([&] { return writes_done_ != done; }))) co_return;
+    const std::size_t done = *pieces_written_;
+    co_await sleep_for(patience);
+    if (*pieces_written_ == done) co_return;
   }
 }
 
@@ -57,14 +60,18 @@ Task<> Output::write_out() {
     if (size == 0) batch->swap(queued_);
     writing_ = true;
     changed_.notify();
-    const int error = co_await writer_.run([fd = fd_, spool = spool_, batch, offset, size] {
+    const int error = co_await writer_.run([fd = fd_, spool = spool_, batch, offset, size, pieces = pieces_written_] {
       if (size > 0) *batch = read_at(spool->get(), offset, size);
-      return write_fully(fd->get(), *batch);
+      for (std::size_t at = 0; at < batch->size(); at += write_piece, ++*pieces) {
+        if (const int failure = write_fully(fd->get(), std::string_view(*batch).substr(at, write_piece)))
+          return failure;
+      }
+      return 0;
     });
     spool_read_ += size;
     if (!spooled() && !spilling_) spool_read_ = spool_written_ = 0;
     writing_ = false;
-    ++writes_done_;
+
     if (error != 0) abandon(error);
     changed_.notify();
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <string>
@@ -53,7 +54,8 @@ class Output {
   std::string queued_;
   int error_ = 0;
   bool writing_ = false;
-  std::size_t writes_done_ = 0;
+  /// Counted by the writer's thread.
+  std::shared_ptr<std::atomic<std::size_t>> pieces_written_ = std::make_shared<std::atomic<std::size_t>>(0);
   Notifier changed_;
   Worker writer_;
 

@@ -83,8 +83,29 @@ const std::string& main_container_name(const RoleSpec& role) {
   return role.main.name.empty() ? role.name : role.main.name;
 }
 
-std::string service_name(const std::string& session, const RoleSpec& role) {
-  return role.expose && !role.expose->name.empty() ? role.expose->name : session + "-" + role.name;
+std::vector<ServicePlan> services_of(const Plan& plan, const std::string& name) {
+  const TaskSpec* task = find_task(plan, name);
+  const RoleSpec* role = find_role(plan, task != nullptr ? task->role : name);
+  std::vector<ServicePlan> services;
+  if (role == nullptr) return services;
+  const Ports& ports = ports_of(plan, name);
+  for (const Exposure& exposure : task != nullptr ? task->expose : role->expose) {
+    ServicePlan whole{.name = exposure.name.empty() ? plan.name + "-" + name : exposure.name,
+                      .exposure = exposure,
+                      .role = role->name,
+                      .subject = name};
+    if (exposure.ports.empty()) whole.ports.assign(ports.begin(), ports.end());
+    for (const std::string& port : exposure.ports) whole.ports.emplace_back(port, ports.at(port));
+    if (task != nullptr && task->place == TaskSpec::Place::mpi) whole.replica = 0;
+    if (!exposure.per_replica) services.push_back(whole);
+    for (int index = 0; exposure.per_replica && index < width_of(plan, name); ++index) {
+      ServicePlan& own = services.emplace_back(whole);
+      own.name = replica_name(whole.name, index);
+      own.subject = replica_name(name, index);
+      own.replica = index;
+    }
+  }
+  return services;
 }
 
 }  // namespace muster

@@ -37,7 +37,18 @@ std::vector<KeyedValue> values_of(const Plan& plan, std::string_view name);
 /// `<session>-<role>-<index>`, unless the role has a prefix of its own.
 std::string pod_name(const std::string& session, const RoleSpec& role, int index);
 const std::string& main_container_name(const RoleSpec& role);
-/// The Service that exposes the role.
-std::string service_name(const std::string& session, const RoleSpec& role);
+
+/// One Service of an exposed role or task.
+struct ServicePlan {
+  std::string name;
+  Exposure exposure;
+  /// It leads to this role's pods, or to one of them.
+  std::string role;
+  std::optional<int> replica;
+  std::vector<std::pair<std::string, int>> ports;
+  /// What its endpoints are listed under: `worker`, or `worker-1`.
+  std::string subject;
+};
+std::vector<ServicePlan> services_of(const Plan& plan, const std::string& name);
 
 }  // namespace muster

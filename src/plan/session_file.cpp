@@ -160,12 +160,18 @@ Transfer read_collection(const Cursor& at) {
   return {at["to"].text_or("results"), read_value(at.is_scalar() ? at : at.require("from"))};
 }
 
-std::optional<Exposure> read_exposure(const Cursor& at) {
-  if (!at) return std::nullopt;
-  if (at.is_scalar()) return Exposure{.type = at.text()};
-  at.allow({"type", "name", "ports", "annotations"});
-  return Exposure{at["type"].text_or("ClusterIP"), at["name"].text_or(""), at["ports"].texts(),
-                  at["annotations"].text_map()};
+Exposure read_exposure(const Cursor& at) {
+  if (at.is_scalar()) return {.type = at.text()};
+  at.allow({"type", "name", "ports", "annotations", "labels", "per_replica", "unready"});
+  return {at["type"].text_or("ClusterIP"), at["name"].text_or(""),   at["ports"].texts(), at["annotations"].text_map(),
+          at["labels"].text_map(),         at["per_replica"].flag(), at["unready"].flag()};
+}
+
+std::vector<Exposure> read_exposures(const Cursor& at) {
+  if (at.node().kind == Node::Kind::map) return {read_exposure(at)};
+  std::vector<Exposure> exposures;
+  for (const Cursor& item : at.one_or_more()) exposures.push_back(read_exposure(item));
+  return exposures;
 }
 
 std::string read_tolerations(const Cursor& at) {
@@ -209,7 +215,7 @@ RoleSpec read_role(const Cursor& at, const fs::path& folder) {
                 .stop = read_stop(at["stop"]),
                 .init = read_containers(at["init"]),
                 .sidecars = read_containers(at["sidecars"]),
-                .expose = read_exposure(at["expose"]),
+                .expose = read_exposures(at["expose"]),
                 .pod = read_pod_options(at)};
   for (const Cursor& entry : at["volumes"].entries()) role.volumes.push_back(read_volume(entry, folder));
   for (const Cursor& item : at["files"].one_or_more()) role.files.push_back(read_delivery(item, folder));
@@ -228,14 +234,18 @@ void read_mpi(const Cursor& at, TaskSpec& task) {
 }
 
 TaskSpec read_task(const Cursor& at, std::string name) {
-  at.allow({"command", "each", "mpi", "env", "workdir", "after", "ports", "ready", "restart", "stop"});
+  at.allow({"command", "each", "mpi", "env", "workdir", "after", "ports", "ready", "restart", "stop", "container",
+            "expose", "optional"});
   TaskSpec task{.name = std::move(name),
                 .command = read_command(at.require("command")),
                 .after = at["after"].texts(),
                 .ports = read_ports(at["ports"]),
                 .ready = read_probe(at["ready"]),
                 .restart = read_restart(at["restart"]),
-                .stop = read_stop(at["stop"])};
+                .stop = read_stop(at["stop"]),
+                .container = at["container"].text_or(""),
+                .expose = read_exposures(at["expose"]),
+                .optional = at["optional"].flag()};
   for (const Cursor& entry : at["env"].entries()) task.env[entry.key()] = read_value(entry);
   if (at["workdir"]) task.workdir = read_value(at["workdir"]);
   if (at["each"] && at["mpi"]) at["mpi"].fail("give each or mpi, not both");
@@ -254,12 +264,13 @@ Plan parse_plan(std::string_view text, const std::string& file, const std::strin
   const fs::path folder = fs::path(file).parent_path();
   Plan plan;
   const Cursor root(document, file, plan.origins);
-  root.allow({"name", "roles", "tasks", "until", "labels", "annotations"});
+  root.allow({"name", "roles", "tasks", "until", "ready_after", "labels", "annotations"});
   for (const Cursor& entry : root["roles"].entries()) plan.roles.push_back(read_role(entry, folder));
   for (const Cursor& entry : root["tasks"].entries()) plan.tasks.push_back(read_task(entry, entry.key()));
   if (plan.roles.empty() && plan.tasks.empty()) root.fail("the session has no roles and no tasks");
   plan.name = name.empty() ? root.require("name").text() : name;
   plan.until = root["until"].text_or("");
+  plan.ready_after = root["ready_after"].texts();
   plan.labels = root["labels"].text_map();
   plan.annotations = root["annotations"].text_map();
   validate(plan);

@@ -81,7 +81,7 @@ class Checker {
     for (const Volume& each : spec.volumes) (*this / "volumes" / each.name).volume(each);
     for (const Transfer& file : spec.files) (*this / "files").remote_path(file.remote);
     for (const Transfer& result : spec.collect) (*this / "collect").remote_path(result.remote);
-    if (spec.expose) (*this / "expose").exposure(*spec.expose, spec.ports);
+
     (*this / "labels").labels(spec.pod.labels);
     (*this / "annotations").labels(spec.pod.annotations, true);
     (*this / "node_selector").labels(spec.pod.node_selector);
@@ -96,6 +96,21 @@ class Checker {
     (*this / "command").require(!spec.command.empty(), "a task needs a command");
     (*this / "env").variables(keys_of(spec.env));
     (*this / "mpi" / "slots").range(spec.mpi.slots, 1, 1024);
+    (*this / "expose")
+        .require(spec.expose.empty() || spec.place != TaskSpec::Place::coordinator,
+                 "a task beside the coordinator has no pod to expose");
+    if (spec.container.empty()) return;
+    (*this / "container").require(spec.place == TaskSpec::Place::each, "only an each task can choose its container");
+    const RoleSpec& home = *find_role(plan_, spec.role);
+    std::vector<std::string> containers = names_of(home.sidecars);
+    containers.push_back(main_container_name(home));
+    (*this / "container").among("container", spec.container, containers);
+  }
+
+  void awaited(const std::string& text) const {
+    among("role or task", text, all_names());
+    const TaskSpec* other = find_task(plan_, text);
+    require(other == nullptr || !other->optional, text + " is optional, so it might be waited for in vain");
   }
 
   [[nodiscard]] Target target(const std::string& text) const {
@@ -122,11 +137,12 @@ class Checker {
         replica && replica->second < width_of(plan_, replica->first)) {
       fail(fmt::format("\"{}\" is also the name of a replica of {}", spec.name, replica->first));
     }
-    for (const std::string& other : spec.after) (*this / "after").among("role or task", other, names);
+    for (const std::string& other : spec.after) (*this / "after").awaited(other);
     for (const auto& [port, number] : spec.ports) {
       (*this / "ports" / port).name(port);
       (*this / "ports" / port).range(number, 1, 65535);
     }
+    for (const Exposure& each : spec.expose) (*this / "expose").exposure(each, spec.ports);
     if (spec.ready) (*this / "ready").probe(*spec.ready, spec.ports);
     (*this / "restart" / "limit").range(spec.restart.limit, 0, 1000000);
     for (const auto& [key, value] : values_of(plan_, spec.name)) {
@@ -208,7 +224,9 @@ class Checker {
         const Checker at = *this / key / each.name;
         at.name(each.name);
         at.require(used.insert(each.name).second, "another container of this role has the same name");
-        (at / "command").require(!each.command.empty(), "init steps and sidecars need a command");
+        (at / "command")
+            .require(!each.command.empty() || !each.image.empty(),
+                     "init steps and sidecars need a command, or an image of their own");
         at.container(each);
       }
     }
@@ -236,9 +254,10 @@ class Checker {
 
   void exposure(const Exposure& spec, const Ports& ports) const {
     (*this / "type").among("type", spec.type, {"ClusterIP", "NodePort", "LoadBalancer"});
-    require(!ports.empty(), "the role has no ports to expose");
+    require(!ports.empty(), "there are no ports to expose");
     for (const std::string& port : spec.ports) (*this / "ports").among("port name", port, keys_of(ports));
     (*this / "annotations").labels(spec.annotations, true);
+    (*this / "labels").labels(spec.labels);
   }
 
   const Plan& plan_;
@@ -279,7 +298,9 @@ void validate(const Plan& plan) {
   std::set<std::string> cleared;
   for (const RoleSpec& role : plan.roles) refuse_cycles(plan, role.name, path, cleared);
   for (const TaskSpec& task : plan.tasks) refuse_cycles(plan, task.name, path, cleared);
+  for (const std::string& name : plan.ready_after) (root / "ready_after").awaited(name);
   if (plan.until.empty()) return;
+  (root / "until").awaited((root / "until").target(plan.until).name);
   const RoleSpec* last = find_role(plan, (root / "until").target(plan.until).name);
   (root / "until")
       .require(last == nullptr || !last->main.command.empty(),

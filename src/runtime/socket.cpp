@@ -145,7 +145,14 @@ std::pair<std::string, int> local_address(int socket) {
   return {host.data(), std::stoi(port.data())};
 }
 
-int free_port() { return local_address(bind_tcp("0.0.0.0", 0).get()).second; }
+int free_port(int preferred) {
+  try {
+    return local_address(bind_tcp("0.0.0.0", preferred).get()).second;
+  } catch (const Error&) {
+    if (preferred == 0) throw;
+  }
+  return free_port();
+}
 
 Listener Listener::tcp(const std::string& address, int port) {
   Fd socket = bind_tcp(address, port);

@@ -17,8 +17,8 @@ Task<Fd> connect_unix(std::string path);
 
 /// The address and port that a socket is bound to.
 std::pair<std::string, int> local_address(int socket);
-/// A TCP port that nothing is bound to just now.
-int free_port();
+/// A TCP port that nothing is bound to just now: `preferred`, if that is one.
+int free_port(int preferred = 0);
 
 class Listener {
  public:

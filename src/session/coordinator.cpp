@@ -24,6 +24,10 @@ SessionOptions with_defaults(SessionOptions options) {
   return options;
 }
 
+Outcome outcome_of(const std::exception& error, int status) {
+  return {.cause = Outcome::Cause::error, .status = status, .reason = error.what(), .hint = kube::hint_for(error)};
+}
+
 /// What keeps a unit from being ready: one of its own instances, or one that it waits for.
 const Instance& first_obstacle(const LiveGraph& graph, const Unit& unit) {
   for (const std::string& name : prerequisites_of(graph.plan(), unit.name)) {
@@ -55,13 +59,13 @@ Task<> for_each_instance(Unit& unit, std::function<Task<>(Instance&)> work) {
 Coordinator::Coordinator(Plan plan, SessionOptions options)
     : options_(with_defaults(std::move(options))),
       backend_(options_.local
-                   ? make_local_backend(plan.name, options_.state_folder)
+                   ? make_local_backend(plan.name, options_)
                    : make_kubernetes_backend(plan, options_, [this](const std::string& text) { notice(text); })),
       graph_(std::move(plan), *backend_),
       journal_(options_, [this](const std::string& text) { notice(text); }),
       supervisor_(graph_, *backend_, journal_, options_.timeout, ending_,
                   {[this](const Instance& instance) { member_changed(instance); },
-                   [this](Outcome outcome) { end(std::move(outcome)); }}) {}
+                   [this](Unit& unit, Outcome outcome) { unit_failed(unit, std::move(outcome)); }}) {}
 
 Task<Outcome> Coordinator::run() {
   if (std::exchange(has_run_, true)) throw std::logic_error("a session runs only once");
@@ -80,7 +84,10 @@ Task<> Coordinator::conduct(Scope& scope) {
   });
   if (options_.timeout > 0s) start_deadline_ = now() + options_.timeout;
   if (co_await claim()) {
-    scope.spawn(backend_->maintain([this](const Error& error) { end(error); }));
+    scope.spawn(backend_->maintain([this](const Error& error) {
+      lost_.set();
+      end(error);
+    }));
     co_await journal_.open(options_.state_folder, graph_.plan().name);
     scope.spawn(journal_.run());
     co_await journal_.save(status());
@@ -123,8 +130,9 @@ Task<> Coordinator::run_units(Scope& scope) {
   set_phase("Stopping");
   // Tasks go first, so that they stop in good order and their results are complete.
   co_await dismiss(false);
-  for (const auto& [name, unit] : std::map(graph_.units()))
-    co_await run_until(collect(*unit), grace_period(Duration::max()));
+  for (const auto& [name, unit] : std::map(graph_.units())) {
+    if (!lost_.is_set()) co_await run_until(collect(*unit), race(lost_.wait(), grace_period(Duration::max())));
+  }
   co_await dismiss(true);
 }
 
@@ -135,9 +143,15 @@ void Coordinator::start(std::shared_ptr<Unit> unit) {
 Task<> Coordinator::run_unit(std::shared_ptr<Unit> unit) {
   try {
     co_await run_until(supervisor_.run(*unit), unit->dismissed.wait());
-    if (unit->role && !ending_.is_set()) co_await run_until(backend_->remove_role(unit->name), ending_.wait());
   } catch (const std::runtime_error& error) {
-    end(error);
+    unit_failed(*unit, outcome_of(error, status_muster_failed));
+  }
+  try {
+    for (const ServicePlan& service : unit->services) {
+      if (!ending_.is_set()) co_await run_until(backend_->remove_service(service.name), ending_.wait());
+    }
+  } catch (const Error& error) {
+    notice(fmt::format("a Service of {} stays until the session ends: {}", unit->name, error.what()));
   }
   for (Instance& instance : unit->instances) {
     if (instance.member.state != State::done && instance.member.state != State::failed)
@@ -146,14 +160,31 @@ Task<> Coordinator::run_unit(std::shared_ptr<Unit> unit) {
   unit->gone.set();
 }
 
+Task<Endpoints> Coordinator::endpoints(std::string name) {
+  const std::shared_ptr<Unit> unit = graph_.unit(name);
+  Endpoints found;
+  for (const ServicePlan& service : unit->services) {
+    const Endpoints exposed = co_await backend_->exposed(service);
+    for (const auto& [port, number] : service.ports) {
+      found.emplace(service.subject + "." + port, exposed.contains(port)
+                                                      ? exposed.at(port)
+                                                      : graph_.address(*unit, service.replica.value_or(0), port));
+    }
+  }
+  for (const auto& [port, number] : unit->role ? unit->role->ports : unit->task->ports)
+    found.emplace((name + ".").append(port), graph_.address(*unit, 0, port));
+  co_return found;
+}
+
+bool Coordinator::holds_up_start(const Unit& unit) const {
+  const std::vector<std::string>& tasks = graph_.plan().ready_after;
+  return unit.role || std::count(tasks.begin(), tasks.end(), unit.name) > 0;
+}
+
 Task<> Coordinator::await_roles() {
   for (const auto& [name, unit] : std::map(graph_.units())) {
-    if (!unit->role || !co_await run_until(unit->ready.wait(), unit->gone.wait())) continue;
-    const Endpoints exposed = co_await backend_->exposed(name);
-    for (const auto& [port, number] : unit->role->ports) {
-      endpoints_[(name + ".").append(port)] =
-          exposed.contains(port) ? exposed.at(port) : graph_.address(*unit, 0, port);
-    }
+    if (!holds_up_start(*unit) || !co_await run_until(unit->ready.wait(), unit->gone.wait())) continue;
+    if (!unit->dismissed.is_set()) endpoints_.merge(co_await endpoints(name));
   }
 }
 
@@ -170,7 +201,7 @@ Task<> Coordinator::start_up() {
     end(error);
   }
   for (const auto& [name, unit] : graph_.units()) {
-    if (unit->role && !unit->ready.is_set()) end(timed_out(first_obstacle(graph_, *unit), options_.timeout));
+    if (holds_up_start(*unit) && !unit->ready.is_set()) end(timed_out(first_obstacle(graph_, *unit), options_.timeout));
   }
   end(Error("an exposed Service got no address within the timeout of " + format_duration(options_.timeout) +
             "; a cluster without load balancers needs `expose: NodePort`"));
@@ -264,16 +295,20 @@ Task<> Coordinator::deliver(std::string role, std::string local, std::string rem
   if (!unit->role) throw InputError(role + " is a task, but files go to a role");
   const Delivery delivery{co_await run_blocking([local] { return pack(local); }),
                           remote.empty() ? last_step(local) : remote};
-  const auto to = [&](Instance& instance) -> Task<> {
-    // A replica that is replaced meanwhile gets the file again.
-    for (std::shared_ptr<Replica> served; instance.member.state != State::done;) {
-      co_await instance.changed.until([&] { return instance.is_ready(); });
-      if (instance.replica == served || instance.member.state == State::done) break;
-      served = instance.replica;
-      co_await supervisor_.deliver(instance, delivery);
-    }
+  std::map<int, std::shared_ptr<Replica>> served;
+  const auto has_it = [&](const Instance& instance) {
+    return instance.member.state == State::done || (instance.replica && instance.replica == served[instance.index]);
   };
-  if (!co_await run_until(for_each_instance(*unit, to), unit->dismissed.wait())) throw Error(role + " was stopped");
+  const auto to = [&](Instance& instance) -> Task<> {
+    co_await instance.changed.until([&] { return instance.is_ready() && instance.replica; });
+    if (has_it(instance)) co_return;
+    served[instance.index] = instance.replica;
+    co_await supervisor_.deliver(instance, delivery);
+  };
+  // A replica that is replaced meanwhile gets the file again.
+  while (!std::all_of(unit->instances.begin(), unit->instances.end(), has_it)) {
+    if (!co_await run_until(for_each_instance(*unit, to), unit->dismissed.wait())) throw Error(role + " was stopped");
+  }
   unit->deliveries.push_back(delivery);
 }
 
@@ -293,10 +328,15 @@ void Coordinator::end(Outcome outcome) {
 
 void Coordinator::end(const std::exception& error) {
   const bool bad_input = dynamic_cast<const InputError*>(&error) != nullptr && !opened_.is_set();
-  end({.cause = Outcome::Cause::error,
-       .status = bad_input ? 2 : status_muster_failed,
-       .reason = error.what(),
-       .hint = kube::hint_for(error)});
+  end(outcome_of(error, bad_input ? 2 : status_muster_failed));
+}
+
+void Coordinator::unit_failed(Unit& unit, Outcome outcome) {
+  if (!unit.task || !unit.task->optional) return end(std::move(outcome));
+  if (unit.failure) return;
+  notice(outcome.reason + "; the session goes on");
+  unit.failure = std::move(outcome);
+  unit.dismissed.set();
 }
 
 void Coordinator::member_changed(const Instance& instance) {
@@ -310,7 +350,9 @@ void Coordinator::member_changed(const Instance& instance) {
     return;
   units_->spawn([this, until]() -> Task<> {
     // If this exit also made the last role ready, that is told first.
-    const auto is_ready = [](const auto& entry) { return !entry.second->role || entry.second->ready.is_set(); };
+    const auto is_ready = [this](const auto& entry) {
+      return !holds_up_start(*entry.second) || entry.second->ready.is_set();
+    };
     if (std::all_of(graph_.units().begin(), graph_.units().end(), is_ready))
       co_await with_timeout(100ms, announced_.wait());
     end({.cause = Outcome::Cause::finished, .source = until, .reason = until + " exited with status 0"});
@@ -393,6 +435,17 @@ JsonObject Coordinator::surroundings(const std::string& replica) {
   return {{"env", json_object(place.env)},
           {"workdir", std::filesystem::absolute(place.workdir.empty() ? "." : place.workdir).string()},
           {"ports", ports}};
+}
+
+std::vector<std::pair<std::string, std::string>> Coordinator::objects() const {
+  const std::string& session = graph_.plan().name;
+  std::vector<std::pair<std::string, std::string>> found{{backend_->anchor_kind(), session}, {"Service", session}};
+  for (const auto& [name, unit] : graph_.units()) {
+    for (const ServicePlan& service : unit->services) found.emplace_back("Service", service.name);
+    for (int index = 0; unit->role && index < unit->role->replicas; ++index)
+      found.emplace_back("Pod", pod_name(session, *unit->role, index));
+  }
+  return found;
 }
 
 std::string Coordinator::dry_run() { return describe_plan(graph_, options_); }

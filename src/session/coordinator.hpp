@@ -32,6 +32,20 @@ class Coordinator {
   [[nodiscard]] JsonObject status() const;
   /// The environment, folder and ports of a replica, for `muster exec`, `cp` and `forward` on this machine.
   JsonObject surroundings(const std::string& replica);
+  /// The addresses of a role or task that is ready: its Services' if it is exposed. It may wait for a load balancer.
+  Task<Endpoints> endpoints(std::string name);
+  /// A replica's or task's own `host:port`, whatever Service stands before it.
+  std::string address(const std::string& name, int index, const std::string& port) {
+    return graph_.address(*graph_.unit(name), index, port);
+  }
+  /// Why an optional task has failed, if it has.
+  [[nodiscard]] std::optional<Outcome> failure(const std::string& name) const {
+    return has(name) ? graph_.unit(name)->failure : std::nullopt;
+  }
+  [[nodiscard]] bool has(const std::string& name) const { return graph_.units().contains(name); }
+  /// The kind and name of each object that the session has or will have in the cluster.
+  [[nodiscard]] std::vector<std::pair<std::string, std::string>> objects() const;
+  [[nodiscard]] const Plan& plan() const noexcept { return graph_.plan(); }
   /// What it would create, as YAML documents.
   std::string dry_run();
 
@@ -48,6 +62,8 @@ class Coordinator {
   Task<> release();
 
   void member_changed(const Instance& instance);
+  void unit_failed(Unit& unit, Outcome outcome);
+  [[nodiscard]] bool holds_up_start(const Unit& unit) const;
   void set_phase(std::string phase);
   void publish();
   void end(Outcome outcome);
@@ -74,6 +90,8 @@ class Coordinator {
   Latch announced_;
   Latch stop_asked_;
   Latch hurried_;
+  /// The backend can no longer be reached, or the session is no longer ours.
+  Latch lost_;
   /// Owns the units, while they can be added.
   Scope* units_ = nullptr;
   bool has_run_ = false;

@@ -19,8 +19,14 @@ std::string describe_plan(LiveGraph& graph, const SessionOptions& options) {
     add(anchor_manifest(owner, options.lease, {}));
     add(headless_service_manifest(owner));
   }
+  const auto add_services = [&](const std::string& unit) {
+    for (const ServicePlan& service : services_of(plan, unit)) {
+      if (!options.local) add(exposed_service_manifest(owner, service));
+    }
+  };
+  for (const TaskSpec& task : plan.tasks) add_services(task.name);
   for (const RoleSpec& role : plan.roles) {
-    if (role.expose && !options.local) add(exposed_service_manifest(owner, role));
+    add_services(role.name);
     const Unit& unit = *graph.unit(role.name);
     for (const Instance& instance : unit.instances) {
       const ReplicaRequest request{role, instance.index, graph.evaluator(unit, instance.index)};

@@ -59,6 +59,7 @@ void LiveGraph::check(const Plan& plan) const {
 std::shared_ptr<Unit> LiveGraph::make_unit(const std::string& name) {
   const auto unit = units_[name] = std::make_shared<Unit>();
   unit->name = name;
+  unit->services = services_of(plan_, name);
   if (const RoleSpec* role = find_role(plan_, name)) unit->role = *role;
   if (const TaskSpec* task = find_task(plan_, name)) unit->task = *task;
   const bool numbered = !unit->task || unit->task->place == TaskSpec::Place::each;
@@ -179,7 +180,8 @@ Task<> LiveGraph::await_addresses(const Unit& holder) {
     if (home == nullptr || !home->role || !home->role->after.empty() || !host_references(plan_, home->name).empty())
       continue;
     for (Instance& instance : home->instances) {
-      co_await instance.changed.until([&] { return !instance.member.host.empty() || instance.is_ready(); });
+      // With `min_ready`, some replicas may never get an address.
+      co_await race(instance.changed.until([&] { return !instance.member.host.empty(); }), home->ready.wait());
     }
   }
 }

@@ -44,6 +44,9 @@ struct Unit {
   std::optional<TaskSpec> task;
   std::deque<Instance> instances;
   std::vector<Delivery> deliveries;
+  std::vector<ServicePlan> services;
+  /// Why an optional task has failed.
+  std::optional<Outcome> failure;
   int ready_count = 0;
   int done_count = 0;
   /// Set when enough of it is first ready. A later restart does not take it back.

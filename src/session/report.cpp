@@ -11,6 +11,13 @@ std::string state_name(Member::State state) {
   return names.at(static_cast<std::size_t>(state));
 }
 
+std::string describe(const Outcome& outcome) {
+  std::string text = outcome.reason;
+  if (!outcome.last_lines.empty()) text += "\n  its last lines:\n    | " + join(outcome.last_lines, "\n    | ");
+  if (!outcome.hint.empty()) text += "\n  what to try: " + outcome.hint;
+  return text;
+}
+
 JsonObject to_json(const Member& member) {
   return {{"name", member.name},     {"unit", member.unit},         {"state", state_name(member.state)},
           {"detail", member.detail}, {"restarts", member.restarts}, {"host", member.host},

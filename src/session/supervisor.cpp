@@ -95,8 +95,11 @@ Task<> Supervisor::run(Unit& unit) {
       Package package = co_await run_blocking([path = file.local] { return pack(path); });
       unit.deliveries.push_back({std::move(package), file.remote});
     }
-    co_await backend_.add_role(*unit.role);
   }
+  co_await with_scope([&](Scope& scope) -> Task<> {
+    for (const ServicePlan& service : unit.services) scope.spawn(backend_.add_service(service));
+    co_return;
+  });
   const Restart policy = unit.role ? unit.role->restart : unit.task.value_or(TaskSpec{}).restart;
   co_await with_scope([&](Scope& scope) -> Task<> {
     std::vector<Instance*> cohort;
@@ -126,7 +129,7 @@ Task<> Supervisor::keep_running(std::vector<Instance*> cohort, Restart policy) {
             scope.cancel(source + " " + exit.reason);
           } else {
             set(*instance, exit.ok() ? State::done : State::failed, exit.reason);
-            if (!exit.ok()) reports_.failed(failure(exit, source, lines, counter.used()));
+            if (!exit.ok()) reports_.failed(*instance->unit, failure(exit, source, lines, counter.used()));
           }
         };
         const Unit& unit = *instance->unit;
@@ -144,7 +147,9 @@ Task<> Supervisor::keep_running(std::vector<Instance*> cohort, Restart policy) {
 Task<> Supervisor::limit_start(Instance& instance) {
   if (timeout_ == 0s || co_await with_timeout(timeout_, instance.changed.until([&] { return instance.is_ready(); })))
     co_return;
-  reports_.failed(timed_out(instance, timeout_));
+  const Unit& unit = *instance.unit;
+  if (unit.role && unit.role->min_ready && unit.ready_count >= *unit.role->min_ready) co_return;
+  reports_.failed(*instance.unit, timed_out(instance, timeout_));
 }
 
 Task<> Supervisor::run_replica(Instance& instance, const RoleSpec& role, Ended ended) {
@@ -162,11 +167,20 @@ Task<> Supervisor::run_replica(Instance& instance, const RoleSpec& role, Ended e
       backend_.make_replica({role, instance.index, graph_.evaluator(*instance.unit, instance.index),
                              [&](const std::string& container) { return log_of(container).new_writer(); }});
 
+  const auto get_ready = [&]() -> Task<> {
+    try {
+      co_await bring_up(instance, role);
+    } catch (const Error& error) {
+      // The replica stays, so that it can be looked into. If it has ended, that is the story.
+      if (!replica->status.exit)
+        reports_.failed(*instance.unit,
+                        {Outcome::Cause::error, status_muster_failed, instance.member.name, error.what()});
+    }
+  };
   const auto attend = [&]() -> Task<> {
     const ReplicaStatus& status = replica->status;
-    co_await alongside(
-        alongside(replica->changed.until([&] { return status.exit.has_value(); }), bring_up(instance, role)),
-        limit_start(instance));
+    co_await alongside(alongside(replica->changed.until([&] { return status.exit.has_value(); }), get_ready()),
+                       limit_start(instance));
     LogSource& culprit = log_of(status.culprit);
     culprit.flush();
     instance.member.host = status.host;
@@ -242,6 +256,8 @@ Command Supervisor::command_of(const Unit& unit, const TaskSpec& task, int index
     const ReplicaStatus& place = home->instances.at(index).replica->status;
     command.env = place.env;
     command.workdir = place.workdir;
+  } else if (!journal_.folder().path.empty()) {
+    command.env["MUSTER_SOCKET"] = journal_.folder().socket();
   }
   for (const Value& word : task.command) command.argv.push_back(evaluate(word));
   for (const auto& [name, value] : task.env) command.env[name] = evaluate(value);
@@ -255,7 +271,8 @@ Task<Exit> Supervisor::launch_task(Instance& instance, const TaskSpec& task, std
   replicas.reserve(hosts.size());
   for (const Instance* host : hosts) replicas.push_back(host->replica);
   LocalLauncher here;
-  Launcher& first = hosts.empty() || task.mpi.beside_coordinator ? static_cast<Launcher&>(here) : *replicas.front();
+  Launcher& first = hosts.empty() || task.mpi.beside_coordinator ? static_cast<Launcher&>(here)
+                                                                 : replicas.front()->container(task.container);
   const auto note_start = [&] { started.set(); };
   const auto explain = [&](Exit exit) {
     // What killed the task may be what ends its replica, and that is the better story.
@@ -290,8 +307,8 @@ Task<> Supervisor::run_task(Instance& instance, const TaskSpec& task, Ended ende
     }
   }
   // While one host is waited for, another may restart.
-  for (auto late = hosts.begin();
-       (late = std::find_if_not(hosts.begin(), hosts.end(), std::mem_fn(&Instance::is_ready))) != hosts.end();) {
+  const auto is_there = [](const Instance* host) { return host->is_ready() && host->replica; };
+  for (auto late = hosts.begin(); (late = std::find_if_not(hosts.begin(), hosts.end(), is_there)) != hosts.end();) {
     set(instance, State::waiting, "for " + (*late)->member.name);
     co_await (*late)->changed.wait();
   }

@@ -13,7 +13,7 @@ class Supervisor {
   struct Reports {
     std::function<void(const Instance&)> changed;
     /// Something has failed for good. Its replica is kept until the unit is cancelled.
-    std::function<void(Outcome)> failed;
+    std::function<void(Unit&, Outcome)> failed;
   };
 
   /// All references must outlive it. Once `ending` is set, nothing more is started.

@@ -35,8 +35,8 @@ else
 fi
 )sh";
 
-constexpr std::string_view download_script = R"sh(cd "$1" || exit
-[ -e "$2" ] || { echo "$1/$2 does not exist" >&2; exit 1; }
+constexpr std::string_view download_script = R"sh([ -e "$1/$2" ] || { echo "$1/$2 does not exist" >&2; exit 1; }
+cd "$1" || exit
 { { tar -cf - "./$2" && echo "tar is done" >&2; } | tee /dev/fd/4 | sha256sum >&2; } 4>&1
 )sh";
 
@@ -64,9 +64,11 @@ Task<> upload(Launcher& launcher, Package package, std::string remote, std::stri
     sent += size;
     co_return bytes;
   };
-  const Command command =
+  Command command =
       shell_command(upload_script, {as_operand(remote), name_inside, std::to_string(package.size), package.sha256,
                                     package.is_folder ? "folder" : fmt::format("{:o}", package.mode), random_token(8)});
+  // The replica's own working folder may be what is being delivered.
+  if (remote.starts_with('/')) command.workdir = "/";
   const Captured result = co_await capture(launcher, command, next_piece);
   if (!result.exit.ok()) throw Error(fmt::format("the copy to {} {}", remote, result.complaint()));
 }

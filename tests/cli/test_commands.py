@@ -9,7 +9,7 @@ import pytest
 
 from support.muster import BINARY, WEB_SERVER, role, sh
 
-COMMANDS = ["up", "list", "get", "logs", "delete", "exec", "cp", "forward", "doctor", "gc", "completion"]
+COMMANDS = ["up", "list", "get", "logs", "delete", "exec", "cp", "forward", "doctor", "gc", "completion", "graphscope"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

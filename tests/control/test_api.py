@@ -4,7 +4,7 @@ import os
 import socket
 import stat
 
-from support.muster import role, sh
+from support.muster import WEB_SERVER, role, sh
 
 
 class Connection(http.client.HTTPConnection):
@@ -42,7 +42,7 @@ def test_tasks_files_events_and_stop(muster):
         200,
         {},
     )
-    assert call(path, "GET", "/v1/ready/show") == (200, {"ready": True})
+    assert call(path, "GET", "/v1/ready/show") == (200, {"ready": True, "endpoints": {}})
     assert call(path, "DELETE", "/v1/tasks/show") == (200, {})
     assert [member["name"] for member in call(path, "GET", "/v1/status")[1]["members"]] == ["w-0", "w-1"]
     assert call(path, "POST", "/v1/stop", {"reason": "all done", "status": 9}) == (200, {})
@@ -52,6 +52,25 @@ def test_tasks_files_events_and_stop(muster):
     assert (heard[-1]["type"], heard[-1]["reason"]) == ("end", "all done")
     assert run.exits(9).lines("show-1") == ["delivered", "stopped"]
     assert not os.path.exists(path)
+
+
+def test_an_optional_task_can_fail_and_be_exposed(muster):
+    run = muster.up(roles={"w": role(replicas=2, sidecars={"side": {"command": ["sleep", "300"]}})}).ready()
+    path = muster.status()["socket"]
+    call(path, "PUT", "/v1/tasks/t", {"each": "w", "command": sh("echo why; exit 3"), "optional": True})
+    failure = call(path, "GET", "/v1/ready/t")[1]["failure"]
+    assert (failure["status"], failure["last_lines"]) == (3, ["why"])
+    call(path, "DELETE", "/v1/tasks/t")
+
+    server = {key: value for key, value in WEB_SERVER.items() if key != "image"}
+    call(path, "PUT", "/v1/tasks/t", {**server, "each": "w", "container": "side", "expose": {"per_replica": True}})
+    endpoints = call(path, "GET", "/v1/ready/t")[1]["endpoints"]
+    assert endpoints["t-0.http"] != endpoints["t-1.http"]
+    if muster.namespace:
+        assert muster.namespace.get("service/demo-t-1")["spec"]["selector"]["muster/index"] == "1"
+        call(path, "DELETE", "/v1/tasks/t")
+        assert "service/demo-t-1" not in muster.namespace.session_objects()
+    run.stop()
 
 
 def test_bad_requests_change_nothing(local):

@@ -28,6 +28,14 @@ def test_report_14_cut_connections_lose_and_repeat_nothing(kube, gateway):
     assert_each_line_once(run.stop())
 
 
+def test_a_session_that_is_cut_off_for_its_lease_ends(kube, gateway):
+    run = kube.up("--lease=6s", roles={"w": role(collect=["out"])}).ready()
+    gateway.intercept = lambda request: request.refuse(503)
+    gateway.cut()
+    run.exits(125, "the cluster removes the session in", "lease of 6s ran out")
+    kube.namespace.await_removal("job/demo", "pod/demo-w-0", "service/demo")
+
+
 def test_lines_survive_a_real_rotation(kube):
     # The kubelet looks every 10 s, and rotates at 10 MiB.
     steady = python(

@@ -34,6 +34,14 @@ def test_a_replaced_replica_gets_its_files_again(muster):
     assert muster.up(roles={"w": worker}).exits(1).lines("w-0") == ["content", "content"]
 
 
+def test_a_delivered_folder_can_be_the_workdir_and_a_result_can_be_absent(muster):
+    (muster.folder / "src").mkdir()
+    (muster.folder / "src/run").write_text('[ "$MUSTER_INDEX" = 1 ] || { mkdir out; echo model >out/m; }')
+    worker = role(["sh", "run"], replicas=2, files=["src"], workdir="{{workspace}}/src", collect=["src/out/m"])
+    muster.up(roles={"w": worker}, until="w").exits(0, "does not exist")
+    assert (muster.folder / "results/w-0/m").read_text() == "model\n"
+
+
 def test_results_of_a_failed_replica_are_collected(muster):
     worker = role(
         sh("mkdir out; echo partial >out/r; ln -s /etc/passwd out/link; exit 2"),

@@ -193,6 +193,23 @@ def test_min_ready_lets_the_session_go_on(muster):
     muster.up(roles={"w": partly}, tasks={"t": {"after": ["w"], "command": ["true"]}}, until="t").exits(0)
 
 
+def test_replicas_beyond_min_ready_do_not_time_the_session_out(local):
+    partly = role(
+        sh('[ "$MUSTER_INDEX" = 1 ] || echo up; exec sleep 300'), replicas=2, min_ready=1, ready={"log": "up"}
+    )
+    local.up("--timeout=3s", roles={"w": partly}, tasks={"t": {"command": ["sleep", "4"]}}, until="t").exits(0)
+
+
+def test_a_sidecar_that_has_finished_does_not_hold_up_its_replica(muster):
+    muster.up(roles={"web": {**WEB_SERVER, "sidecars": {"short": {"command": ["true"]}}}}).ready().stop()
+
+
+def test_a_replica_that_dies_under_a_task_is_the_cause(muster):
+    main = role(sh('mkfifo "$1/go"; echo up; read -r _ <"$1/go"; exit 9', "{{workspace}}"), ready={"log": "up"})
+    task = {"each": "w", "command": sh('echo >"$1/go"; exec sleep 300', "{{workspace}}")}
+    muster.up(roles={"w": main}, tasks={"t": task}).exits(9, "w-0 exited with status 9")
+
+
 def test_init_steps_and_sidecars_share_volumes(muster):
     shared = "{{volume.data}}"
     main = role(

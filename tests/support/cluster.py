@@ -61,7 +61,7 @@ class Namespace:
         return self
 
     def __exit__(self, *_):
-        kubectl("delete", "namespace", self.name, "--wait=false")
+        kubectl("delete", "namespace", self.name, "--wait=false", "--ignore-not-found")
 
     def kubectl(self, *arguments, **options):
         return kubectl("-n", self.name, *arguments, **options)

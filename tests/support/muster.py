@@ -98,9 +98,9 @@ class Run:
         self.says("is ready after")
         return self
 
-    def wait(self):
+    def wait(self, patience=PATIENCE):
         with self._changed:
-            assert self._changed.wait_for(lambda: not self._open, PATIENCE), f"it did not end: {self}"
+            assert self._changed.wait_for(lambda: not self._open, patience), f"it did not end: {self}"
         status = self.process.wait(PATIENCE)
         assert "Sanitizer" not in self.err and "runtime error:" not in self.err, self.err
         return status
@@ -131,6 +131,7 @@ class Muster:
             "KUBECONFIG": KUBECONFIG if namespace else os.devnull,
             "MUSTER_STATE_DIR": str(self.state),
             "TEST_FOLDER": str(folder),
+            "GRAPHSCOPE_RUNTIME": str(folder / "gs"),
             "TERM": "xterm",
         }
         self._runs = []

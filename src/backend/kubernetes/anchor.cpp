@@ -132,7 +132,7 @@ Task<> Anchor::displace(Json existing) {
     const JsonObject fence{
         {"resourceVersion", metadata["resourceVersion"].text()},
         {"annotations", json_object({{annotation::holder, holder_}, {annotation::epoch, std::to_string(epoch_)}})}};
-    if (!metadata["deletionTimestamp"].exists()) co_await client_.patch(path, {{"metadata", fence}});
+    if (!metadata["deletionTimestamp"].exists()) co_await write(existing, {{"metadata", fence}});
   } catch (const kube::ApiError& error) {
     if (error.status != 409 && error.status != 404) throw;
     co_return;
@@ -154,12 +154,26 @@ void Anchor::inspect(Field anchor) {
   if (anchor.exists() &&
       (!same || holder != holder_ || metadata["annotations"][annotation::epoch].text() != std::to_string(epoch_))) {
     taken_over_ = true;
-    lose("the session was taken over by " + holder);
+    lose(taken_over_reason + holder);
   } else if (has_expired(anchor) || (!same && now() - renewed_ > options_.lease)) {
     lose("the session's lease of " + format_duration(options_.lease) + " ran out, so the cluster has removed it");
   } else if (!same || metadata["deletionTimestamp"].exists()) {
     lose("the session was deleted from the cluster");
   }
+}
+
+/// Some Roles, such as GraphScope's, allow `update` but not `patch`.
+Task<Json> Anchor::write(Json current, JsonObject changes) {
+  const std::string path = collection().path(owner_.session);
+  try {
+    if (may_patch_) co_return co_await client_.patch(path, changes);
+  } catch (const kube::ApiError& error) {
+    if (!error.is_denied()) throw;
+  }
+  merge_overlay(current, changes);
+  Json written = co_await client_.replace(path, std::move(current));
+  may_patch_ = false;
+  co_return written;
 }
 
 Task<> Anchor::renew() {
@@ -181,7 +195,7 @@ Task<> Anchor::renew() {
           JsonObject{{"activeDeadlineSeconds", (client_.server_time() - start + options_.lease + 2s) / 1s}};
     }
     try {
-      inspect(co_await client_.patch(path, std::move(changes)));
+      inspect(co_await write(current, std::move(changes)));
       renewed_ = began;
       changed_.notify();
       co_return;
@@ -195,7 +209,7 @@ Task<bool> Anchor::confirm(Duration freshness) {
   const TimePoint asked = now();
   const Semaphore::Permit permit = co_await writing_.acquire();
   if (renewed_ < asked - freshness) co_await renew();
-  co_return loss_.empty();
+  co_return loss_.empty();  // NOLINT(bugprone-standalone-empty): it misreads co_return
 }
 
 void Anchor::publish(std::string status) {

@@ -9,6 +9,8 @@
 namespace muster {
 
 constexpr int anchor_version = 1;
+/// Begins the reason that a session ends with when a successor has replaced it.
+constexpr const char* taken_over_reason = "the session was taken over by ";
 
 namespace annotation {
 constexpr const char* version = "muster/version";
@@ -54,6 +56,7 @@ class Anchor {
   [[nodiscard]] Labels annotations() const;
   Task<bool> try_create();
   Task<> displace(Json existing);
+  Task<Json> write(Json current, JsonObject changes);
   Task<> renew();
   Task<> renew_forever();
   Task<> warn_until_expiry();
@@ -74,6 +77,7 @@ class Anchor {
   std::string loss_;
   bool taken_over_ = false;
   bool cut_off_ = false;
+  bool may_patch_ = true;
   Semaphore writing_{1};
   Notifier changed_;
 };

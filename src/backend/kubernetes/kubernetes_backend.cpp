@@ -4,6 +4,7 @@
 
 #include "backend/kubernetes/entrypoint.hpp"
 #include "backend/kubernetes/pod_replica.hpp"
+#include "kube/service.hpp"
 #include "kube/watch.hpp"
 #include "plan/graph.hpp"
 #include "plan/names.hpp"
@@ -15,13 +16,6 @@
 namespace muster {
 namespace {
 using namespace std::chrono_literals;
-
-std::string balancer_address(Field service) {
-  for (const Field ingress : service["status"]["loadBalancer"]["ingress"].items()) {
-    return ingress["hostname"].exists() ? ingress["hostname"].text() : ingress["ip"].text();
-  }
-  return "";
-}
 
 class KubernetesBackend : public Backend {
  public:
@@ -39,11 +33,9 @@ class KubernetesBackend : public Backend {
         refuse(plan, key,
                fmt::format("the pod name \"{}\" is over 63 characters or not a DNS label; shorten the names", last));
       }
-      const std::string service = service_name(plan.name, role);
-      if (role.expose && (!is_dns_label(service) || service == plan.name)) {
-        refuse(plan, key + ".expose", "the Service's name must be a DNS label, and not the session's own name");
-      }
+      check_services(plan, key, role.name);
     }
+    for (const TaskSpec& task : plan.tasks) check_services(plan, "tasks." + task.name, task.name);
   }
 
   Task<> claim() override {
@@ -53,12 +45,12 @@ class KubernetesBackend : public Backend {
                                              notice_, Duration::max());
     owner_.namespace_name = client_->namespace_name();
     anchor_ = std::make_unique<Anchor>(*client_, owner_, options_, notice_);
-    pods_.reset(
-        new PodSet{*client_, owner_, *anchor_, notice_, options_.exec_via_kubectl});  // NOLINT(modernize-make-unique)
+    pods_ = std::make_unique<PodSet>(*client_, owner_, *anchor_, notice_, options_.exec_via_kubectl);
+    if (!options_.owner_deployment.empty()) co_await find_owner();
     co_await anchor_->claim();
     co_await with_scope([this](Scope& scope) {
       scope.spawn(look_at_runtimes());
-      return create_service("", [this] { return headless_service_manifest(owner_); });
+      return create_service(owner_.session, [this] { return headless_service_manifest(owner_); });
     });
   }
 
@@ -92,28 +84,27 @@ class KubernetesBackend : public Backend {
                                 : "`muster delete " + owner_.session + "` tries again"));
   }
 
-  Task<> add_role(RoleSpec role) override {
-    if (role.expose) co_await create_service(role.name, [&] { return exposed_service_manifest(owner_, role); });
+  Task<> add_service(ServicePlan service) override {
+    co_await create_service(service.name, [&] { return exposed_service_manifest(owner_, service); });
   }
 
-  Task<> remove_role(std::string name) override {
-    if (const auto entry = services_.extract(name)) co_await remove_service(entry.mapped());
+  Task<> remove_service(std::string name) override {
+    if (!services_.contains(name)) co_return;
+    co_await client_->remove(services().path(name), {.uid = Field(services_.at(name))["metadata"]["uid"].text()});
+    services_.erase(name);
   }
 
-  Task<Endpoints> exposed(std::string name) override {
-    if (!services_.contains(name)) co_return Endpoints{};
-    const Json created = services_.at(name);
-    const Field spec = Field(created)["spec"];
-    const std::string type = spec["type"].text();
-    std::string host = spec["clusterIP"].text();
-    if (type == "NodePort") host = co_await node_address(name);
-    if (type == "LoadBalancer") host = co_await await_balancer(Field(created)["metadata"]["name"].text());
-    Endpoints endpoints;
-    for (const Field port : spec["ports"].items()) {
-      endpoints[port["name"].text()] =
-          join_host_port(host, static_cast<int>(port[type == "NodePort" ? "nodePort" : "port"].integer()));
+  Task<Endpoints> exposed(ServicePlan service) override {
+    if (!services_.contains(service.name)) throw Error("the Service " + service.name + " is gone");
+    kube::NodeChoice node{.given = options_.node_address};
+    for (const auto& [name, replica] : pods_->replicas) {
+      const bool serves =
+          replica->role() == service.role && service.replica.value_or(replica->index()) == replica->index();
+      if (!serves || replica->node_address().empty()) continue;
+      node.name = replica->status.node;
+      node.internal = replica->node_address();
     }
-    co_return endpoints;
+    return kube::endpoints_of(*client_, services_.at(service.name), node, notice_);
   }
 
   std::shared_ptr<Replica> make_replica(ReplicaRequest request) override {
@@ -139,10 +130,36 @@ class KubernetesBackend : public Backend {
   }
   [[nodiscard]] bool is_local() const override { return false; }
   [[nodiscard]] std::string namespace_name() const override { return owner_.namespace_name; }
+  [[nodiscard]] std::string anchor_kind() const override { return owner_.anchor_is_job ? "Job" : "ConfigMap"; }
   [[nodiscard]] std::string server() const override { return client_ ? client_->config().server.text() : ""; }
 
  private:
   [[nodiscard]] kube::Collection services() const { return {"v1", "services", owner_.namespace_name}; }
+
+  static void check_services(const Plan& plan, const std::string& key, const std::string& unit) {
+    std::set<std::string> names{plan.name};
+    for (const ServicePlan& service : services_of(plan, unit)) {
+      if (is_dns_label(service.name) && names.insert(service.name).second) continue;
+      refuse(plan, key + ".expose",
+             fmt::format("the Service's name \"{}\" must be a DNS label of up to 63 characters, and differ from the "
+                         "session's and the others'",
+                         service.name));
+    }
+  }
+
+  Task<> find_owner() {
+    const std::string& name = options_.owner_deployment;
+    try {
+      const Json found =
+          co_await client_->get(kube::Collection{"apps/v1", "deployments", owner_.namespace_name}.path(name));
+      owner_.anchor_owners.emplace_back(json_object({{"apiVersion", "apps/v1"},
+                                                     {"kind", "Deployment"},
+                                                     {"name", name},
+                                                     {"uid", Field(found)["metadata"]["uid"].text()}}));
+    } catch (const kube::ApiError& error) {
+      notice_(fmt::format("the session is not tied to the Deployment {}: {}", name, error.what()));
+    }
+  }
 
   /// A few nodes stand for all. Most accounts may not see them, and their clusters get the benefit of the doubt.
   Task<> look_at_runtimes() {
@@ -156,23 +173,18 @@ class KubernetesBackend : public Backend {
     }
   }
 
-  Task<> create_service(std::string role, std::function<JsonObject()> manifest) {
+  Task<> create_service(std::string name, std::function<JsonObject()> manifest) {
     const auto create = [&]() -> Task<> {
       Json created = co_await pods_->create(services(), manifest);
-      services_[role] = std::move(created);
+      services_[name] = std::move(created);
     };
     co_await stoppable(create(), sleep_for(3s));
-  }
-
-  Task<> remove_service(Json service) {
-    const Field metadata = Field(service)["metadata"];
-    co_await client_->remove(services().path(metadata["name"].text()), {.uid = metadata["uid"].text()});
   }
 
   Task<> remove_the_rest() {
     // Where the account may not delete a Service itself, the garbage collector does.
     try {
-      for (const auto& [role, service] : services_) co_await remove_service(service);
+      while (!services_.empty()) co_await remove_service(services_.begin()->first);
     } catch (const kube::ApiError& error) {
       if (!error.is_denied()) throw;
     }
@@ -226,45 +238,13 @@ class KubernetesBackend : public Backend {
     }
   }
 
-  /// The node of one of the role's pods: its external address if that can be read, and else its internal one.
-  Task<std::string> node_address(std::string role) {
-    std::string node;
-    std::string internal;
-    for (const auto& [name, replica] : pods_->replicas) {
-      if (replica->role() != role || replica->node_address().empty()) continue;
-      node = replica->status.node;
-      internal = replica->node_address();
-    }
-    try {
-      const Json found = co_await client_->get(kube::Collection{"v1", "nodes"}.path(node));
-      const Field external = Field(found)["status"]["addresses"].find("type", "ExternalIP")["address"];
-      if (external.exists()) co_return external.text();
-    } catch (const kube::ApiError& error) {
-      trace(fmt::format("using the node's internal address: {}", error.what()));
-    }
-    co_return internal;
-  }
-
-  Task<std::string> await_balancer(std::string name) {
-    notice_("waiting for the Service " + name + " to get a load balancer");
-    std::string address;
-    Latch assigned;
-    const kube::WatchHandlers handlers{.changed = [&](const Json& service) {
-      address = balancer_address(service);
-      if (!address.empty()) assigned.set();
-    }};
-    co_await race(assigned.wait(),
-                  kube::watch(*client_, services(), {{"fieldSelector", "metadata.name=" + name}}, handlers));
-    co_return address;
-  }
-
   const SessionOptions& options_;
   kube::Notice notice_;
   Ownership owner_;
   std::unique_ptr<kube::Client> client_;
   std::unique_ptr<Anchor> anchor_;
   std::unique_ptr<PodSet> pods_;
-  /// By role; the headless one is under "".
+  /// By name.
   std::map<std::string, Json> services_;
 };
 

@@ -105,8 +105,8 @@ JsonObject container_manifest(const RoleSpec& role, const Container& container, 
   const bool own_image = !container.image.empty();
   JsonObject manifest{{"name", container.name.empty() ? role.name : container.name},
                       {"image", own_image ? container.image : role.main.image},
-                      {"command", literal(command.argv)},
                       {"volumeMounts", mounts}};
+  set_unless_empty(manifest, "command", literal(command.argv));
   set_unless_empty(manifest, "env", env);
   set_unless_empty(manifest, "workingDir", Json(command.workdir));
   set_unless_empty(manifest, "resources", resources);
@@ -194,7 +194,8 @@ void merge_overlay(Json& base, const Json& overlay) {
     JsonArray& items = base.get_array();
     for (const Json& item : overlay.get_array()) {
       auto* const same = std::find_if(items.begin(), items.end(), [&](const Json& other) {
-        return Field(other)["name"].text() == Field(item)["name"].text();
+        const char* key = Field(item)["mountPath"].exists() ? "mountPath" : "name";
+        return Field(other)[key].text() == Field(item)[key].text();
       });
       merge_overlay(same == items.end() ? items.emplace_back(nullptr) : *same, item);
     }
@@ -207,6 +208,7 @@ JsonObject anchor_manifest(const Ownership& owner, Duration lease, const Labels&
   JsonObject anchor{{"apiVersion", owner.anchor_is_job ? "batch/v1" : "v1"},
                     {"kind", owner.anchor_is_job ? "Job" : "ConfigMap"},
                     {"metadata", metadata(owner, owner.session, {{label::kind, "anchor"}}, annotations)}};
+  set_unless_empty(anchor["metadata"].as_object(), "ownerReferences", owner.anchor_owners);
   if (!owner.anchor_is_job) return anchor;
   JsonObject never_run{{"restartPolicy", "Never"}};
   never_run["containers"].emplace_array().emplace_back(
@@ -228,22 +230,20 @@ JsonObject headless_service_manifest(const Ownership& owner) {
                               {"selector", json_object({{label::anchor, owner.anchor_uid}})}}}};
 }
 
-JsonObject exposed_service_manifest(const Ownership& owner, const RoleSpec& role) {
-  const Exposure exposure = role.expose.value_or(Exposure{});
+JsonObject exposed_service_manifest(const Ownership& owner, const ServicePlan& service) {
+  const Exposure& exposure = service.exposure;
   JsonArray ports;
-  for (const auto& [name, number] : role.ports) {
-    if (exposure.ports.empty() || std::count(exposure.ports.begin(), exposure.ports.end(), name) > 0) {
-      ports.emplace_back(JsonObject{{"name", name}, {"port", number}});
-    }
-  }
-  return {
-      {"apiVersion", "v1"},
-      {"kind", "Service"},
-      {"metadata",
-       metadata(owner, service_name(owner.session, role), {{label::role, role.name}}, exposure.annotations)},
-      {"spec", JsonObject{{"type", exposure.type},
-                          {"ports", ports},
-                          {"selector", json_object({{label::anchor, owner.anchor_uid}, {label::role, role.name}})}}}};
+  for (const auto& [name, number] : service.ports) ports.emplace_back(JsonObject{{"name", name}, {"port", number}});
+  Labels selector{{label::anchor, owner.anchor_uid}, {label::role, service.role}};
+  if (service.replica) selector[label::index] = std::to_string(*service.replica);
+  JsonObject spec{{"type", exposure.type}, {"ports", ports}, {"selector", json_object(selector)}};
+  if (exposure.unready) spec["publishNotReadyAddresses"] = true;
+  Labels labels = exposure.labels;
+  labels[label::role] = service.role;
+  return {{"apiVersion", "v1"},
+          {"kind", "Service"},
+          {"metadata", metadata(owner, service.name, labels, exposure.annotations)},
+          {"spec", spec}};
 }
 
 JsonObject pod_manifest(const Ownership& owner, const ReplicaRequest& request) {

@@ -36,6 +36,8 @@ struct Ownership {
   /// The anchor is a Job unless Jobs are forbidden.
   bool anchor_is_job = true;
   std::string anchor_uid;
+  /// The anchor's own ownerReferences.
+  JsonArray anchor_owners;
   /// Off where the cluster wants more rights for blockOwnerDeletion than the account has.
   bool blocks_anchor = true;
   /// Pods meet the `restricted` Pod Security level.
@@ -51,10 +53,10 @@ struct Ownership {
 
 JsonObject anchor_manifest(const Ownership& owner, Duration lease, const Labels& annotations);
 JsonObject headless_service_manifest(const Ownership& owner);
-JsonObject exposed_service_manifest(const Ownership& owner, const RoleSpec& role);
+JsonObject exposed_service_manifest(const Ownership& owner, const ServicePlan& service);
 JsonObject pod_manifest(const Ownership& owner, const ReplicaRequest& request);
 
-/// Maps merge, null removes, and lists of named objects merge by name. Other lists are replaced.
+/// Maps merge, null removes, and lists of named objects merge by name, mounts by path. Other lists are replaced.
 void merge_overlay(Json& base, const Json& overlay);
 
 }  // namespace muster

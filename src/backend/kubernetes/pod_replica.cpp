@@ -53,12 +53,16 @@ PodReplica::PodReplica(PodSet& pods, ReplicaRequest request)
     : pods_(pods),
       request_(std::move(request)),
       name_(pod_name(pods.owner.session, request_.role, request_.index)),
-      main_(pods.client, container(main_container_name(request_.role)), pods.via_kubectl),
-      keeper_(pods.client, container(keeper_container), pods.via_kubectl) {
+      main_(pods.client, reference_to(main_container_name(request_.role)), pods.via_kubectl) {
   status.waiting = "creating its pod";
 }
 
-kube::ContainerRef PodReplica::container(const std::string& name) const {
+Launcher& PodReplica::container(const std::string& name) {
+  if (name.empty() || name == main_container_name(request_.role)) return *this;
+  return others_.try_emplace(name, pods_.client, reference_to(name), pods_.via_kubectl).first->second;
+}
+
+kube::ContainerRef PodReplica::reference_to(const std::string& name) const {
   return {pods_.owner.namespace_name, name_, name};
 }
 std::string PodReplica::path() const { return kube::pods(pods_.owner.namespace_name).path(name_); }
@@ -169,10 +173,13 @@ void PodReplica::update(Scope& logs) {
         ++deliveries_ended_;
       };
       log.follower =
-          std::make_unique<kube::LogFollower>(pods_.client, container(name), kube::LogFollower::Options{}, deliver);
+          std::make_unique<kube::LogFollower>(pods_.client, reference_to(name), kube::LogFollower::Options{}, deliver);
       logs.spawn(follow_log(name));
     }
-    if (state_.ended.contains(name)) log.follower->container_ended();
+  }
+  for (auto& [name, log] : logs_) {
+    // A node can lose track of a container that had started.
+    if (state_.ended.contains(name) || !state_.started.contains(name)) log.follower->container_ended();
     if (gone_) log.follower->pod_removed();
   }
   node_address_ = Field(pod_)["status"]["hostIP"].text();
@@ -233,6 +240,7 @@ Task<> PodReplica::delete_pod() {
   co_await pods_.anchor.confirm(1s);
   if (pods_.anchor.taken_over()) co_return;
   const auto settled = [this] { return changed.until([this] { return gone_ || state_.node_lost; }); };
+  for (auto& [name, log] : logs_) log.follower->pod_going();
   if (!state_.node_lost) {
     co_await pods_.client.remove(path(), {.uid = uid_});
     // Kubernetes enforces the grace period itself, so this one only ever ends by being hurried.
@@ -266,8 +274,10 @@ Task<> PodReplica::release() {
 Task<Exit> PodReplica::run(Command command, ProcessIo io) {
   const Exit exit = co_await main_.run(std::move(command), std::move(io));
   // If the pod is ending, its status will say why in a moment.
-  if (exit.kind == Exit::Kind::unknown)
-    co_await with_timeout(3s, changed.until([this] { return verdict_.has_value(); }));
+  if (exit.kind == Exit::Kind::unknown &&
+      co_await with_timeout(3s, changed.until([this] { return verdict_.has_value(); }))) {
+    co_await with_timeout(30s, changed.until([this] { return status.exit || stopping_; }));
+  }
   co_return exit;
 }
 
@@ -278,7 +288,7 @@ Task<bool> PodReplica::listens_on(int port) {
 }
 
 Task<std::unique_ptr<ByteStream>> PodReplica::connect(int port) {
-  return kube::forward_port(pods_.client, container(""), port);
+  return kube::forward_port(pods_.client, reference_to(""), port);
 }
 
 }  // namespace muster

@@ -41,7 +41,8 @@ class PodReplica : public Replica {
   Task<> live() override;
   Task<> release() override;
   Task<Exit> run(Command command, ProcessIo io) override;
-  Launcher& keeper() override { return keeper_; }
+  Launcher& keeper() override { return container(keeper_container); }
+  Launcher& container(const std::string& name) override;
   Task<bool> listens_on(int port) override;
   Task<std::unique_ptr<ByteStream>> connect(int port) override;
 
@@ -52,6 +53,7 @@ class PodReplica : public Replica {
   void warned(const std::string& uid, kube::Warning warning);
 
   [[nodiscard]] const std::string& role() const noexcept { return request_.role.name; }
+  [[nodiscard]] int index() const noexcept { return request_.index; }
   [[nodiscard]] const std::string& node_address() const noexcept { return node_address_; }
 
  private:
@@ -71,14 +73,14 @@ class PodReplica : public Replica {
   Task<> kill_everything();
   Task<> end_lingering_once_stored(kube::LogFollower& log);
   Task<> run_out_of_patience();
-  [[nodiscard]] kube::ContainerRef container(const std::string& name) const;
+  [[nodiscard]] kube::ContainerRef reference_to(const std::string& name) const;
   [[nodiscard]] std::string path() const;
 
   PodSet& pods_;
   ReplicaRequest request_;
   std::string name_;
   kube::PodLauncher main_;
-  kube::PodLauncher keeper_;
+  std::map<std::string, kube::PodLauncher> others_;
 
   std::string uid_;
   /// The newest sight of a pod with this name, which may come before the reply to its creation.

@@ -43,6 +43,7 @@ class LocalReplica : public Replica {
 
   Task<Exit> run(Command command, ProcessIo io) override { return launcher_.run(std::move(command), std::move(io)); }
   Launcher& keeper() override { return launcher_; }
+  Launcher& container(const std::string&) override { return launcher_; }
 
   Task<bool> listens_on(int port) override {
     try {
@@ -115,8 +116,8 @@ class LocalReplica : public Replica {
 
 class LocalBackend : public Backend {
  public:
-  LocalBackend(const std::string& session, const std::string& state_folder)
-      : session_(session), folder_(work_folder(state_folder, session)) {}
+  LocalBackend(const std::string& session, const SessionOptions& options)
+      : session_(session), folder_(work_folder(options.state_folder, session)), preferred_(options.preferred_ports) {}
 
   void check(const Plan& plan) const override {
     for (const RoleSpec& role : plan.roles) {
@@ -127,8 +128,8 @@ class LocalBackend : public Backend {
                "with --local, this volume needs `local`: a folder that stands in for it");
       }
       check_stored_env(plan, key, role.main);
-      for (const Container& step : role.init) check_stored_env(plan, key + ".init." + step.name, step);
-      for (const Container& sidecar : role.sidecars) check_stored_env(plan, key + ".sidecars." + sidecar.name, sidecar);
+      for (const Container& step : role.init) check_helper(plan, key + ".init." + step.name, step);
+      for (const Container& sidecar : role.sidecars) check_helper(plan, key + ".sidecars." + sidecar.name, sidecar);
     }
   }
 
@@ -155,9 +156,9 @@ class LocalBackend : public Backend {
     lock_.close();
   }
 
-  Task<> add_role(RoleSpec) override { co_return; }
-  Task<> remove_role(std::string) override { co_return; }
-  Task<Endpoints> exposed(std::string) override { co_return Endpoints{}; }
+  Task<> add_service(ServicePlan) override { co_return; }
+  Task<> remove_service(std::string) override { co_return; }
+  Task<Endpoints> exposed(ServicePlan) override { co_return Endpoints{}; }
   void publish(const std::string&, int, int) override {}
 
   std::shared_ptr<Replica> make_replica(ReplicaRequest request) override {
@@ -172,7 +173,8 @@ class LocalBackend : public Backend {
     int& number = ports_[key];
     for (int tries = 0; number == 0; ++tries) {
       if (tries == 1000) throw Error("this machine has no free port left");
-      if (const int candidate = free_port(); taken_.insert(candidate).second) number = candidate;
+      if (const int candidate = free_port(std::exchange(preferred_[key], 0)); taken_.insert(candidate).second)
+        number = candidate;
     }
     return number;
   }
@@ -188,9 +190,16 @@ class LocalBackend : public Backend {
 
   [[nodiscard]] bool is_local() const override { return true; }
   [[nodiscard]] std::string namespace_name() const override { return ""; }
+  [[nodiscard]] std::string anchor_kind() const override { return ""; }
   [[nodiscard]] std::string server() const override { return ""; }
 
  private:
+  static void check_helper(const Plan& plan, const std::string& key, const Container& container) {
+    if (container.command.empty())
+      refuse(plan, key + ".command", "with --local there is no image to supply the command");
+    check_stored_env(plan, key, container);
+  }
+
   static void check_stored_env(const Plan& plan, const std::string& key, const Container& container) {
     for (const auto& [name, source] : container.stored_env) {
       if (!environment_value(name).empty()) continue;
@@ -205,6 +214,7 @@ class LocalBackend : public Backend {
 
   std::string session_;
   std::string folder_;
+  Ports preferred_;
   Fd lock_;
   std::map<std::string, int> ports_;
   std::set<int> taken_;
@@ -212,8 +222,8 @@ class LocalBackend : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_local_backend(const std::string& session, const std::string& state_folder) {
-  return std::make_unique<LocalBackend>(session, state_folder);
+std::unique_ptr<Backend> make_local_backend(const std::string& session, const SessionOptions& options) {
+  return std::make_unique<LocalBackend>(session, options);
 }
 
 }  // namespace muster

@@ -4,7 +4,7 @@
 
 namespace muster {
 
-/// Replicas as groups of processes on this machine, with their folders under `state_folder`.
-std::unique_ptr<Backend> make_local_backend(const std::string& session, const std::string& state_folder);
+/// Replicas as groups of processes on this machine, with their folders in the state folder.
+std::unique_ptr<Backend> make_local_backend(const std::string& session, const SessionOptions& options);
 
 }  // namespace muster

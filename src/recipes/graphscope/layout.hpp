@@ -1,0 +1,11 @@
+#pragma once
+
+#include "recipes/graphscope/stack.hpp"
+
+namespace muster::graphscope {
+
+/// The roles `etcd`, `engine`, `frontend`, `scheduler` and `vineyard`, and the tasks `analytical` and `zetcd`, as far
+/// as the settings call for them. On Kubernetes, the settings must name the namespace.
+Plan plan_of(const Stack& stack);
+
+}  // namespace muster::graphscope
