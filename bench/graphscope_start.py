@@ -27,13 +27,20 @@ Times = dict[str, float]
 
 
 def kubectl(namespace: str, *arguments: str, stdin: str | None = None) -> None:
-    subprocess.run(["kubectl", "-n", namespace, *arguments], input=stdin, text=True, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        ["kubectl", "-n", namespace, *arguments], input=stdin, text=True, check=True, stdout=subprocess.DEVNULL
+    )
 
 
 def muster_command(namespace: str) -> list[str]:
     return [
         *(str(MUSTER), "graphscope", f"--namespace={namespace}", f"--graphscope-home={HOME}", "--instance_id=bench"),
-        *(f"--num_workers={WORKERS}", "--k8s_etcd_num_pods=1", "--k8s_gs_image=host:local", "--k8s_etcd_image=host:local"),
+        *(
+            f"--num_workers={WORKERS}",
+            "--k8s_etcd_num_pods=1",
+            "--k8s_gs_image=host:local",
+            "--k8s_etcd_image=host:local",
+        ),
         *("--k8s_image_pull_secrets=", "--k8s_engine_mem=1Gi", "--vineyard_shared_mem=256Mi"),
     ]
 
@@ -42,7 +49,9 @@ def by_muster(namespace: str) -> Times:
     times: Times = {}
     ready = set()
     start = time.monotonic()
-    with subprocess.Popen([*muster_command(namespace), "-o", "json"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
+    with subprocess.Popen(
+        [*muster_command(namespace), "-o", "json"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as run:
         for event in map(json.loads, run.stdout or ()):
             if event["type"] == "member" and event["replica"] and event["state"] == "ready":
                 ready.add(event["name"])
@@ -69,7 +78,9 @@ def manifests(namespace: str) -> list[dict[str, Any]]:
 def create_and_delete(namespace: str, objects: list[dict[str, Any]]) -> Times:
     # One watch, since `kubectl wait` takes the pods one after another.
     columns = r'jsonpath={.metadata.name} {.status.conditions[?(@.type=="Ready")].status}{"\n"}'
-    with subprocess.Popen(["kubectl", "-n", namespace, "get", "pods", "-w", "-o", columns], stdout=subprocess.PIPE, text=True) as watch:
+    with subprocess.Popen(
+        ["kubectl", "-n", namespace, "get", "pods", "-w", "-o", columns], stdout=subprocess.PIPE, text=True
+    ) as watch:
         start = time.monotonic()
         kubectl(namespace, "create", "--validate=false", "-f", "-", stdin=yaml.safe_dump_all(objects))
         ready = set()
@@ -119,7 +130,8 @@ def main() -> None:
     for name, runs in results.items():
         for step in runs[0]:
             seconds = [run[step] for run in runs]
-            print(f"{name:18} {step:15} median {statistics.median(seconds):5.1f} s, from {min(seconds):.1f} to {max(seconds):.1f}")
+            spread = f"from {min(seconds):.1f} to {max(seconds):.1f}"
+            print(f"{name:18} {step:15} median {statistics.median(seconds):5.1f} s, {spread}")
 
 
 if __name__ == "__main__":

@@ -120,6 +120,7 @@ CLI::App& add_graphscope(CLI::App& app, Arguments& to) {
   graphscope.add_option("--python", to.python, "The Python that has GraphScope's packages, where the engines run");
   graphscope.add_option("--engine-port", to.engine_port, "The analytical engine's port in its pod; 7200 unless given")
       ->check(CLI::Range(1, 65535));
+  graphscope.add_flag("--no-zetcd", to.no_zetcd, "Do not run zetcd, which only Gremlin in 0.13 needs");
   add_session_flags(graphscope, to);
   add_graphscope_requests(graphscope, to);
   return graphscope;

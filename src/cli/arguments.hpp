@@ -34,6 +34,7 @@ struct Arguments {
   std::optional<std::string> python;
   std::optional<int> engine_port;
   std::vector<std::string> params;
+  bool no_zetcd = false;
   bool cypher = false;
   bool dangling = false;
 

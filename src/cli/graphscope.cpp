@@ -39,6 +39,7 @@ SessionOptions options_for(const Arguments& arguments, const Settings& settings)
   SessionOptions options = arguments.session;
   options.local = settings.local;
   options.timeout = settings.timeout;
+  options.preferred_ports = preferred_ports(settings);
   if (options.namespace_name.empty()) options.namespace_name = settings.namespace_name;
   // The client passes on the path of its own kubeconfig, which a pod does not have.
   if (std::error_code absent; options.kubeconfig.empty() && fs::exists(settings.kubeconfig, absent))
@@ -61,6 +62,7 @@ TaskSpec stock_coordinator(const Stack& stack, const SessionOptions& options, co
                 .env = {{"GRAPHSCOPE_HOME", stack.installation.home},
                         {"GRAPHSCOPE_RUNTIME", stack.installation.workspace_root},
                         {"MUSTER_BINARY", fs::read_symlink("/proc/self/exe").string()},
+                        {"MUSTER_EXEC_VIA", options.exec_via_kubectl ? "kubectl" : "websocket"},
                         {"MUSTER_PLACE", to_json_text(json_array(place))}},
                 // Long enough to answer the client that has asked for the stop.
                 .stop = {.grace = 2s}};
@@ -87,6 +89,7 @@ Task<int> launch(Context& context) {
   const std::string own_python = coordinator_python.empty() ? arguments.python.value_or("python3") : coordinator_python;
   stack.installation = co_await find_installation(arguments.graphscope_home, own_python);
   stack.installation.python = arguments.python.value_or(settings.local ? own_python : "python3");
+  if (arguments.no_zetcd) stack.installation.zetcd.clear();
   settings.engine_port = arguments.engine_port.value_or(settings.engine_port);
   for (const std::string& warning : settings.warnings) context.console.say(warning);
 
@@ -106,7 +109,7 @@ Task<int> launch(Context& context) {
   co_await driver.prepare();
   const int status = co_await run_attached(context, std::move(plan), options, &driver);
   const bool clean = co_await driver.finish();
-  if (driver.dismissed() && !context.signalled && !settings.coordinator_deployment.empty() &&
+  if (driver.dismissed() && !context.signalled && !arguments.lifeline && !settings.coordinator_deployment.empty() &&
       !environment_value("KUBERNETES_SERVICE_HOST").empty()) {
     context.console.say(
         "waiting to be deleted, since the Deployment would start everything again if this process ended");
@@ -115,14 +118,14 @@ Task<int> launch(Context& context) {
   co_return status == 0 && !clean ? status_muster_failed : status;
 }
 
-/// The GraphScope sessions that run from this machine.
-Task<std::vector<RunFolder>> find_running(std::string id) {
-  std::vector<RunFolder> found;
-  for (const SavedRun& run : co_await run_blocking([] { return find_runs(default_state_folder()); })) {
+/// The GraphScope sessions that run or ran from this machine, oldest first.
+Task<std::vector<SavedRun>> find_instances(std::string id) {
+  std::vector<SavedRun> runs = co_await run_blocking([] { return find_runs(default_state_folder()); });
+  std::erase_if(runs, [&](const SavedRun& run) {
     const std::string name = Field(run.record)["name"].text();
-    if (run.live && (id.empty() ? name.starts_with("gs-") : name == "gs-" + id)) found.push_back(run.folder);
-  }
-  co_return found;
+    return id.empty() ? !name.starts_with("gs-") : name != "gs-" + id;
+  });
+  co_return runs;
 }
 
 struct Call {
@@ -161,8 +164,16 @@ Task<Call> call_for(const Arguments& arguments) {
 Task<int> ask(Context& context) {
   const Arguments& arguments = context.arguments;
   const Call call = co_await call_for(arguments);
-  const std::vector<RunFolder> running = co_await find_running(arguments.name);
+  const std::vector<SavedRun> runs = co_await find_instances(arguments.name);
+  std::vector<RunFolder> running;
+  for (const SavedRun& run : runs) {
+    if (run.live) running.push_back(run.folder);
+  }
   if (running.empty() && arguments.verb == "prestop") co_return 0;
+  if (running.empty() && arguments.verb == "engine" && !runs.empty()) {
+    context.console.print(to_json_text(describe_engine(runs.back().record)) + "\n");
+    co_return 0;
+  }
   if (running.empty()) throw NotFound("no such GraphScope instance runs from this machine");
   if (running.size() > 1)
     throw InputError("several GraphScope instances run from this machine; choose one with --instance_id");

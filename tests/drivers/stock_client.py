@@ -1,4 +1,4 @@
-"""Uses GraphScope through its stock client, under GraphScope's own Python. Arguments: a session's options, then steps."""
+"""Uses GraphScope's stock client, under its own Python. Arguments: a session's options, then steps."""
 
 import json
 import sys
@@ -28,15 +28,17 @@ for step in sys.argv[2:]:
     if step == "pagerank":
         check_page_rank(graph.project(vertices={"v": []}, edges={"e": []}))
     elif step == "compile":
-        # The wheels have no PageRank for a graph with data on its vertices, so it is compiled now.
-        check_page_rank(graph.project(vertices={"v": ["half"]}, edges={"e": []}))
+        # The wheels have no PageRank for a graph with data on its edges, so it is compiled now.
+        check_page_rank(graph)
     elif step == "gremlin":
         interactive = session.interactive(graph)
         assert interactive.execute("g.V().count()").all().result() == [34]
         assert interactive.execute("g.V().has('id', 0).out().count()").all().result() == [reference.degree[0]]
         interactive.close()
     elif step == "learning":
-        learning = session.graphlearn(graph, nodes=[("v", ["half"])], edges=[("v", "e", "v")], gen_labels=[("train", "v", 100, (0, 100))])
+        learning = session.graphlearn(
+            graph, nodes=[("v", ["half"])], edges=[("v", "e", "v")], gen_labels=[("train", "v", 100, (0, 100))]
+        )
         assert learning.get_nodes("v", numpy.array([1, 2, 7, 30])).float_attrs.flatten().tolist() == [0.5, 1, 3.5, 15]
         learning.close()
     else:

@@ -47,7 +47,12 @@ def engines_only(muster, **sections):
 def in_a_pod(kube, *steps, **options):
     """The stock client makes the coordinator's Deployment and its Role, as ever. Only the image differs."""
     load_images()
-    images = {"k8s_image_registry": "", "k8s_image_repository": "gs", "k8s_image_tag": "test", "k8s_vineyard_image": "gs/vineyard:test"}
+    images = {
+        "k8s_image_registry": "",
+        "k8s_image_repository": "gs",
+        "k8s_image_tag": "test",
+        "k8s_vineyard_image": "gs/vineyard:test",
+    }
     options = {"num_workers": 2, "k8s_namespace": kube.namespace.name, "enabled_engines": "gae", **images, **options}
     return client(kube, *steps, stdin=subprocess.PIPE, **options)
 
@@ -73,10 +78,30 @@ def test_on_this_machine(local):
     assert not (local.folder / "gs/one").exists()
 
 
+def test_a_coordinator_that_cannot_start_fails_the_session(local):
+    with socket.create_server(("", 0)) as taken:
+        settings = config(coordinator={"service_port": taken.getsockname()[1]})
+        run = local("graphscope", PYTHON, "-m", "gscoordinator", "--config", wrapped(settings))
+        run.exits(1, "coordinator exited with status 1", "Failed to bind")
+
+
+def test_chosen_ports_are_used_on_this_machine(local):
+    port = free_port()
+    engines_only(local, vineyard={"rpc_port": port}).ready().stop().says(f"vineyard.vineyard is at 127.0.0.1:{port}")
+
+
 def test_the_python_module_stands_in_for_gscoordinator(local):
     port = free_port()
     file = local.folder / "config.json"
-    file.write_text(json.dumps(config(launcher_type="hosts", session={"dangling_timeout_seconds": 10}, coordinator={"service_port": port, "http_port": free_port()})))
+    file.write_text(
+        json.dumps(
+            config(
+                launcher_type="hosts",
+                session={"dangling_timeout_seconds": 10},
+                coordinator={"service_port": port, "http_port": free_port()},
+            )
+        )
+    )
     run = local.spawn([PYTHON, "-m", "muster.graphscope", "--config-file", file], env={"MUSTER_BINARY": str(BINARY)})
     run.exits(0, "analytical is ready", "the client has fallen silent")
 
@@ -84,12 +109,22 @@ def test_the_python_module_stands_in_for_gscoordinator(local):
 def test_with_the_coordinator_in_a_pod_and_engines_on_both_nodes(kube):
     # Two engines that each ask for over half a node cannot share one.
     cores = int(json.loads(kubectl("get", "node/node-1", "-o", "json"))["status"]["capacity"]["cpu"])
-    run = in_a_pod(kube, "pagerank", "pause", preemptive=False, k8s_engine_cpu=cores / 2 + 0.05, k8s_engine_mem="256Mi", k8s_waiting_for_delete=True)
+    run = in_a_pod(
+        kube,
+        "pagerank",
+        "pause",
+        preemptive=False,
+        k8s_engine_cpu=cores / 2 + 0.05,
+        k8s_engine_mem="256Mi",
+        k8s_waiting_for_delete=True,
+    )
     run.prints("^paused")
     pods = engine_pods(kube)
     assert {pod["spec"]["nodeName"] for pod in pods} == {"node-1", "node-2"}
     first, second = pods
-    resolved = kube.namespace.kubectl("exec", first["metadata"]["name"], "--", "getent", "hosts", second["metadata"]["name"])
+    resolved = kube.namespace.kubectl(
+        "exec", first["metadata"]["name"], "--", "getent", "hosts", second["metadata"]["name"]
+    )
     assert resolved.split()[0] == second["status"]["podIP"]
     with run.process.stdin as resume:
         resume.write(b"\n")
@@ -102,6 +137,20 @@ def test_a_silent_client_takes_the_coordinator_with_it(kube):
     run.prints("^paused")
     run.process.kill()
     run.wait()
+    await_all_gone(kube)
+
+
+def test_a_rolling_update_hands_over_once(kube):
+    run = in_a_pod(kube, "pause")
+    run.prints("^paused")
+    run.process.kill()
+    run.wait()
+    space = kube.namespace
+    space.kubectl("rollout", "restart", "deployment")
+    space.kubectl("rollout", "status", "deployment", "--timeout=150s")
+    (anchor,) = space.get("configmaps", "-l", "muster/session")["items"]
+    assert anchor["metadata"]["annotations"]["muster/epoch"] == "2"
+    space.kubectl("delete", "deployments,services", "-l", "app.kubernetes.io/component=coordinator")
     await_all_gone(kube)
 
 
@@ -132,7 +181,8 @@ def test_gremlin_and_learning_in_pods(kube, via):
     passes(client(kube, "learning", addr=address))
     assert kube.namespace.session_objects() == standing
     for replica in ("engine-0", "engine-1", "frontend-0"):
-        programs = kube("exec", f"gs-one/{replica}", "--", "ps", "-eo", "comm").exits(0).out.split()
+        # The test cluster's sandbox does not reap, so zombies are left out.
+        programs = kube("exec", f"gs-one/{replica}", "--", *sh("ps -eo stat,comm | grep -v ^Z")).exits(0).out.split()
         assert not {"java", "gaia_executor", "python3"} & set(programs)
     run.stop()
 
@@ -151,9 +201,12 @@ def test_a_dead_engine_is_reported_with_its_last_lines(muster):
     if muster.namespace:
         muster("exec", "gs-one/engine-1", "--", *sh("kill -ABRT $(pidof grape_engine)")).wait()
     else:
-        pid = next(pid for pid, command in muster.processes().items() if command.split(b"\0")[0].endswith(b"grape_engine"))
+        pid = next(
+            pid for pid, command in muster.processes().items() if command.split(b"\0")[0].endswith(b"grape_engine")
+        )
         subprocess.run(["kill", "-ABRT", str(pid)], check=True)
     run.exits(134, "analytical exited with status 134", "its last lines")
+    assert ask(muster, "engine") == {"state": "failed", "status": 134}
 
 
 def test_a_lost_pod_is_reported(kube):
@@ -165,6 +218,8 @@ def test_a_lost_pod_is_reported(kube):
 
 def test_a_failed_start_leaves_nothing(kube):
     load_images()
-    engines_only(kube, vineyard={"image": "absent.invalid/vineyard:1"}).exits(125, "cannot pull the image absent.invalid/vineyard:1")
+    engines_only(kube, vineyard={"image": "absent.invalid/vineyard:1"}).exits(
+        125, "cannot pull the image absent.invalid/vineyard:1"
+    )
     kube("graphscope", "--graphscope-home=/absent", "--config", wrapped(config())).exits(127, "not found")
     engines_only(kube, vineyard={"deployment_name": "absent"}).exits(2, "vineyard.deployment_name")

@@ -40,14 +40,23 @@ def start(home):
     def start(muster, *flags):
         images = ["--k8s_gs_image=host:local", "--k8s_etcd_image=host:local", "--k8s_image_pull_secrets="]
         paths = [f"--graphscope-home={home}", f"--python={home}/bin/python"]
-        return muster("graphscope", "--instance_id=one", "--num_workers=2", "--k8s_etcd_num_pods=1", *paths, *images, *SMALL, *flags)
+        return muster(
+            "graphscope",
+            "--instance_id=one",
+            "--num_workers=2",
+            "--k8s_etcd_num_pods=1",
+            *paths,
+            *images,
+            *SMALL,
+            *flags,
+        )
 
     return start
 
 
 def test_zetcd_is_ready_only_through_a_three_member_etcd(muster, start):
     run = start(muster, "--k8s_etcd_num_pods=3", "-o", "json").ready()
-    endpoints = run.events("ready")[0]["endpoints"]
+    endpoints = json.loads(run.prints(r'^{"type":"ready".*}$'))["endpoints"]
     assert {"zetcd.zookeeper", "analytical.rpc"} <= set(endpoints)
     urls = run.prints(r'"line":"endpoints (\S+?)"').split(",")
 
@@ -64,8 +73,8 @@ def test_zetcd_is_ready_only_through_a_three_member_etcd(muster, start):
 def test_a_zetcd_that_only_listens_is_not_ready(local, start):
     with socket.socket() as dead:
         dead.bind(("127.0.0.1", 0))
-        run = start(local, f"--etcd_addrs=127.0.0.1:{dead.getsockname()[1]}")
-        run.says("zetcd listens, but does not answer through etcd")
+        run = start(local, f"--etcd_addrs=127.0.0.1:{dead.getsockname()[1]}", "-o", "json")
+        run.prints("zetcd listens, but does not answer through etcd")
         assert "zetcd is ready" not in run.stop().err
 
 
@@ -74,7 +83,9 @@ def test_gremlin_through_giectl(muster, start):
     workspace = ask(muster, "workspace", "session_a")["workspace"]
     schema = muster.folder / "schema.json"
     schema.write_text("{}")
-    muster.spawn([BINARY, "graphscope", "open-gremlin", "13", schema]).exits(1, "exited with status 3", "| no such graph")
+    muster.spawn([BINARY, "graphscope", "open-gremlin", "13", schema]).exits(
+        1, "exited with status 3", "| no such graph"
+    )
     muster.spawn([BINARY, "graphscope", "open-gremlin", "7", schema, "--param=a=b;rm"]).exits(2, "giectl cannot take")
     opened = ask(muster, "open-gremlin", "7", schema, "--param=a=1", "--param=b=2")
     assert opened == {"gremlin": "inner:8182", "external_gremlin": "outer:30001"}
@@ -128,9 +139,16 @@ def test_files_and_what_the_coordinator_asks_about(kube, start):
     assert kube("exec", "gs-one/engine-1", "--", "cat", library).exits(0).out == "content"
     info = ask(kube, "info")
     node_port = kube.namespace.get("service/gs-vineyard-service-one")["spec"]["ports"][0]["nodePort"]
-    assert info["engine_config"] == {"vineyard_service_name": "gs-vineyard-service-one", "vineyard_rpc_endpoint": f"nodes.example:{node_port}", "mars_endpoint": None}
+    assert info["engine_config"] == {
+        "vineyard_service_name": "gs-vineyard-service-one",
+        "vineyard_rpc_endpoint": f"nodes.example:{node_port}",
+        "mars_endpoint": None,
+    }
     assert info["hosts"] == ["gs-engine-one-0", "gs-engine-one-1"]
-    assert info["vineyard_stream_info"] == {"deployment": "kubernetes", "hosts": [f"{kube.namespace.name}:{host}" for host in info["hosts"]]}
+    assert info["vineyard_stream_info"] == {
+        "deployment": "kubernetes",
+        "hosts": [f"{kube.namespace.name}:{host}" for host in info["hosts"]],
+    }
     ask(kube, "prestop")
     assert kube.namespace.session_objects() == []
     run.exits(0)
@@ -159,7 +177,12 @@ def add_deployment(space, **metadata):
     space.create("Deployment", "front", "apps/v1", spec=spec, metadata={"name": "front", **metadata})
 
 
-DANGLING = ["--dangling_timeout_seconds=0", "--k8s_coordinator_name=front", "--k8s_coordinator_service_name=absent", "--waiting_for_delete"]
+DANGLING = [
+    "--dangling_timeout_seconds=0",
+    "--k8s_coordinator_name=front",
+    "--k8s_coordinator_service_name=absent",
+    "--waiting_for_delete",
+]
 
 
 def test_a_dangling_stop_removes_the_deployment_though_its_service_is_gone(kube, start):
@@ -184,7 +207,12 @@ def test_a_dangling_stop_removes_the_namespace_when_told_to(kube, start):
 def test_a_vineyard_daemon_set(kube, start):
     space = kube.namespace
     vineyard = HOME.parent / "vineyard/bdist/vineyardd"
-    container = {"name": "c", "image": "host:local", "command": [str(vineyard), "--meta=local", "--size=256Mi", "--socket=/ipc/vineyard.sock"], "volumeMounts": [{"name": "ipc", "mountPath": "/ipc"}]}
+    container = {
+        "name": "c",
+        "image": "host:local",
+        "command": [str(vineyard), "--meta=local", "--size=256Mi", "--socket=/ipc/vineyard.sock"],
+        "volumeMounts": [{"name": "ipc", "mountPath": "/ipc"}],
+    }
     volume = {"name": "ipc", "hostPath": {"path": f"/var/run/vineyard-{space.name}-store", "type": "DirectoryOrCreate"}}
     template = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [container], "volumes": [volume]}}
     space.create("DaemonSet", "store", "apps/v1", spec={"selector": {"matchLabels": {"a": "b"}}, "template": template})
@@ -192,9 +220,14 @@ def test_a_vineyard_daemon_set(kube, start):
     space.kubectl("rollout", "status", "daemonset/store")
     run = start(kube, "--k8s_vineyard_daemonset=store", "--num_workers=1").ready()
     assert [each["name"] for each in space.get("pod/gs-engine-one-0")["spec"]["containers"]] == ["engine"]
-    assert ask(kube, "info")["engine_config"]["vineyard_rpc_endpoint"] == space.get("service/store-rpc")["spec"]["clusterIP"] + ":9600"
+    assert (
+        ask(kube, "info")["engine_config"]["vineyard_rpc_endpoint"]
+        == space.get("service/store-rpc")["spec"]["clusterIP"] + ":9600"
+    )
     run.stop()
 
-    start(kube, "--k8s_vineyard_daemonset=absent", "--dangling_timeout_seconds=0").exits(0, "each pod gets a vineyard sidecar")
+    start(kube, "--k8s_vineyard_daemonset=absent", "--dangling_timeout_seconds=0").exits(
+        0, "each pod gets a vineyard sidecar"
+    )
     kube.use_kubeconfig(SERVER, {"token": space.account([])})
     start(kube, "--k8s_vineyard_daemonset=store").exits(125, 'cannot get resource "daemonsets"')

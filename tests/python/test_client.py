@@ -17,9 +17,13 @@ def environment(local, monkeypatch):
 def test_a_with_block_starts_controls_and_ends_a_session(local):
     lines = []
     (local.folder / "note").write_text("delivered\n")
-    with client.up({"name": "demo", "roles": {"web": WEB_SERVER}}, local=True, on_line=lambda *line: lines.append(line)) as session:
+    with client.up(
+        {"name": "demo", "roles": {"web": WEB_SERVER}}, local=True, on_line=lambda *line: lines.append(line)
+    ) as session:
         session.deliver("web", local.folder / "note")
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://{session.endpoints['web.http']}/note") as reply:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+            f"http://{session.endpoints['web.http']}/note"
+        ) as reply:
             assert reply.read() == b"delivered\n"
         session.add_task("say", each="web", command=["echo", "hi"])
         session.wait_for("say")
@@ -33,17 +37,27 @@ def test_a_with_block_starts_controls_and_ends_a_session(local):
 
 def test_failures_are_raised_with_their_reason():
     crash = {"command": sh("echo why; exit 3"), "ready": {"log": "never"}}
-    with pytest.raises(client.SessionError, match=r"w-0 exited with status 3\n +\| why"), client.up({"name": "demo", "roles": {"w": crash}}, local=True):
+    with (
+        pytest.raises(client.SessionError, match=r"w-0 exited with status 3\n +\| why"),
+        client.up({"name": "demo", "roles": {"w": crash}}, local=True),
+    ):
         pytest.fail("it was never ready")
     with pytest.raises(client.InputError, match="no roles and no tasks"), client.up({"name": "demo"}, local=True):
         pytest.fail("it was never ready")
-    with client.up({"name": "demo", "tasks": {"t": {"command": ["false"]}}}, local=True) as session, pytest.raises(client.SessionError):
+    with (
+        client.up({"name": "demo", "tasks": {"t": {"command": ["false"]}}}, local=True) as session,
+        pytest.raises(client.SessionError),
+    ):
         session.wait()
 
 
 def test_the_session_ends_when_python_is_killed(local):
-    script = f"import muster, signal\nwith muster.up({ {'name': 'demo', 'roles': {'w': role(['sleep', '300'])}} }, local=True):\n print('in'); signal.pause()"
-    run = local.spawn([sys.executable, "-u", "-c", script], env={"PYTHONPATH": str(ROOT / "tools/python"), "MUSTER_BINARY": str(BINARY), "PYTHONDONTWRITEBYTECODE": "1"})
+    session = {"name": "demo", "roles": {"w": role(["sleep", "300"])}}
+    script = f"import muster, signal\nwith muster.up({session}, local=True):\n print('in'); signal.pause()"
+    run = local.spawn(
+        [sys.executable, "-u", "-c", script],
+        env={"PYTHONPATH": str(ROOT / "tools/python"), "MUSTER_BINARY": str(BINARY), "PYTHONDONTWRITEBYTECODE": "1"},
+    )
     run.prints("in")
     run.process.kill()
     run.wait()

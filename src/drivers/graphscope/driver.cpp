@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "backend/kubernetes/anchor.hpp"
 #include "control/server.hpp"
 #include "plan/names.hpp"
 #include "runtime/file.hpp"
@@ -39,7 +40,8 @@ GraphScopeDriver::GraphScopeDriver(Stack stack, Surroundings* surroundings, std:
 void GraphScopeDriver::hear(const Event& event) {
   if (event.type == Event::Type::ready) endpoints_ = event.endpoints;
   if (event.type == Event::Type::ending) outcome_ = event.outcome;
-  if (event.member.name == "analytical") engine_state_ = event.member.state;
+  if (event.outcome.reason.starts_with(taken_over_reason)) dismissed_ = true;
+
   if (event.member.name == coordinator_task && event.member.state == Member::State::done) coordinator_exited_ = true;
   changed_.notify();
 }
@@ -128,9 +130,10 @@ Task<> GraphScopeDriver::await_ready() {
   if (outcome_) throw Error("the session is ending: " + describe(*outcome_));
 }
 
-JsonObject GraphScopeDriver::describe_engine() const {
-  const bool own_end = outcome_ && outcome_->source == "analytical";
-  return {{"state", state_name(engine_state_)}, {"status", own_end ? Json(outcome_->status) : Json()}};
+JsonObject describe_engine(Field status) {
+  const Field outcome = status["outcome"];
+  return {{"state", status["members"].find("name", "analytical")["state"].json()},
+          {"status", outcome["source"].text() == "analytical" ? outcome["status"].json() : Json()}};
 }
 
 Task<JsonObject> GraphScopeDriver::describe_stack(Coordinator& coordinator) {
@@ -205,7 +208,14 @@ Task<JsonObject> GraphScopeDriver::instance_route(Coordinator& coordinator, bool
   const GremlinRequest request{id, absolute_path(body, "schema"), body["params"].text_map(), body["cypher"].is_true(),
                                session_workspace_};
   if (std::error_code absent; !fs::exists(request.schema, absent)) throw InputError(request.schema + " does not exist");
-  co_return json_object(co_await instances_.open_gremlin(coordinator, request));
+  Endpoints endpoints = co_await instances_.open_gremlin(coordinator, request);
+  // 0.13's giectl chooses a node by itself.
+  if (const auto external = endpoints.find("external_gremlin");
+      external != endpoints.end() && !node_address_.empty() && stack_.settings.service_type == "NodePort") {
+    external->second =
+        node_address_ + external->second.substr(std::min(external->second.rfind(':'), external->second.size()));
+  }
+  co_return json_object(endpoints);
 }
 
 Task<std::optional<JsonObject>> GraphScopeDriver::route(Coordinator& coordinator, const http::Request& request) {
@@ -216,7 +226,7 @@ Task<std::optional<JsonObject>> GraphScopeDriver::route(Coordinator& coordinator
   const Field body(parsed);
 
   if (action == "GET ") co_return co_await describe_stack(coordinator);
-  if (action == "GET /engine") co_return describe_engine();
+  if (action == "GET /engine") co_return describe_engine(Json(coordinator.status()));
   if (action == "POST /workspace") co_return co_await set_workspace(body["session"].text());
   for (const std::string kind : {"gremlin", "learning"}) {
     if (!action.starts_with("PUT /" + kind + "/") && !action.starts_with("DELETE /" + kind + "/")) continue;

@@ -9,6 +9,9 @@ namespace muster::graphscope {
 /// The task in which GraphScope's own coordinator runs, if muster is to run it.
 constexpr const char* coordinator_task = "coordinator";
 
+/// The analytical engine's state and exit status, from a session's status or saved record.
+JsonObject describe_engine(Field status);
+
 /// Does what GraphScope asks of its launcher while a session runs. docs/graphscope.md has the routes.
 class GraphScopeDriver : public Driver {
  public:
@@ -24,7 +27,7 @@ class GraphScopeDriver : public Driver {
   Task<> prepare();
   /// Removes what the session did not own, once that is gone. Returns whether all of it went.
   Task<bool> finish();
-  /// Whether the session was stopped for its client's sake: on request, or because it fell silent.
+  /// Whether starting again would be wrong: the client has gone or asked for the stop, or a successor has taken over.
   [[nodiscard]] bool dismissed() const noexcept { return dismissed_; }
 
  private:
@@ -33,7 +36,7 @@ class GraphScopeDriver : public Driver {
   Task<> await_ready();
   void dismiss(Coordinator& coordinator, bool dangling, std::string reason);
   Task<JsonObject> describe_stack(Coordinator& coordinator);
-  [[nodiscard]] JsonObject describe_engine() const;
+
   [[nodiscard]] JsonArray resources(const Coordinator& coordinator) const;
   Task<JsonObject> set_workspace(std::string session);
   Task<> distribute(Coordinator& coordinator, std::string path);
@@ -47,7 +50,7 @@ class GraphScopeDriver : public Driver {
 
   std::optional<Endpoints> endpoints_;
   std::optional<Outcome> outcome_;
-  Member::State engine_state_ = Member::State::waiting;
+
   bool coordinator_exited_ = false;
   bool record_stale_ = true;
   /// The instance's workspace did not exist before, and the session's name was ours.

@@ -43,6 +43,9 @@ Installation look_around(std::string home, const std::string& packages) {
   if (!zetcd_folder.empty()) found.zetcd = zetcd_folder + "/zetcd";
   if (const std::string root = environment_value("GRAPHSCOPE_RUNTIME"); !root.empty())
     found.workspace_root = std::filesystem::absolute(root);
+  found.threads_per_worker = static_cast<int>(parse_integer(environment_value("THREADS_PER_WORKER")).value_or(2));
+  if (environment_value("PARALLEL_INTERACTIVE_EXECUTOR_ON_VINEYARD") == "ON")
+    throw InputError("PARALLEL_INTERACTIVE_EXECUTOR_ON_VINEYARD=ON is not supported; unset it");
   return found;
 }
 

@@ -46,6 +46,10 @@ Task<> Instances::open(Coordinator& coordinator, std::string name, std::size_t p
     }
     changed_();
     co_await await_all(coordinator, instance.tasks);
+    const Duration limit = stack_.settings.timeout == 0s ? Duration::max() : stack_.settings.timeout;
+    const std::optional<Endpoints> exposed = co_await with_timeout(limit, coordinator.endpoints(name));
+    if (!exposed) throw Error(fmt::format("the Services of {} got no address within {}", name, format_duration(limit)));
+    instance.exposed = *exposed;
   } catch (const Error&) {
     failure = std::current_exception();
   }
@@ -100,7 +104,7 @@ Task<Endpoints> Instances::open_gremlin(Coordinator& coordinator, GremlinRequest
                 });
   if (old) co_return open_.at(name).announced;
 
-  const Endpoints exposed = co_await coordinator.endpoints(name);
+  const Endpoints exposed = open_.at(name).exposed;
   Endpoints endpoints;
   for (const std::string language : {"gremlin", "cypher"}) {
     if (language == "cypher" && !request.cypher) continue;
@@ -125,7 +129,7 @@ Task<std::vector<std::string>> Instances::open_learning(Coordinator& coordinator
     co_await coordinator.deliver("engine", path, file);
     co_return std::vector{task};
   });
-  const Endpoints exposed = co_await coordinator.endpoints(name);
+  const Endpoints exposed = open_.at(name).exposed;
   std::vector<std::string> endpoints;
   endpoints.reserve(stack_.settings.workers);
   for (int index = 0; index < stack_.settings.workers; ++index)

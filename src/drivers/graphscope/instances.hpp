@@ -32,6 +32,7 @@ class Instances {
     std::vector<std::string> tasks;
     std::optional<GremlinRequest> needs_closing;
     Endpoints announced;
+    Endpoints exposed;
     /// It is being opened or closed.
     bool busy = true;
   };

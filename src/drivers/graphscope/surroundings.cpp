@@ -60,12 +60,14 @@ Task<bool> Surroundings::remove_services(std::vector<std::string> names) {
 Task<bool> Surroundings::remove_coordinator(Settings settings) {
   std::optional<Duration> wait;
   if (settings.wait_for_deletion) wait = settings.timeout == 0s ? Duration::max() : settings.timeout;
-  if (settings.delete_namespace) co_return co_await remove({"v1", "namespaces"}, client_.namespace_name(), wait);
+  // The stock client's ClusterRole names the wrong API group, so this is often denied.
+  if (settings.delete_namespace && co_await remove({"v1", "namespaces"}, client_.namespace_name(), wait))
+    co_return true;
   // The Deployment goes last, since this process may go with it.
   const bool service_gone = co_await remove_services({settings.coordinator_service});
   co_return co_await remove({"apps/v1", "deployments", client_.namespace_name()}, settings.coordinator_deployment,
                             wait) &&
-      service_gone;
+      service_gone && !settings.delete_namespace;
 }
 
 }  // namespace muster::graphscope

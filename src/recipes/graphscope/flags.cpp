@@ -178,7 +178,10 @@ Settings from_flags(Labels given, bool local) {
                     .vineyard_socket = flags.optional("vineyard_socket"),
                     .shared_vineyard = flags.optional("k8s_vineyard_daemonset"),
                     .store_size = flags.quantity("vineyard_shared_mem", "memory")};
-  std::ignore = flags.number("port", 1, 65535);
+  if (const int port = flags.number("port", 1, 65535); given.contains("port")) {
+    settings.warnings.push_back(
+        fmt::format("--port {} is the coordinator's to serve; muster answers on its control socket", port));
+  }
   if (const int seconds = flags.number("dangling_timeout_seconds", -ten_years, ten_years); seconds >= 0)
     settings.dangling_timeout = std::chrono::seconds(seconds);
   for (const std::string& secret : split(flags.text("k8s_image_pull_secrets"), ',')) {

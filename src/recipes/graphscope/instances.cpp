@@ -33,7 +33,7 @@ sys.argv = [module, base64.b64encode(json.dumps(handle).encode()).decode(), give
 runpy.run_module(module, run_name="__main__"))py";
 
 /// giectl puts these into sed scripts and shell commands without quotes.
-const std::string& plain(const std::string& what, const std::string& text) {
+std::string plain(const std::string& what, const std::string& text) {
   const auto fits = [](unsigned char c) {
     return std::isalnum(c) != 0 || contains("._-/,+=", {reinterpret_cast<const char*>(&c), 1});
   };
@@ -72,7 +72,11 @@ TaskSpec optional_task(const Stack& stack, std::string name, Words command) {
 TaskSpec supervised_giectl(const Stack& stack, std::string name, const Value& logs, const Words& arguments) {
   Words command{"bash", "-c", supervise_script, "giectl", logs};
   command.insert(command.end(), arguments.begin(), arguments.end());
-  return optional_task(stack, std::move(name), std::move(command));
+  TaskSpec task = optional_task(stack, std::move(name), std::move(command));
+  // On this machine, one executor reads every worker's part of the graph.
+  task.env["THREADS_PER_WORKER"] =
+      std::to_string(stack.installation.threads_per_worker * (stack.settings.local ? stack.settings.workers : 1));
+  return task;
 }
 
 /// 0.13's giectl runs beside the coordinator, and calls kubectl without a namespace. That is put right on its way.
@@ -92,6 +96,8 @@ TaskSpec old_giectl(const Stack& stack, std::string name, const std::string& aft
 TaskSpec old_gremlin_task(const Stack& stack, const GremlinRequest& request, const std::string& params) {
   if (stack.installation.zetcd.empty())
     throw InputError("Gremlin in GraphScope 0.13 needs zetcd, which is neither on the PATH nor in GRAPHSCOPE_HOME/bin");
+  if (!stack.settings.local && stack.settings.service_type == "LoadBalancer")
+    throw InputError("--k8s_service_type: 0.13's giectl mostly draws invalid ports for a LoadBalancer; use NodePort");
   if (request.cypher) throw InputError("GraphScope 0.13 has no Cypher");
   const Value zookeeper = Reference{Reference::Kind::port, "zetcd", 0, "zookeeper"};
   const Words arguments = stack.settings.local ? Words{"create_gremlin_instance_on_local",
@@ -136,8 +142,8 @@ void PortPool::give_back(const std::vector<int>& ports) {
 std::vector<TaskSpec> gremlin_tasks(const Stack& stack, const GremlinRequest& request, const std::vector<int>& ports) {
   const Settings& settings = stack.settings;
   const std::string& id = request.object_id;
-  const std::string& workspace = plain("workspace", request.workspace);
-  const std::string& schema = plain("schema's path", request.schema);
+  const std::string workspace = plain("workspace", request.workspace);
+  const std::string schema = plain("schema's path", request.schema);
   const std::string params = encoded_params(stack, request.params);
   if (settings.era == Era::v0_13) return {old_gremlin_task(stack, request, params)};
   if (!settings.has("frontend")) throw InputError("the interactive engine is not enabled; add gie to enabled_engines");
@@ -150,8 +156,7 @@ std::vector<TaskSpec> gremlin_tasks(const Stack& stack, const GremlinRequest& re
                                       {"create_gremlin_instance_on_local", workspace, id, schema, "1", own_port("data"),
                                        own_port("rpc"), own_port("gremlin"), own_port("cypher"),
                                        plain("vineyard socket", stack.vineyard_socket()), no_cypher, params});
-    // One executor reads every worker's part of the graph, with two threads for each.
-    both.env["THREADS_PER_WORKER"] = std::to_string(2 * settings.workers);
+
     both.ports = executor_ports;
     both.ports.merge(frontend_ports);
     both.ready = Probe{.port = "gremlin"};

@@ -202,12 +202,26 @@ Plan plan_of(const Stack& stack) {
   if (settings.has("frontend") && !settings.local) {
     plan.roles.push_back(
         role(stack, "frontend", container(stack, "frontend"), "gs-interactive-frontend-" + settings.id, "frontend"));
+    plan.roles.back().restart.when = Restart::When::on_failure;  // It holds no graph.
   }
   if (settings.era == Era::v0_13 && !stack.installation.zetcd.empty()) {
     plan.tasks.push_back(zetcd_task(stack));
     plan.ready_after.emplace_back("zetcd");
   }
   return plan;
+}
+
+Ports preferred_ports(const Settings& settings) {
+  const Settings usual;
+  Ports ports;
+  const auto add = [&](const char* key, int Settings::* port) {
+    if (settings.*port != usual.*port) ports[key] = settings.*port;
+  };
+  add("analytical.rpc", &Settings::engine_port);
+  add("vineyard-0.vineyard", &Settings::vineyard_port);
+  add("etcd-0.client", &Settings::etcd_client_port);
+  add("etcd-0.peer", &Settings::etcd_peer_port);
+  return ports;
 }
 
 }  // namespace muster::graphscope

@@ -8,4 +8,7 @@ namespace muster::graphscope {
 /// as the settings call for them. On Kubernetes, the settings must name the namespace.
 Plan plan_of(const Stack& stack);
 
+/// For this machine: the ports that the user has chosen.
+Ports preferred_ports(const Settings& settings);
+
 }  // namespace muster::graphscope

@@ -14,14 +14,28 @@ using Words = std::vector<Value>;
 
 // Arguments: python, etcd's first URL or nothing, then vineyardd's own. Running the wheel's binary saves Python's
 // start. Each try at etcd has a limit, because a connection to a Service that is not yet routed gets no answer.
+// vineyardd 0.24 dies of SIGTRAP when two join etcd in the same instant, so they take turns, and that gets another try.
 constexpr const char* vineyard_script = R"sh(python=$1 etcd=${2#*://}; shift 2
 host=${etcd%:*}
 until [ -z "$etcd" ] || timeout 1 bash -c ': <>"/dev/tcp/$0/$1"' "${host//[][]}" "${etcd##*:}" 2>/dev/null; do sleep 0.05; done
+turn=$((MUSTER_INDEX % 30))
+[ "$MUSTER_ROLE" != scheduler ] || turn=10
+sleep "$((turn / 10)).$((turn % 10))"
 mkdir -p "${VINEYARD_IPC_SOCKET%/*}"
-for program in "$VINEYARD_HOME/vineyardd" "$GRAPHSCOPE_HOME/../vineyard/bdist/vineyardd" vineyardd; do
-  if command -v "$program" >/dev/null; then exec "$program" "$@"; fi
+program=("$python" -m vineyard)
+for binary in vineyardd "$GRAPHSCOPE_HOME/../vineyard/bdist/vineyardd" "$VINEYARD_HOME/vineyardd"; do
+  if command -v "$binary" >/dev/null; then program=("$binary"); fi
 done
-exec "$python" -m vineyard "$@")sh";
+trap 'kill $!; wait $!; exit' TERM
+for _ in 1 2 3 4 5; do
+  SECONDS=0
+  "${program[@]}" "$@" &
+  wait $!
+  status=$?
+  if [ $status != 133 ] || [ $SECONDS -gt 10 ]; then break; fi
+  rm -f "$VINEYARD_IPC_SOCKET"
+done
+exit $status)sh";
 
 // Arguments: python, the module, its port, then more of its own.
 constexpr const char* mars_script = R"sh(python=$1 module=$2 port=$3; shift 3

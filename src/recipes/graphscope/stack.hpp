@@ -15,6 +15,8 @@ struct Installation {
   std::string zetcd;
   std::string workspace_root = "/tmp/gs";
   std::string cluster_domain = "cluster.local";
+  /// For Gremlin's executors. The coordinator counts on the same number.
+  int threads_per_worker = 2;
 };
 
 struct Stack {

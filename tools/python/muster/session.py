@@ -27,7 +27,9 @@ class SessionError(MusterError):
     """A session has failed. `outcome` is its `end` event."""
 
     def __init__(self, outcome: Mapping[str, Any]) -> None:
-        super().__init__("\n".join([outcome["reason"], *(f"  | {line}" for line in outcome["last_lines"]), outcome["hint"]]).strip())
+        super().__init__(
+            "\n".join([outcome["reason"], *(f"  | {line}" for line in outcome["last_lines"]), outcome["hint"]]).strip()
+        )
         self.outcome = outcome
 
 
@@ -38,7 +40,9 @@ class Session(Control):
     also stops when this process dies. `on_line` gets each line with its source, on another thread.
     """
 
-    def __init__(self, arguments: Sequence[str], *, on_line: Callable[[str, str], None] = _print_line, stdin: str = "") -> None:
+    def __init__(
+        self, arguments: Sequence[str], *, on_line: Callable[[str, str], None] = _print_line, stdin: str = ""
+    ) -> None:
         self.endpoints: dict[str, str] = {}
         self.outcome: dict[str, Any] | None = None
         self._arguments = list(arguments)
@@ -57,11 +61,20 @@ class Session(Control):
                 stdin.write(self._stdin)
                 stdin.seek(0)
                 # In a session of its own, so that Ctrl-C reaches it once, from here.
-                self._process = subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, stderr=self._messages, pass_fds=[theirs], start_new_session=True)
+                self._process = subprocess.Popen(
+                    command,
+                    stdin=stdin,
+                    stdout=subprocess.PIPE,
+                    stderr=self._messages,
+                    pass_fds=[theirs],
+                    start_new_session=True,
+                )
         except OSError as error:
             os.close(self._lifeline)
             self._messages.close()
-            raise MusterError(f"cannot run {command[0]}: {error.strerror}; put it on the PATH, or set MUSTER_BINARY") from error
+            raise MusterError(
+                f"cannot run {command[0]}: {error.strerror}; put it on the PATH, or set MUSTER_BINARY"
+            ) from error
         finally:
             os.close(theirs)
         self._reader = threading.Thread(target=self._read, daemon=True)
@@ -92,6 +105,7 @@ class Session(Control):
             raise failure
 
     def _close(self) -> None:
+        self._process.terminate()  # Closing the lifeline would not do: a forked child may hold it too.
         os.close(self._lifeline)
         try:
             self._reader.join()
@@ -129,7 +143,12 @@ class Session(Control):
         self._settled.set()
 
 
-def up(session: str | os.PathLike[str] | Mapping[str, Any], *flags: str, local: bool = False, on_line: Callable[[str, str], None] = _print_line) -> Session:
+def up(
+    session: str | os.PathLike[str] | Mapping[str, Any],
+    *flags: str,
+    local: bool = False,
+    on_line: Callable[[str, str], None] = _print_line,
+) -> Session:
     """`muster up`, for a session file or for a mapping with the same keys."""
     flags += ("--local",) if local else ()
     if isinstance(session, Mapping):

@@ -7,9 +7,10 @@ import os
 import subprocess
 import sys
 import threading
-from types import SimpleNamespace
+import traceback
 from typing import Any
 
+from graphscope.proto import message_pb2
 from gscoordinator import coordinator, utils
 from gscoordinator.servicer.graphscope_one import service
 
@@ -23,7 +24,8 @@ def _command(verb: str, *arguments: str) -> list[str]:
 
 
 def _run(verb: str, *arguments: str) -> str:
-    done = subprocess.run(_command(verb, *arguments), capture_output=True, text=True, errors="replace")
+    command = _command(verb, "--exec-via=" + os.environ["MUSTER_EXEC_VIA"], *arguments)
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode != 0:
         raise RuntimeError(f"muster {verb} ended with status {done.returncode}: {done.stderr}")
     return done.stdout
@@ -44,14 +46,25 @@ def _copy(source: str, target: str, pod: str, _container: str | None = None, hos
 
 
 class _Servicer(service.GraphScopeOneServiceServicer):  # type: ignore[misc]
+    """The stock one keeps a graph's Gremlin and learning instances under one key, and so forgets to close one of them.
+
+    It also reads a field that its request to close a learning instance lacks.
+    """
+
     def cleanup(self, cleanup_instance: bool = True, is_dangling: bool = False) -> None:
         if "outcome" in Control().status():
             self._object_manager.clear()  # The engines are going, so there is nobody to unload graphs from.
+        else:
+            self._launcher.close_all_instances()
         super().cleanup(cleanup_instance, is_dangling)
 
-    def CloseLearningInstance(self, request: Any, context: Any) -> Any:
-        # 0.29 reads a field that its own request lacks, and so never closes one.
-        return super().CloseLearningInstance(SimpleNamespace(object_id=request.object_id, learning_backend=0), context)
+    def CloseInteractiveInstance(self, request: Any, _context: Any) -> Any:
+        self._launcher.close_interactive_instance(request.object_id)
+        return message_pb2.CloseInteractiveInstanceResponse()
+
+    def CloseLearningInstance(self, request: Any, _context: Any) -> Any:
+        self._launcher.close_learning_instance(request.object_id)
+        return message_pb2.CloseLearningInstanceResponse()
 
 
 def _relay_engine_lines(stream: Any) -> None:
@@ -71,4 +84,10 @@ def run_coordinator() -> None:
     utils.delegate_command_to_pod = _run_in_pod
     utils.run_kube_cp_command = _copy
     threading.Thread(target=_relay_engine_lines, args=(sys.stdout,), daemon=True).start()
-    coordinator.launch_graphscope()
+    try:
+        coordinator.launch_graphscope()
+    except Exception:
+        traceback.print_exc()
+        sys.stderr.flush()
+        # At once: its timer would keep the process alive, and its exit hook would ask for a clean stop.
+        os._exit(1)

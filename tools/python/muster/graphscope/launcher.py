@@ -31,9 +31,20 @@ class MusterLauncher(AbstractLauncher):  # type: ignore[misc]
         super().__init__()
         self._control = Control()
         self._stack: dict[str, Any] = {}
+        self._opened: set[str] = set()
 
     def _ask(self, method: str, route: str = "", **body: Any) -> dict[str, Any]:
         return self._control.request(method, "/v1/graphscope" + route, body or None)
+
+    def _open(self, route: str, **body: Any) -> dict[str, Any]:
+        """A second instance for one graph replaces the first, as when a notebook's cell is run again."""
+        self._ask("DELETE", route)
+        self._opened.add(route)
+        return self._ask("PUT", route, **body)
+
+    def close_all_instances(self) -> None:
+        while self._opened:
+            self._ask("DELETE", self._opened.pop())
 
     def start(self) -> bool:
         try:
@@ -76,8 +87,12 @@ class MusterLauncher(AbstractLauncher):  # type: ignore[misc]
     def distribute_file(self, path: str) -> None:
         self._ask("POST", "/files", path=path)
 
-    def create_interactive_instance(self, object_id: int, schema_path: str, params: Mapping[str, str], with_cypher: bool) -> FinishedScript:
-        return FinishedScript(self._ask("PUT", f"/gremlin/{object_id}", schema=schema_path, params=dict(params), cypher=with_cypher))
+    def create_interactive_instance(
+        self, object_id: int, schema_path: str, params: Mapping[str, str], with_cypher: bool
+    ) -> FinishedScript:
+        return FinishedScript(
+            self._open(f"/gremlin/{object_id}", schema=schema_path, params=dict(params), cypher=with_cypher)
+        )
 
     def close_interactive_instance(self, object_id: int) -> None:
         self._ask("DELETE", f"/gremlin/{object_id}")
@@ -85,7 +100,7 @@ class MusterLauncher(AbstractLauncher):  # type: ignore[misc]
     def create_learning_instance(self, object_id: int, handle: str, config: str, learning_backend: int) -> list[str]:
         if learning_backend != message_pb2.LearningBackend.GRAPHLEARN:
             raise NotImplementedError("muster does not support graphlearn-torch")
-        return list(self._ask("PUT", f"/learning/{object_id}", handle=handle, config=config)["endpoints"])
+        return list(self._open(f"/learning/{object_id}", handle=handle, config=config)["endpoints"])
 
     def close_learning_instance(self, object_id: int, learning_backend: int = 0) -> None:
         self._ask("DELETE", f"/learning/{object_id}")
