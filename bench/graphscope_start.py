@@ -28,7 +28,7 @@ Times = dict[str, float]
 
 def kubectl(namespace: str, *arguments: str, stdin: str | None = None) -> None:
     subprocess.run(
-        ["kubectl", "-n", namespace, *arguments], input=stdin, text=True, check=True, stdout=subprocess.DEVNULL
+        ["kubectl", "-n", namespace, *arguments], input=stdin, text=True, check=True, capture_output=True
     )
 
 

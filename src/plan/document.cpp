@@ -207,7 +207,9 @@ const Node& Node::operator[](std::string_view wanted) const {
 Node parse_document(std::string_view text, const std::string& file) {
   Builder builder(file);
   const bool json = trim(text).starts_with('{') && parse_json(text).has_value();
-  std::istringstream input(json ? join_surrogate_escapes(text) : std::string(text));
+  // YAML counts a lone carriage return as a line break, which yaml-cpp does not.
+  std::istringstream input(
+      replace_all(replace_all(json ? join_surrogate_escapes(text) : std::string(text), "\r\n", "\n"), "\r", "\n"));
   try {
     YAML::Parser parser(input);
     // yaml-cpp can report empty documents for ever at a stray comma.

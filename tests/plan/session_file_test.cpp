@@ -38,6 +38,10 @@ TEST_CASE("scalars reach the program as typed, in YAML and in JSON") {
   CHECK(spelled(json.tasks.at(0).command.at(0)) == "\U0001F600");
 }
 
+TEST_CASE("any kind of line break is read") {
+  CHECK(parse_plan("# note\rname: a\r\nroles:\r  w: {}\n", "s").origins.at("roles.w") == "s:4");
+}
+
 TEST_CASE("anchors and merge keys are expanded") {
   const Plan plan =
       parse_plan("name: a\nroles:\n  x: &base {image: i, replicas: 2}\n  y: {<<: *base, replicas: 3}", "s");
