@@ -27,9 +27,7 @@ Times = dict[str, float]
 
 
 def kubectl(namespace: str, *arguments: str, stdin: str | None = None) -> None:
-    subprocess.run(
-        ["kubectl", "-n", namespace, *arguments], input=stdin, text=True, check=True, capture_output=True
-    )
+    subprocess.run(["kubectl", "-n", namespace, *arguments], input=stdin, text=True, check=True, capture_output=True)
 
 
 def muster_command(namespace: str) -> list[str]:
