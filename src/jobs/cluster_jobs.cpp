@@ -112,6 +112,7 @@ class PodLogs {
       std::unique_ptr<Reader>& reader = readers_[pod["metadata"]["uid"].text()][container];
       if (!reader) {
         reader = std::make_unique<Reader>(*this, container_of(pod, container), source);
+        reader->follower.pod_going();  // Its coordinator may delete it at any time.
         scope.spawn(reader->run());
       }
       if (!query_.follow || state.ended.contains(container)) reader->follower.container_ended();

@@ -37,7 +37,7 @@ class LogFollower {
   Task<> run();
   /// Tells it that the container has ended. Said before `run`, it reads what is there now.
   void container_ended() noexcept { ended_.set(); }
-  /// Tells it that the pod is about to be deleted, so that the open stream may be the last chance.
+  /// Tells it that the pod may soon be gone, so that the open stream may be the last chance.
   void pod_going() noexcept { going_ = true; }
   /// After this it opens no new connection, which could reach another pod of the same name.
   void pod_removed() noexcept {

@@ -21,10 +21,8 @@ def test_list_get_logs_and_delete(viewer):
     assert muster("list", env=env).exits(0, "no sessions").out == ""
     run = muster.up(roles={"a": {**TALK, "replicas": 2}, "b": TALK}).ready()
     if muster.namespace:
-        phase = r'{.metadata.annotations.muster/status}={"phase":"Running","ready":3,"replicas":3}'
-        watch = muster.spawn(
-            ["kubectl", *muster.place, "get", "job/demo", "-w", "-o", "jsonpath=" + phase.split("=")[0] + '{"\\n"}']
-        )
+        status = r'jsonpath={.metadata.annotations.muster/status}{"\n"}'
+        watch = muster.spawn(["kubectl", *muster.place, "get", "job/demo", "-w", "-o", status])
         watch.prints("Running")
         watch.process.kill()
         watch.wait()

@@ -178,6 +178,7 @@ void PodReplica::update(Scope& logs) {
     }
   }
   for (auto& [name, log] : logs_) {
+    if (Field(pod_)["metadata"]["deletionTimestamp"].exists()) log.follower->pod_going();
     // A node can lose track of a container that had started.
     if (state_.ended.contains(name) || !state_.started.contains(name)) log.follower->container_ended();
     if (gone_) log.follower->pod_removed();
