@@ -14,7 +14,8 @@ def pytest_runtest_setup(item):
 
 def pytest_terminal_summary(terminalreporter):
     """Adds this run's counts to the file from which tools/test prints the total."""
-    if tally := os.environ.get("MUSTER_TEST_TALLY"):
+    is_worker = hasattr(terminalreporter.config, "workerinput")
+    if (tally := os.environ.get("MUSTER_TEST_TALLY")) and not is_worker:
         passed, failed, errors, skipped = (
             len(terminalreporter.stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped")
         )
