@@ -70,7 +70,7 @@ def test_on_this_machine(local):
     run, address = with_coordinator(local)
     first = passes(client(local, "pagerank", "gremlin", "learning", addr=address))
     assert "Query time" in first.out, "the engine's lines reach the client"
-    # graphlearn's client works once in a process.
+    # A new process, since a second graphlearn() in one has been seen to hang.
     passes(client(local, "learning", addr=address))
     assert ask(local, "info")["instances"] == []
     ask(local, "stop")
