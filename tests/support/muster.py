@@ -144,8 +144,8 @@ class Muster:
         for run in unfinished:
             run.process.kill()
             run.process.wait()
-        if not unfinished:
-            self.assert_nothing_left()
+        assert not unfinished, "the test did not wait for all that it started"
+        self.assert_nothing_left()
 
     def spawn(self, command, env=None, **options):
         self._runs.append(Run(command, **{"cwd": self.folder, "env": {**self.env, **(env or {})}, **options}))
