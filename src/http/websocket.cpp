@@ -81,6 +81,7 @@ struct WebSocket::State {
   Semaphore one_writer{1};
   /// Since when a reader has waited without a frame from the server.
   std::optional<TimePoint> waiting_since;
+  TimePoint last_message = now();
 };
 
 WebSocket::WebSocket(Connection connection) : state_(std::make_unique<State>()) {
@@ -118,6 +119,7 @@ Task<std::optional<std::string_view>> WebSocket::read() {
   state_->waiting_since = now();
   const auto [error, size] = co_await state_->socket.async_read(state_->incoming, state_->token);
   state_->waiting_since.reset();
+  state_->last_message = now();
   if (error == beast::websocket::error::closed) co_return std::nullopt;
   if (error) throw Error("the connection was lost");
   co_return std::string_view(static_cast<const char*>(state_->incoming.data().data()), size);
@@ -135,6 +137,9 @@ Task<> WebSocket::keep_alive() {
     if (state_->waiting_since && now() - *state_->waiting_since > longest_silence) {
       throw Error("the server has not answered pings for a minute");
     }
+    // A server that has sent everything closes its socket. A ping would then reset it, and drop what is still on its
+    // way.
+    if (now() - state_->last_message < ping_interval / 2) continue;
     const Semaphore::Permit permit = co_await state_->one_writer.acquire();
     // On failure the reader finds out too, once it has had all that did arrive.
     if (std::get<0>(co_await state_->socket.async_ping({}, state_->token))) co_return;

@@ -27,7 +27,7 @@ class WebSocket {
   /// The next message, valid until the next read; nothing once the server has closed.
   Task<std::optional<std::string_view>> read();
   Task<> write(std::string message);
-  /// Pings until cancelled, so that gateways see traffic. Throws `Error` when a waiting reader hears nothing for long.
+  /// Pings while no messages come, until cancelled. Throws `Error` when a waiting reader hears nothing for long.
   Task<> keep_alive();
 
  private:
