@@ -70,6 +70,16 @@ def test_zetcd_is_ready_only_through_a_three_member_etcd(muster, start):
     run.stop()
 
 
+def test_a_vineyardd_that_crashes_while_it_joins_gets_another_try(local, start):
+    crash_once = local.folder / "vineyardd"
+    real = HOME.parent / "vineyard/bdist/vineyardd"
+    crash_once.write_text(f'#!/bin/sh\nif mkdir "$0.done"; then echo crashing; exit 1; fi\nexec {real} "$@"\n')
+    crash_once.chmod(0o755)
+    local.env["VINEYARD_HOME"] = str(local.folder)
+    run = start(local).ready()
+    assert run.stop().lines("vineyard-0").count("crashing") == 1
+
+
 def test_a_zetcd_that_only_listens_is_not_ready(local, start):
     with socket.socket() as dead:
         dead.bind(("127.0.0.1", 0))

@@ -12,10 +12,11 @@ namespace {
 
 using Words = std::vector<Value>;
 
-// Arguments: python, etcd's first URL or nothing, then vineyardd's own. Running the wheel's binary saves Python's
-// start. Each try at etcd has a limit, because a connection to a Service that is not yet routed gets no answer.
-// vineyardd 0.24 dies of SIGTRAP when two join etcd in the same instant, so they take turns, and that gets another try.
-constexpr const char* vineyard_script = R"sh(python=$1 etcd=${2#*://}; shift 2
+// Arguments: python, etcd's first URL or nothing, the RPC port, then vineyardd's own. Running the wheel's binary saves
+// Python's start. Each try at etcd has a limit, because a connection to a Service that is not yet routed gets no
+// answer. vineyardd 0.24 crashes, with varying statuses, when another joins etcd while it does. So they take turns, and
+// one that fails before it has opened its port gets another try.
+constexpr const char* vineyard_script = R"sh(python=$1 etcd=${2#*://} port=$3; shift 3
 host=${etcd%:*}
 until [ -z "$etcd" ] || timeout 1 bash -c ': <>"/dev/tcp/$0/$1"' "${host//[][]}" "${etcd##*:}" 2>/dev/null; do sleep 0.05; done
 turn=$((MUSTER_INDEX % 30))
@@ -28,11 +29,14 @@ for binary in vineyardd "$GRAPHSCOPE_HOME/../vineyard/bdist/vineyardd" "$VINEYAR
 done
 trap 'kill $!; wait $!; exit' TERM
 for _ in 1 2 3 4 5; do
-  SECONDS=0
-  "${program[@]}" "$@" &
+  "${program[@]}" "--rpc_socket_port=$port" "$@" &
+  served=
+  while [ -z "$served" ] && kill -0 $! 2>/dev/null; do
+    if (: <>"/dev/tcp/127.0.0.1/$port") 2>/dev/null; then served=yes; else sleep 0.05; fi
+  done
   wait $!
   status=$?
-  if [ $status != 133 ] || [ $SECONDS -gt 10 ]; then break; fi
+  if [ $status = 0 ] || [ -n "$served" ]; then break; fi
   rm -f "$VINEYARD_IPC_SOCKET"
 done
 exit $status)sh";
@@ -111,8 +115,8 @@ Words vineyard_command(const Stack& stack) {
                 "vineyard",
                 stack.installation.python,
                 urls.empty() ? Value() : urls.front(),
-                "--socket=" + stack.vineyard_socket(),
-                text({"--rpc_socket_port=", own_port("vineyard")})};
+                own_port("vineyard"),
+                "--socket=" + stack.vineyard_socket()};
   if (!settings.store_size.empty()) command.emplace_back("--size=" + settings.store_size);
   if (urls.empty()) {
     command.emplace_back("--meta=local");
