@@ -21,8 +21,8 @@ muster_layer(backend USES kube store)
 muster_layer(session USES backend LIBRARIES LibArchive::LibArchive)
 muster_layer(control USES session)
 muster_layer(drivers USES control recipes)
-muster_layer(jobs USES control)
-muster_layer(cli USES jobs drivers LIBRARIES CLI11::CLI11)
+muster_layer(jobs USES drivers)
+muster_layer(cli USES jobs LIBRARIES CLI11::CLI11)
 
 # What an embedder links.
 add_library(muster::muster ALIAS muster_session)

@@ -30,11 +30,12 @@ struct Probe {
 };
 
 struct Restart {
-  enum class When : std::uint8_t { never, on_failure, always };
+  enum class When : std::uint8_t { never, on_failure, always, on_signal };
   When when = When::never;
   int limit = 3;
   std::chrono::nanoseconds backoff = std::chrono::seconds(1);
   bool group = false;
+  std::string group_name;  ///< For a group that spans all roles and tasks with this name.
 };
 
 struct Stop {
@@ -50,9 +51,9 @@ struct Resources {
 
 /// An environment variable that the cluster fills in.
 struct StoredValue {
-  enum class Kind : std::uint8_t { secret, config_map };
+  enum class Kind : std::uint8_t { secret, config_map, value_from };
   Kind kind = Kind::secret;
-  std::string object;
+  std::string object;  ///< Its name; for `value_from`, Kubernetes' `valueFrom` as JSON.
   std::string key;
 };
 
@@ -65,6 +66,7 @@ struct Container {
   Value workdir;
   Resources resources;
   std::string pull_policy;
+  std::optional<std::vector<Value>> args;
 };
 
 struct Volume {
@@ -125,6 +127,9 @@ struct RoleSpec {
   std::vector<Transfer> collect;  ///< `local` is a folder, which gets one folder a replica.
   std::vector<Exposure> expose;
   PodOptions pod;
+  std::vector<std::string> hosts;
+  bool remote_shell = false;
+  std::chrono::nanoseconds finish_within{};
 };
 
 struct MpiOptions {
@@ -163,6 +168,10 @@ struct Plan {
   /// Where keys such as `roles.worker.after` came from, as `file:line`, for errors.
   Labels origins;
   std::vector<std::string> ready_after;
+  std::optional<std::chrono::nanoseconds> deadline;
+  std::optional<int> restart_limit;
+  /// What `muster list` calls it, such as `pytorchjob`.
+  std::string type = "session";
 };
 
 /// Reads a session file's text. `file` names it in errors, and its folder anchors relative paths.

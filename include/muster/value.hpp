@@ -22,6 +22,7 @@ struct Reference {
     addresses,  ///< Every replica's address, joined by commas.
     volume,     ///< The path of this replica's volume `name`.
     workspace,  ///< The path of this replica's scratch folder.
+    variable,   ///< The value of `name`, which the cluster gives a role's container, as from `stored_env`.
   };
 
   Kind kind = Kind::session;
@@ -30,6 +31,8 @@ struct Reference {
   /// Unless given: 0 in a target, and otherwise this replica.
   std::optional<int> replica;
   std::string name;
+  /// Added to an index.
+  int offset = 0;
 };
 
 /// Text with late-bound parts. Literal text is never interpreted.

@@ -8,6 +8,7 @@
 #include "muster/session.hpp"
 #include "plan/graph.hpp"
 #include "process/process.hpp"
+#include "runtime/json.hpp"
 #include "runtime/stream.hpp"
 
 namespace muster {
@@ -20,6 +21,8 @@ struct ReplicaRequest {
   Evaluator evaluate;
   /// Gives the handler for one container's output.
   std::function<OutputHandler(const std::string& container)> output;
+  /// The IP addresses of the replicas in the role's `hosts`, by pod name.
+  Labels hosts;
 };
 
 /// The variables that tell a replica or an `each` task who it is.
@@ -85,7 +88,7 @@ class Backend {
   virtual Task<Endpoints> exposed(ServicePlan service) = 0;
   virtual std::shared_ptr<Replica> make_replica(ReplicaRequest request) = 0;
   /// For `muster list`.
-  virtual void publish(const std::string& phase, int ready, int replicas) = 0;
+  virtual void publish(const JsonObject& summary) = 0;
 
   /// A name for a replica that holds before it exists, and through restarts.
   [[nodiscard]] virtual std::string stable_host(const RoleSpec& role, int index) const = 0;
@@ -93,6 +96,8 @@ class Backend {
   [[nodiscard]] virtual std::string coordinator_host() const = 0;
   /// The number that a member's port really has. `key` names the member and the port.
   virtual int port(const std::string& key, int declared) = 0;
+  /// What stands for a variable that the place gives a role's containers.
+  [[nodiscard]] virtual std::string variable(const std::string& name) const = 0;
   [[nodiscard]] virtual std::string workspace(const RoleSpec& role, int index) const = 0;
   [[nodiscard]] virtual std::string volume_path(const RoleSpec& role, int index, const Volume& volume) const = 0;
   /// All replicas share the coordinator's machine. Otherwise the backend runs their tcp, http and exec probes.

@@ -4,76 +4,12 @@
 #include <iostream>
 
 #include "cli/completion.hpp"
+#include "cli/flags.hpp"
 #include "plan/names.hpp"
 #include "runtime/text.hpp"
 
 namespace muster::cli {
 namespace {
-
-void add_duration(CLI::App& app, const std::string& flag, Duration& target, const std::string& help) {
-  const auto read = [&target, flag](const std::string& text) {
-    const auto value = parse_duration(text);
-    if (!value) throw CLI::ValidationError(flag, "\"" + text + "\" is not a duration, such as 90s, 10m or 2h");
-    target = *value;
-  };
-  app.add_option_function<std::string>(flag, read, help)->type_name("DURATION");
-}
-
-void add_output(CLI::App& app, Arguments& to, const std::vector<std::string>& formats) {
-  app.add_option("-o,--output", to.output, "Output format")->check(CLI::IsMember(formats));
-}
-
-void add_place(CLI::App& app, Arguments& to, bool may_be_local = true) {
-  if (may_be_local) app.add_flag("--local", to.session.local, "Use this machine instead of a cluster");
-  app.add_option("-n,--namespace", to.session.namespace_name, "The namespace");
-  app.add_option("--context", to.session.context, "The kubeconfig's context");
-  app.add_option("--kubeconfig", to.session.kubeconfig, "The kubeconfig file");
-  app.add_flag("-v,--verbose", to.verbose, "Show each request to the cluster");
-}
-
-void add_exec_via(CLI::App& app, Arguments& to) {
-  const auto choose = [&to](const std::string& way) { to.session.exec_via_kubectl = way == "kubectl"; };
-  app.add_option_function<std::string>("--exec-via", choose,
-                                       "How to run commands in pods; kubectl gets past gateways that refuse WebSockets")
-      ->check(CLI::IsMember({"websocket", "kubectl"}));
-}
-
-void add_log_view(CLI::App& app, Arguments& to) {
-  add_output(app, to, {"text", "json"});
-  app.add_option("--only,--role", to.only, "Show only these roles, tasks, replicas or globs")
-      ->delimiter(',')
-      ->allow_extra_args(false);
-  app.add_option("--mute", to.muted, "Hide these roles, tasks, replicas or globs")
-      ->delimiter(',')
-      ->allow_extra_args(false);
-  app.add_option("--grep", to.match, "Show only lines that match this extended regular expression");
-  app.add_option("--exclude", to.exclude, "Hide lines that match this extended regular expression");
-  app.add_flag("--timestamps", to.timestamps, "Put the time before each line");
-  app.add_option("--color", to.colour, "Colour the prefixes")->check(CLI::IsMember({"auto", "always", "never"}));
-}
-
-CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& summary,
-                      const std::vector<std::string>& examples) {
-  return *app.add_subcommand(name, summary)->footer("Examples:\n  " + join(examples, "\n  "));
-}
-
-/// For every command that runs a session.
-void add_session_flags(CLI::App& app, Arguments& to) {
-  add_duration(app, "--lease", to.session.lease,
-               "How long the cluster keeps the session once muster is silent; 10m unless given");
-  add_duration(app, "--keep-on-failure", to.session.keep_on_failure, "Hold a failed session for this long");
-  app.add_flag("--dry-run", to.dry_run, "Print the manifests, and create nothing");
-  app.add_flag("--take-over", to.session.take_over, "Replace a session of the same name in the cluster");
-  app.add_option("--identity", to.session.identity, "Replace a session of the same name if it has this identity too");
-  app.add_flag_callback("--no-save", [&to] { to.session.save_logs = false; }, "Do not save the logs");
-  app.add_option("--node-address", to.session.node_address,
-                 "The host in NodePort endpoints, instead of a node's own address");
-  app.add_option("--lifeline", to.lifeline, "Stop when the pipe with this descriptor is closed")
-      ->type_name("FD")
-      ->check(CLI::NonNegativeNumber);
-  add_exec_via(app, to);
-  add_log_view(app, to);
-}
 
 void add_up(CLI::App& app, Arguments& to) {
   CLI::App& up = add_command(app, "up", "Run a session in the foreground",
@@ -82,7 +18,7 @@ void add_up(CLI::App& app, Arguments& to) {
   up.add_option("file", to.subject, "The session file, or - for stdin")->required();
   add_place(up, to);
   up.add_option("--name", to.name, "The session's name, instead of the file's");
-  add_duration(up, "--timeout", to.session.timeout, "How long start-up may take; 10m unless given, 0 for no limit");
+  add_timeout(up, to);
   add_session_flags(up, to);
 }
 
@@ -145,34 +81,6 @@ std::vector<char*> sift(const CLI::App& command, std::vector<char*> words, std::
       own.push_back(words[++at]);
   }
   return own;
-}
-
-void add_views(CLI::App& app, Arguments& to) {
-  CLI::App& list = add_command(app, "list", "List sessions", {"muster list -A", "muster list --local --ended -o json"});
-  add_place(list, to);
-  add_output(list, to, {"json", "yaml", "wide", "name"});
-  list.add_flag("-A,--all-namespaces", to.all_namespaces, "In all namespaces");
-  list.add_flag("--ended", to.ended, "Also those that ran from this machine and have ended");
-
-  CLI::App& get = add_command(app, "get", "Show a session's members, and why they wait or failed",
-                              {"muster get demo", "muster get demo -o json"});
-  get.add_option("name", to.subject, "The session")->required();
-  add_place(get, to);
-  add_output(get, to, {"json", "yaml", "wide"});
-
-  CLI::App& logs =
-      add_command(app, "logs", "Print a session's lines, also after it has ended",
-                  {"muster logs demo -f --role worker", "muster logs demo --tail 20 --grep 'error|warning'"});
-  logs.add_option("name", to.subject, "The session")->required();
-  add_place(logs, to);
-  logs.add_flag("-f,--follow", to.follow, "Go on until the session ends");
-  logs.add_option("--tail", to.tail, "Only this many last lines of each source");
-  add_duration(logs, "--since", to.since, "Only lines newer than this");
-  add_log_view(logs, to);
-
-  CLI::App& remove = add_command(app, "delete", "End sessions, and wait until they are gone", {"muster delete demo"});
-  remove.add_option("name", to.operands, "The sessions")->required();
-  add_place(remove, to);
 }
 
 void add_access(CLI::App& app, Arguments& to) {
@@ -258,15 +166,16 @@ Arguments parse_arguments(int argc, char** argv) {
   app.set_version_flag("--version", "muster " MUSTER_VERSION);
   app.require_subcommand(1);
   add_up(app, arguments);
-  add_views(app, arguments);
+  add_job_commands(app, arguments);
   add_access(app, arguments);
   add_upkeep(app, arguments);
   const CLI::App& graphscope = add_graphscope(app, arguments);
   app.footer("Examples:\n  muster up --local examples/hello.yaml\n  muster up --help");
   // Kept from CLI11, which would read words such as [a,b] as lists.
   char** const end = argv + argc;
-  char** const dashes =
-      argc > 1 && std::string_view(argv[1]) == "exec" ? std::find(argv, end, std::string_view("--")) : end;
+  char** const dashes = argc > 1 && (std::string_view(argv[1]) == "exec" || std::string_view(argv[1]) == "run")
+                            ? std::find(argv, end, std::string_view("--"))
+                            : end;
   std::vector<char*> words(argv, dashes);
   if (argc > 1 && argv[1] == graphscope.get_name()) words = sift(graphscope, words, arguments.operands);
   try {

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "muster/session.hpp"
+#include "recipes/jobs/script.hpp"
+#include "recipes/jobs/submarine.hpp"
 
 namespace muster::cli {
 
@@ -30,6 +32,14 @@ struct Arguments {
   bool dry_run = false;
   std::optional<int> lifeline;
 
+  std::string via;
+  bool update = false;
+  /// `NAME=FOLDER`.
+  std::vector<std::string> stand_ins;
+  std::optional<Duration> record_ttl;
+  ScriptOptions script;
+  ExperimentOptions experiment;
+
   std::string graphscope_home;
   std::optional<std::string> python;
   std::optional<int> engine_port;
@@ -49,6 +59,11 @@ struct Arguments {
 
   bool all_namespaces = false;
   bool ended = false;
+  std::string type;
+  std::string phase;
+  bool watch = false;
+  bool chief = false;
+  bool link = false;
   bool input = false;
   bool terminal = false;
   std::string address = "127.0.0.1";

@@ -11,12 +11,6 @@ namespace muster::cli {
 namespace {
 using namespace std::chrono_literals;
 
-/// Waits until the far end of the pipe `fd` has been closed.
-Task<> await_hang_up(int fd) {
-  AsyncFd lifeline{Fd(fd)};
-  while (!(co_await lifeline.read()).empty()) continue;
-}
-
 Task<> serve_control(control::Server& server, Coordinator& coordinator, Console& console) {
   try {
     co_await server.run(coordinator);
@@ -26,6 +20,12 @@ Task<> serve_control(control::Server& server, Coordinator& coordinator, Console&
 }
 
 }  // namespace
+
+Task<> await_hang_up(std::optional<int> fd) {
+  if (!fd) co_return co_await forever();
+  AsyncFd lifeline{Fd(*fd)};
+  while (!(co_await lifeline.read()).empty()) continue;
+}
 
 Task<int> run_attached(Context& context, Plan plan, SessionOptions options, Driver* driver) {
   Console& console = context.console;
@@ -44,7 +44,7 @@ Task<int> run_attached(Context& context, Plan plan, SessionOptions options, Driv
   options.on_event = [&](const Event& event) {
     progress.show(event);
     control.publish(event);
-    if (driver != nullptr) driver->hear(event);
+    if (driver != nullptr) driver->on_event(event);
     if (style.json) console.print(to_json_text(to_json(event)) + "\n");
   };
   if (struct stat kind{};
@@ -57,8 +57,10 @@ Task<int> run_attached(Context& context, Plan plan, SessionOptions options, Driv
     co_return 0;
   }
 
-  if (driver != nullptr)
+  if (driver != nullptr) {
     control.more_routes = [&](const http::Request& request) { return driver->route(coordinator, request); };
+    coordinator.before_release = [&] { return driver->conclude(coordinator); };
+  }
   if (style.json) {
     control.listening = [&](const std::string& socket) {
       console.print(to_json_text(json_object({{"type", "control"},
@@ -72,8 +74,7 @@ Task<int> run_attached(Context& context, Plan plan, SessionOptions options, Driv
     scope.spawn(serve_control(control, coordinator, console));
     scope.spawn(progress.tick());
     if (driver != nullptr) scope.spawn(driver->run(coordinator));
-    if (!context.arguments.lifeline) co_return;
-    co_await await_hang_up(*context.arguments.lifeline);
+    co_await await_hang_up(context.arguments.lifeline);
     coordinator.stop("stopped, because its lifeline was closed", 128 + SIGHUP);
   };
 
@@ -99,9 +100,8 @@ Task<int> run_attached(Context& context, Plan plan, SessionOptions options, Driv
 
 Task<int> up(Context& context) {
   const Arguments& arguments = context.arguments;
-  const bool piped = arguments.subject == "-";
-  const std::string text = co_await read_input(piped ? "/dev/stdin" : arguments.subject);
-  co_return co_await run_attached(context, parse_plan(text, piped ? "stdin" : arguments.subject, arguments.name),
+  const std::string text = co_await read_input(arguments.subject);
+  co_return co_await run_attached(context, parse_plan(text, input_name(arguments.subject), arguments.name),
                                   arguments.session);
 }
 

@@ -9,4 +9,7 @@ namespace muster::cli {
 /// Meanwhile signals stop the session instead of cancelling the command. Returns muster's exit status.
 Task<int> run_attached(Context& context, Plan plan, SessionOptions options, Driver* driver = nullptr);
 
+/// Waits until the far end of the pipe `fd` has been closed; for ever, if there is none.
+Task<> await_hang_up(std::optional<int> fd);
+
 }  // namespace muster::cli

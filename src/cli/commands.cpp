@@ -2,6 +2,7 @@
 
 #include "jobs/cluster_jobs.hpp"
 #include "jobs/local_jobs.hpp"
+#include "jobs/status.hpp"
 #include "plan/document.hpp"
 #include "plan/names.hpp"
 
@@ -20,12 +21,15 @@ LogStyle Context::log_style() const {
 }
 
 Task<std::string> read_input(std::string path) {
+  if (path == "-") path = "/dev/stdin";
   try {
     co_return co_await run_blocking([path] { return read_file(path); });
   } catch (const Error& error) {
     throw InputError(error.what());
   }
 }
+
+std::string input_name(const std::string& path) { return path == "-" ? "stdin" : path; }
 
 Task<kube::Config> load_config(const SessionOptions& place) {
   return run_blocking([choice = kube::ConfigChoice{place.kubeconfig, place.context, place.namespace_name}] {
@@ -34,12 +38,16 @@ Task<kube::Config> load_config(const SessionOptions& place) {
 }
 
 Task<std::unique_ptr<Jobs>> Context::open_jobs() {
+  const std::string type = job_type(arguments.type);
   if (arguments.session.local) {
-    const auto is_local = [](Field record) { return record["backend"].text() == "local"; };
+    const auto is_local = [type](Field record) {
+      return record["backend"].text() == "local" && has_type(record, type);
+    };
     co_return std::make_unique<LocalJobs>(default_state_folder(), is_local, notice());
   }
-  co_return make_cluster_jobs(co_await load_config(arguments.session), default_state_folder(), arguments.all_namespaces,
-                              arguments.session.exec_via_kubectl, notice());
+  co_return make_cluster_jobs(
+      co_await load_config(arguments.session),
+      {default_state_folder(), arguments.all_namespaces, type, arguments.session.exec_via_kubectl}, notice());
 }
 
 bool Context::print_structured(const Json& value) {

@@ -22,7 +22,7 @@ struct Context {
   [[nodiscard]] LogFilter log_filter() const;
   [[nodiscard]] LogStyle log_style() const;
 
-  /// The sessions in the place that the flags name.
+  /// The jobs in the place that the flags name.
   Task<std::unique_ptr<Jobs>> open_jobs();
   /// Prints `value` if -o asks for JSON or YAML.
   bool print_structured(const Json& value);
@@ -30,7 +30,11 @@ struct Context {
 
 // Each returns muster's exit status, or throws.
 Task<int> up(Context& context);
+Task<int> submit(Context& context);
+Task<int> run_script(Context& context);
 Task<int> list(Context& context);
+Task<int> top(Context& context);
+Task<int> prune(Context& context);
 Task<int> get(Context& context);
 Task<int> logs(Context& context);
 Task<int> remove(Context& context);
@@ -42,8 +46,10 @@ Task<int> forward(Context& context);
 Task<int> run_graphscope(Context& context);
 
 Task<kube::Config> load_config(const SessionOptions& place);
-/// A file that the user has named. Throws `InputError`.
+/// A file that the user has named; `-` is stdin. Throws `InputError`.
 Task<std::string> read_input(std::string path);
+/// What errors call that file.
+std::string input_name(const std::string& path);
 
 /// Throws `InputError` for what cannot be a session's name, so that it never reaches a selector or a path.
 std::string session_name(std::string text);

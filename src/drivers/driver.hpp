@@ -13,11 +13,13 @@ class Driver {
   virtual ~Driver() = default;
 
   /// Runs beside the session, and is cancelled when that is gone.
-  virtual Task<> run(Coordinator& coordinator) = 0;
+  virtual Task<> run(Coordinator&) { co_return; }
   /// Answers a request to the control API; nothing if the route is not the driver's.
-  virtual Task<std::optional<JsonObject>> route(Coordinator& coordinator, const http::Request& request) = 0;
-  virtual void hear(const Event& event) = 0;
-  virtual void hear(const LogLines& lines) = 0;
+  virtual Task<std::optional<JsonObject>> route(Coordinator&, const http::Request&) { co_return std::nullopt; }
+  /// As `Coordinator::before_release`.
+  virtual Task<> conclude(Coordinator&) { co_return; }
+  virtual void on_event(const Event&) {}
+  virtual void hear(const LogLines&) {}
 };
 
 }  // namespace muster

@@ -4,9 +4,17 @@
 
 namespace muster {
 
-/// The sessions in the client's namespace, or for `list` in all. Where this machine runs or ran a session's
-/// coordinator, that is asked instead of the cluster, since it also knows the tasks, and what has ended.
-std::unique_ptr<Jobs> make_cluster_jobs(kube::Config config, std::string state_folder, bool all_namespaces,
-                                        bool via_kubectl, kube::Notice notice);
+struct ClusterView {
+  std::string state_folder;
+  /// For `list` and `watch`.
+  bool all_namespaces = false;
+  /// Empty for all.
+  std::string type;
+  bool via_kubectl = false;
+};
+
+/// The sessions, standing objects and records in the configuration's namespace. Where this machine runs or ran a
+/// session's coordinator, that is asked instead of the cluster, since it also knows the tasks and every line.
+std::unique_ptr<Jobs> make_cluster_jobs(kube::Config config, ClusterView view, kube::Notice notice);
 
 }  // namespace muster

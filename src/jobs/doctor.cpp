@@ -17,7 +17,7 @@ struct Right {
   bool essential;
 };
 
-constexpr std::array<Right, 7> rights{{
+constexpr std::array<Right, 8> rights{{
     {"batch", "jobs", "create, get, list, watch, patch, delete", "the anchor, which has the cluster clean up", false},
     {"", "pods", "create, get, list, watch, delete", "replicas", true},
     {"", "pods/log", "get", "their output", true},
@@ -25,6 +25,7 @@ constexpr std::array<Right, 7> rights{{
     {"", "pods/exec", "get, create", "tasks, MPI and files", false},
     {"", "pods/portforward", "get, create", "muster forward, and http probes of tasks", false},
     {"", "events", "list, watch", "explaining failed mounts and probes", false},
+    {"", "configmaps", "create, get", "the records of finished jobs", false},
 }};
 
 constexpr std::array<std::pair<std::string_view, std::string_view>, 6> operator_kinds{{

@@ -23,7 +23,12 @@ struct LogQuery {
   std::optional<std::int64_t> tail;
   std::optional<WallTime> since;
   LogFilter filter;
+  /// Hears each new status of standing objects that are followed.
+  std::function<void(const JsonObject&)> progress;
 };
+
+/// What a session ends with when `remove` has asked its coordinator.
+constexpr const char* deleted_reason = "stopped by muster delete";
 
 using LogHandler = std::function<Task<>(const LogLines&)>;
 
@@ -53,7 +58,7 @@ class ReplicaAccess : public Launcher {
 
 using Replicas = std::vector<std::unique_ptr<ReplicaAccess>>;
 
-/// Views of the sessions in one place. A status has the fields of `Coordinator::status`, as far as they are known.
+/// Views of the jobs in one place. docs/jobs.md lists a status's fields.
 class Jobs {
  public:
   virtual ~Jobs() = default;
@@ -62,6 +67,10 @@ class Jobs {
   virtual Task<Json> get(std::string name) = 0;
   /// Returns once all of it is gone.
   virtual Task<> remove(std::string name) = 0;
+  /// Removes a finished job that `list` has shown, and never a later one of its name.
+  virtual Task<> discard(Json status) = 0;
+  /// Calls `changed` whenever `list` may give something new, until cancelled.
+  virtual Task<> watch(std::function<void()> changed) = 0;
   virtual Task<> logs(std::string name, LogQuery query, LogHandler handle) = 0;
   /// At least one. `which` is a replica or a role; empty means all.
   virtual Task<Replicas> replicas(std::string name, std::string which) = 0;

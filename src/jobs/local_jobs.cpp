@@ -7,7 +7,8 @@
 #include <filesystem>
 
 #include "control/client.hpp"
-#include "logs/lines.hpp"
+#include "jobs/status.hpp"
+#include "logs/tails.hpp"
 #include "process/local_launcher.hpp"
 #include "runtime/socket.hpp"
 #include "runtime/worker.hpp"
@@ -43,39 +44,6 @@ class LocalAccess : public ReplicaAccess {
   LocalLauncher launcher_{place_.env, place_.workdir};
 };
 
-/// Keeps the last lines of each source, and gives them back in their first order.
-class Tails {
- public:
-  explicit Tails(std::size_t count) : count_(count) {}
-
-  void add(const LogLines& lines) {
-    std::deque<Line>& kept = by_source_[std::string(lines.source)];
-    for_each_line(lines.text, [&](std::string_view line) {
-      kept.push_back({order_++, lines.stream, lines.time, std::string(line) + "\n"});
-      if (kept.size() > count_) kept.pop_front();
-    });
-  }
-
-  Task<> replay(const LogHandler& handle) const {
-    std::map<std::size_t, LogLines> ordered;
-    for (const auto& [source, kept] : by_source_) {
-      for (const Line& line : kept) ordered[line.order] = {source, line.stream, line.time, line.text};
-    }
-    for (const auto& [order, lines] : ordered) co_await handle(lines);
-  }
-
- private:
-  struct Line {
-    std::size_t order;
-    Stream stream;
-    WallTime time;
-    std::string text;
-  };
-  std::size_t count_;
-  std::size_t order_ = 0;
-  std::map<std::string, std::deque<Line>> by_source_;
-};
-
 Task<Json> status_of(SavedRun run) {
   if (!run.problem.empty()) throw Error(run.problem);
   Json status = std::move(run.record);
@@ -91,6 +59,7 @@ Task<Json> status_of(SavedRun run) {
     status.as_object()["problem"] = "its coordinator was killed";
     status.as_object().erase("members");
   }
+  complete_status(status.as_object(), std::chrono::system_clock::now());
   co_return status;
 }
 
@@ -107,7 +76,7 @@ Task<std::vector<SavedRun>> LocalJobs::runs(std::string name) {
 Task<SavedRun> LocalJobs::latest(std::string name) {
   std::vector<SavedRun> found = co_await runs(name);
   if (found.empty() || name.empty())
-    throw NotFound(fmt::format("there is no session named \"{}\" on this machine", name));
+    throw NotFound(fmt::format("there is no job or session named \"{}\" on this machine", name));
   const auto live = std::find_if(found.rbegin(), found.rend(), [](const SavedRun& run) { return run.live; });
   co_return std::move(live == found.rend() ? found.back() : *live);
 }
@@ -119,8 +88,12 @@ Task<bool> LocalJobs::is_running(std::string name) {
 
 Task<JsonArray> LocalJobs::list(bool with_ended) {
   JsonArray statuses;
-  for (SavedRun& run : co_await runs("")) {
-    if (!run.live && !with_ended) continue;
+  std::vector<SavedRun> all = co_await runs("");
+  std::map<std::string, const SavedRun*> newest;
+  for (const SavedRun& run : all) newest[Field(run.record)["name"].text()] = &run;
+  for (SavedRun& run : all) {
+    const bool is_result = is_job(run.record) && newest[Field(run.record)["name"].text()] == &run;
+    if (!run.live && !with_ended && !is_result) continue;
     if (run.problem.empty()) {
       statuses.push_back(co_await status_of(std::move(run)));
     } else {
@@ -134,11 +107,24 @@ Task<Json> LocalJobs::get(std::string name) { co_return co_await status_of(co_aw
 
 Task<> LocalJobs::remove(std::string name) {
   const SavedRun run = co_await latest(name);
-  if (!run.live) throw NotFound(fmt::format("the session \"{}\" has already ended", name));
-  co_await control::call(run.folder.socket(), "POST", "/v1/stop",
-                         {{"reason", "stopped by muster delete"}, {"status", 128 + SIGTERM}});
-  co_await await_end(run.folder);
+  if (!run.live && !is_job(run.record)) throw NotFound(fmt::format("the session \"{}\" has already ended", name));
+  if (run.live) {
+    co_await control::call(run.folder.socket(), "POST", "/v1/stop",
+                           {{"reason", deleted_reason}, {"status", 128 + SIGTERM}});
+    co_await await_end(run.folder);
+  }
+  co_await discard(run.record);
 }
+
+Task<> LocalJobs::discard(Json status) {
+  for (const SavedRun& run : co_await runs(Field(status)["name"].text())) {
+    const bool is_later = parse_time(Field(run.record)["started"].text()) > parse_time(Field(status)["started"].text());
+    if (!run.live && is_job(run.record) && !is_later)
+      co_await run_blocking([path = run.folder.path] { remove_tree(path); });
+  }
+}
+
+Task<> LocalJobs::watch(std::function<void()> changed) { return watch_runs(state_folder_, std::move(changed)); }
 
 Task<> LocalJobs::logs(std::string name, LogQuery query, LogHandler handle) {
   const SavedRun run = co_await latest(name);
@@ -155,7 +141,9 @@ Task<> LocalJobs::logs(std::string name, LogQuery query, LogHandler handle) {
     co_await handle(lines);
   };
   const auto caught_up = [&]() -> Task<> {
-    if (const std::optional<Tails> kept = std::exchange(tails, std::nullopt)) co_await kept->replay(handle);
+    if (const std::optional<Tails> kept = std::exchange(tails, std::nullopt)) {
+      for (const LogLines& line : kept->lines()) co_await handle(line);
+    }
   };
   co_await read_saved_log(run.folder, query.follow, take, caught_up);
   if (saved == "cut") notice_("the saved log ends early, because it could not be written");

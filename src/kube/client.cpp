@@ -36,6 +36,13 @@ std::string Collection::path() const {
                      namespace_name.empty() ? "" : "/namespaces/" + http::percent_encode(namespace_name), plural);
 }
 
+JsonObject owner_reference(Field owner) {
+  return json_object({{"apiVersion", owner["apiVersion"].text()},
+                      {"kind", owner["kind"].text()},
+                      {"name", owner["metadata"]["name"].text()},
+                      {"uid", owner["metadata"]["uid"].text()}});
+}
+
 Client::Client(Config config, Notice notice, Duration patience)
     : config_(std::move(config)),
       notice_(std::move(notice)),
@@ -122,6 +129,11 @@ Task<Json> Client::call(http::Request request) {
   std::optional<Json> reply = parse_json(body);
   if (!reply) throw Error(config_.server.text() + " did not answer with JSON; is it a Kubernetes API server?");
   co_return std::move(*reply);
+}
+
+Task<bool> Client::serves(Collection collection) {
+  const Json group = (co_await find("/apis/" + collection.group_version)).value_or(nullptr);
+  co_return Field(group)["resources"].find("name", collection.plural).exists();
 }
 
 Task<Json> Client::get(std::string path) { return call({.target = std::move(path)}); }

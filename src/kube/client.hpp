@@ -24,6 +24,9 @@ struct Collection {
 
 inline Collection pods(std::string namespace_name) { return {"v1", "pods", std::move(namespace_name)}; }
 
+/// For the `ownerReferences` of an object that is to go with `owner`.
+JsonObject owner_reference(Field owner);
+
 struct Listing {
   JsonArray items;
   std::string resource_version;
@@ -47,6 +50,8 @@ class Client {
   Task<Json> get(std::string path);
   /// Nothing if there is no such object.
   Task<std::optional<Json>> find(std::string path);
+  /// Whether the cluster has this kind of custom resource.
+  Task<bool> serves(Collection collection);
   /// All pages, from one snapshot.
   Task<Listing> list(Collection collection, http::Query selectors);
   /// Makes exactly one object, even if a reply is lost. Someone else's object of that name is an error.

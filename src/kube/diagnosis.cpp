@@ -106,6 +106,9 @@ void read_containers(Field pod, const std::string& main, PodState& state) {
       if (running || has_run || status["lastState"]["terminated"]["containerID"].exists()) state.started.insert(name);
       if (!running && state.started.contains(name)) state.ended.insert(name);
       if (name == main) state.running = running;
+      // Kubernetes itself restarts such a sidecar, and stops it after the main container.
+      const bool lasting = spec["restartPolicy"].text() == "Always";
+      if (lasting && state.started.contains(name)) continue;
       if (running && std::string_view(specs) == "initContainers") state.waiting = "running the init step " + name;
       if (state.exit && !state.exit->ok()) continue;
       if (!terminated.exists()) {

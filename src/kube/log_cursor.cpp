@@ -28,6 +28,7 @@ std::string gap_marker(std::string_view reason) {
 
 std::optional<WallTime> LogCursor::begin() {
   held_.clear();
+  span_.reset();
   complaint_.clear();
   inside_line_.reset();
   to_skip_.clear();
@@ -37,6 +38,25 @@ std::optional<WallTime> LogCursor::begin() {
   expects_overlap_ = newest_.has_value();
   if (!newest_) return std::nullopt;
   return floor<seconds>(*newest_) - 1s;
+}
+
+bool LogCursor::claim(WallTime time) {
+  if (shared_ == nullptr) return true;
+  std::vector<SharedLog::Span>& spans = shared_->spans;
+  const auto covers = [&](const SharedLog::Span& span) {
+    return span.reader != id_ && span.from <= time && time <= span.to;
+  };
+  if (std::any_of(spans.begin(), spans.end(), covers)) {
+    span_.reset();
+    return false;
+  }
+  if (!span_) {
+    span_ = spans.size();
+    spans.push_back({id_, time, time});
+  }
+  SharedLog::Span& own = spans[*span_];
+  own = {id_, std::min(own.from, time), std::max(own.to, time)};
+  return true;
 }
 
 void LogCursor::take(std::string_view line) {
@@ -53,9 +73,9 @@ void LogCursor::take(std::string_view line) {
     expects_overlap_ = false;
     return;
   }
-  if (std::exchange(expects_overlap_, false))
+  if (std::exchange(expects_overlap_, false) && shared_ == nullptr)
     output_ += gap_marker("the node rotated the log while it was not being read");
-  output_ += line.substr(stamp_size);
+  if (claim(*time)) output_ += line.substr(stamp_size);
   recent_[floor<seconds>(*time)].push_back(hash);
   newest_ = std::max(newest_.value_or(*time), *time);
   while (recent_.begin()->first < floor<seconds>(*newest_) - 1s) recent_.erase(recent_.begin());

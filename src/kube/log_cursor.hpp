@@ -14,12 +14,27 @@ namespace muster::kube {
 /// The line that stands in a program's output where some of it may have been lost.
 std::string gap_marker(std::string_view reason);
 
+/// What the readers of a container that Kubernetes restarts in place have passed on. A request does not say which of
+/// the container's runs it has reached, so they tell by the lines' times.
+struct SharedLog {
+  struct Span {
+    int reader;
+    WallTime from;
+    WallTime to;
+  };
+  std::vector<Span> spans;
+  int readers = 0;
+};
+
 /// Makes one container's log, read with timestamps over any number of connections, come out once. It does no I/O.
 ///
 /// The API resumes only at whole seconds, so a new connection replays lines. They are recognised by timestamp, text
 /// and count. A replay that shares no line with what was seen means that the node has rotated the file: a gap.
 class LogCursor {
  public:
+  /// With `shared`, which must outlive it, a replay that shares no line is the next run, and no gap.
+  explicit LogCursor(SharedLog* shared = nullptr) : shared_(shared), id_(shared == nullptr ? 0 : ++shared->readers) {}
+
   /// Begins a connection, and returns the `sinceTime` to ask for; nothing means the start.
   std::optional<WallTime> begin();
   /// The program's new output in `bytes`, valid until the next call. An unfinished line is held back.
@@ -34,6 +49,13 @@ class LogCursor {
 
  private:
   void take(std::string_view line);
+  /// False if another reader has passed on the line of that time.
+  bool claim(WallTime time);
+
+  SharedLog* shared_;
+  int id_;
+  /// The span that this connection is adding to.
+  std::optional<std::size_t> span_;
 
   std::string held_;
   std::string output_;

@@ -15,7 +15,11 @@ constexpr Duration reply_limit = 30s;
 }  // namespace
 
 LogFollower::LogFollower(Client& client, ContainerRef container, Options options, Output output)
-    : client_(client), container_(std::move(container)), options_(options), output_(std::move(output)) {}
+    : client_(client),
+      container_(std::move(container)),
+      options_(options),
+      output_(std::move(output)),
+      cursor_(options.shared) {}
 
 Task<> LogFollower::attached() {
   return attached_changed_.until([this] { return attached_; });
@@ -32,6 +36,7 @@ Task<bool> LogFollower::read_connection(bool follow) {
   const std::optional<WallTime> resume = cursor_.begin();
   http::Query query{{"container", container_.container}, {"timestamps", "true"}, {"follow", follow ? "true" : "false"}};
   if (const auto since = std::max(resume, options_.since)) query.emplace_back("sinceTime", format_time(*since));
+  if (options_.previous) query.emplace_back("previous", "true");
   if (options_.tail && !resume) query.emplace_back("tailLines", std::to_string(*options_.tail));
   const std::string path = http::with_query(pods(container_.namespace_name).path(container_.pod) + "/log", query);
   const auto response = co_await with_timeout(reply_limit, client_.open_stream(path));
@@ -85,7 +90,7 @@ Task<> LogFollower::run() {
     if (!problem.empty()) trace(fmt::format("the log of {} was cut: {}", container_.pod, problem));
     if (now() - started > 5s) backoff.reset();
     const TimePoint again = started + backoff.next();
-    co_await (last ? sleep_until(again) : race(sleep_until(again), ended_.wait()));
+    co_await (last ? sleep_until(again) : race(sleep_until(again), race(ended_.wait(), restarted_.wait())));
   }
   attached_ = true;
   attached_changed_.notify();

@@ -28,6 +28,9 @@ class LogFollower {
     /// Some kubelets stop following, without a word, when they rotate the file. That happens within 10 s of a write,
     /// so a stream that has gone quiet for this long is resumed once.
     Duration quiet_limit = std::chrono::seconds(15);
+    /// For a container that is restarted in place; and whether to read its run before the current one.
+    SharedLog* shared = nullptr;
+    bool previous = false;
   };
   using Output = std::function<Task<>(std::string_view bytes)>;
 
@@ -37,8 +40,9 @@ class LogFollower {
   Task<> run();
   /// Tells it that the container has ended. Said before `run`, it reads what is there now.
   void container_ended() noexcept { ended_.set(); }
+  void container_restarted() noexcept { restarted_.notify(); }
   /// Tells it that the pod may soon be gone, so that the open stream may be the last chance.
-  void pod_going() noexcept { going_ = true; }
+  void pod_going(bool going = true) noexcept { going_ = going; }
   /// After this it opens no new connection, which could reach another pod of the same name.
   void pod_removed() noexcept {
     removed_ = true;
@@ -63,6 +67,7 @@ class LogFollower {
   ReportFilter reports_{log_report_token};
   Latch stored_;
   Latch ended_;
+  Notifier restarted_;
   bool going_ = false;
   bool removed_ = false;
   bool attached_ = false;

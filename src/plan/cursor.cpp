@@ -10,14 +10,16 @@
 
 namespace muster {
 
+std::string Cursor::origin() const { return line_ == 0 ? *file_ : fmt::format("{}:{}", *file_, line_); }
+
 void Cursor::fail(const std::string& message) const {
-  throw InputError(fmt::format("{}:{}: {}{}", *file_, line_, path_.empty() ? "" : path_ + ": ", message));
+  throw InputError(fmt::format("{}: {}{}", origin(), path_.empty() ? "" : path_ + ": ", message));
 }
 
 Cursor Cursor::child(const Node& node, const std::string& step) const {
   Cursor next(node, *file_, *origins_, path_.empty() ? step : path_ + "." + step);
   if (node.is_null() && node.key.empty()) next.line_ = line_;
-  (*origins_)[next.path_] = fmt::format("{}:{}", *file_, next.line_);
+  (*origins_)[next.path_] = next.origin();
   return next;
 }
 

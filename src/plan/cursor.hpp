@@ -17,6 +17,8 @@ class Cursor {
   Cursor(const Node& root, const std::string& file, Labels& origins, std::string path = "")
       : node_(&root), file_(&file), origins_(&origins), path_(std::move(path)), line_(root.line) {}
 
+  /// `file:line`.
+  [[nodiscard]] std::string origin() const;
   [[noreturn]] void fail(const std::string& message) const;
 
   /// Requires a map with no other keys than these. Null counts as an empty map.

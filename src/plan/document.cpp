@@ -245,6 +245,23 @@ Json to_json(const Node& node) {
   return entries;
 }
 
+Node to_node(const Json& value, int line) {
+  Node node{.line = line};
+  if (value.is_object()) {
+    node.kind = Node::Kind::map;
+    for (const auto& entry : value.get_object())
+      node.children.emplace_back(to_node(entry.value(), line)).key = entry.key();
+  } else if (value.is_array()) {
+    node.kind = Node::Kind::list;
+    for (const Json& item : value.get_array()) node.children.push_back(to_node(item, line));
+  } else if (!value.is_null()) {
+    node.kind = Node::Kind::scalar;
+    node.quoted = value.is_string();
+    node.text = node.quoted ? Field(value).text() : to_json_text(value);
+  }
+  return node;
+}
+
 std::string to_yaml(const Json& value) {
   YAML::Emitter out;
   emit(out, value);

@@ -33,6 +33,8 @@ Node parse_document(std::string_view text, const std::string& file);
 
 /// Unquoted numbers and booleans become such; other scalars become strings.
 boost::json::value to_json(const Node& node);
+/// For a manifest that muster has written itself. All its nodes get `line`; 0 means that there is none.
+Node to_node(const boost::json::value& value, int line);
 /// Block-style YAML with sorted keys, as kubectl prints it.
 std::string to_yaml(const boost::json::value& value);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plan/names.hpp"
+#include "plan/quantity.hpp"
 
 namespace muster {
 namespace {
@@ -22,6 +23,9 @@ void add_program(std::vector<KeyedValue>& found, const std::string& prefix, cons
   add_command(found, prefix + "command", program.command);
   for (const auto& [name, value] : program.env) found.push_back({(prefix + "env.").append(name), &value});
   found.push_back({prefix + "workdir", &program.workdir});
+  if constexpr (std::is_same_v<Program, Container>) {
+    if (program.args) add_command(found, prefix + "args", *program.args);
+  }
 }
 
 }  // namespace
@@ -44,12 +48,33 @@ const Ports& ports_of(const Plan& plan, std::string_view name) {
 }
 
 std::vector<std::string> prerequisites_of(const Plan& plan, std::string_view name) {
-  if (const RoleSpec* role = find_role(plan, name)) return role->after;
+  if (const RoleSpec* role = find_role(plan, name)) {
+    std::vector<std::string> names = role->after;
+    names.insert(names.end(), role->hosts.begin(), role->hosts.end());
+    return names;
+  }
   const TaskSpec* task = find_task(plan, name);
   if (task == nullptr) return {};
   std::vector<std::string> names = task->after;
   if (task->place != TaskSpec::Place::coordinator) names.push_back(task->role);
   return names;
+}
+
+bool is_idle(const RoleSpec& role) { return role.main.command.empty() && !role.main.args; }
+
+std::string chief_of(const Plan& plan) {
+  const TaskSpec* task = find_task(plan, plan.until);
+  const bool numbered = task != nullptr ? task->place == TaskSpec::Place::each : find_role(plan, plan.until) != nullptr;
+  return numbered ? replica_name(plan.until, 0) : plan.until;
+}
+
+std::int64_t gpus_of(const Plan& plan) {
+  std::int64_t count = 0;
+  for (const RoleSpec& role : plan.roles) {
+    count += role.replicas * count_gpus(role.main.resources.limits);
+    for (const Container& sidecar : role.sidecars) count += role.replicas * count_gpus(sidecar.resources.limits);
+  }
+  return count;
 }
 
 std::optional<Target> find_target(const Plan& plan, std::string_view text) {

@@ -16,8 +16,15 @@ const TaskSpec* find_task(const Plan& plan, std::string_view name);
 /// How many times it runs at once: a role's replicas, as many for an `each` task, and 1 for other tasks.
 int width_of(const Plan& plan, std::string_view name);
 const Ports& ports_of(const Plan& plan, std::string_view name);
-/// What must be ready before it starts: its `after`, and a task's role.
+/// What must be ready before it starts: its `after`, a role's `hosts`, and a task's role.
 std::vector<std::string> prerequisites_of(const Plan& plan, std::string_view name);
+
+/// Whether its replicas run no program, and wait for tasks.
+bool is_idle(const RoleSpec& role);
+/// The member whose lines matter most: the one that `until` names, or the first of them.
+std::string chief_of(const Plan& plan);
+/// How many GPUs all replicas ask for.
+std::int64_t gpus_of(const Plan& plan);
 
 /// A role or task, or one replica of it.
 struct Target {

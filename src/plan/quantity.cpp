@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -41,6 +42,13 @@ std::optional<long double> parse_quantity(std::string_view text) {
   const auto scale = scale_of(text.substr(digits.size()));
   if (error != std::errc() || end != digits.end() || !scale) return std::nullopt;
   return number * *scale;
+}
+
+std::int64_t count_gpus(const std::map<std::string, std::string>& amounts) {
+  long double count = 0;
+  for (const auto& [resource, amount] : amounts)
+    count += resource.ends_with("/gpu") ? parse_quantity(amount).value_or(0) : 0;
+  return static_cast<std::int64_t>(std::min(count, 1e9L));
 }
 
 std::string quantity_problem(std::string_view resource, std::string_view text) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,5 +13,8 @@ std::optional<long double> parse_quantity(std::string_view text);
 
 /// What is wrong with `text` as an amount of `resource`, with the fix; empty if nothing is.
 std::string quantity_problem(std::string_view resource, std::string_view text);
+
+/// The sum of the amounts of `nvidia.com/gpu`, `amd.com/gpu` and their like.
+std::int64_t count_gpus(const std::map<std::string, std::string>& amounts);
 
 }  // namespace muster

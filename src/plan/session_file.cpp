@@ -59,13 +59,15 @@ std::optional<Probe> read_probe(const Cursor& at) {
 Restart read_restart(const Cursor& at) {
   Restart restart;
   if (!at) return restart;
-  const std::vector<std::string> policies{"never", "on-failure", "always"};
+  const std::vector<std::string> policies{"never", "on-failure", "always", "on-signal"};
   if (at.is_scalar()) return {.when = static_cast<Restart::When>(at.choice(policies))};
   at.allow({"policy", "limit", "backoff", "group"});
   restart.when = static_cast<Restart::When>(at.require("policy").choice(policies));
   if (at["limit"]) restart.limit = at["limit"].integer();
   if (at["backoff"]) restart.backoff = at["backoff"].duration();
-  restart.group = at["group"].flag();
+  const std::string group = at["group"].text_or("false");
+  restart.group = group != "false";
+  if (restart.group && group != "true") restart.group_name = group;
   return restart;
 }
 
@@ -96,7 +98,7 @@ Resources read_resources(const Cursor& at) {
 }
 
 std::vector<std::string> container_keys(std::vector<std::string> more) {
-  more.insert(more.end(), {"image", "command", "env", "workdir", "resources", "pull_policy"});
+  more.insert(more.end(), {"image", "command", "args", "env", "workdir", "resources", "pull_policy"});
   return more;
 }
 
@@ -108,12 +110,19 @@ Container read_container(const Cursor& at, std::string name) {
       container.env[entry.key()] = read_value(entry);
       continue;
     }
-    entry.allow({"secret", "config_map", "key"});
+    if (entry["field"]) {
+      entry.allow({"field"});
+      const JsonObject source{{"fieldRef", json_object({{"fieldPath", entry["field"].text()}})}};
+      container.stored_env[entry.key()] = {StoredValue::Kind::value_from, to_json_text(source)};
+      continue;
+    }
+    entry.allow({"secret", "config_map", "key", "field"});
     const bool secret = entry.one_key_of({"secret", "config_map"}) == 0;
     container.stored_env[entry.key()] = {secret ? StoredValue::Kind::secret : StoredValue::Kind::config_map,
                                          entry[secret ? "secret" : "config_map"].text(), entry.require("key").text()};
   }
   if (at["workdir"]) container.workdir = read_value(at["workdir"]);
+  if (at["args"]) container.args = at["args"].items().empty() ? std::vector<Value>() : read_command(at["args"]);
   container.resources = read_resources(at["resources"]);
   container.pull_policy = at["pull_policy"].text_or("");
   return container;
@@ -200,10 +209,10 @@ PodOptions read_pod_options(const Cursor& at) {
 
 RoleSpec read_role(const Cursor& at, const fs::path& folder) {
   at.allow(container_keys(
-      {"replicas",      "after",          "ports",           "ready",       "min_ready",   "restart",
-       "stop",          "init",           "sidecars",        "volumes",     "files",       "collect",
-       "expose",        "container_name", "pod_prefix",      "labels",      "annotations", "node_selector",
-       "exclude_nodes", "pull_secrets",   "service_account", "tolerations", "run_as_user", "pod"}));
+      {"replicas",    "after",       "ports",       "ready",         "min_ready",     "restart",      "stop",
+       "init",        "sidecars",    "volumes",     "files",         "collect",       "expose",       "container_name",
+       "pod_prefix",  "labels",      "annotations", "node_selector", "exclude_nodes", "pull_secrets", "service_account",
+       "tolerations", "run_as_user", "pod",         "hosts",         "remote_shell",  "finish_within"}));
   RoleSpec role{.name = at.key(),
                 .replicas = at["replicas"] ? at["replicas"].integer() : 1,
                 .main = read_container(at, at["container_name"].text_or("")),
@@ -216,7 +225,10 @@ RoleSpec read_role(const Cursor& at, const fs::path& folder) {
                 .init = read_containers(at["init"]),
                 .sidecars = read_containers(at["sidecars"]),
                 .expose = read_exposures(at["expose"]),
-                .pod = read_pod_options(at)};
+                .pod = read_pod_options(at),
+                .hosts = at["hosts"].texts(),
+                .remote_shell = at["remote_shell"].flag()};
+  if (at["finish_within"]) role.finish_within = at["finish_within"].duration();
   for (const Cursor& entry : at["volumes"].entries()) role.volumes.push_back(read_volume(entry, folder));
   for (const Cursor& item : at["files"].one_or_more()) role.files.push_back(read_delivery(item, folder));
   for (const Cursor& item : at["collect"].one_or_more()) role.collect.push_back(read_collection(item));
@@ -264,13 +276,15 @@ Plan parse_plan(std::string_view text, const std::string& file, const std::strin
   const fs::path folder = fs::path(file).parent_path();
   Plan plan;
   const Cursor root(document, file, plan.origins);
-  root.allow({"name", "roles", "tasks", "until", "ready_after", "labels", "annotations"});
+  root.allow({"name", "roles", "tasks", "until", "ready_after", "deadline", "restart_limit", "labels", "annotations"});
   for (const Cursor& entry : root["roles"].entries()) plan.roles.push_back(read_role(entry, folder));
   for (const Cursor& entry : root["tasks"].entries()) plan.tasks.push_back(read_task(entry, entry.key()));
   if (plan.roles.empty() && plan.tasks.empty()) root.fail("the session has no roles and no tasks");
   plan.name = name.empty() ? root.require("name").text() : name;
   plan.until = root["until"].text_or("");
   plan.ready_after = root["ready_after"].texts();
+  if (root["deadline"]) plan.deadline = root["deadline"].duration();
+  if (root["restart_limit"]) plan.restart_limit = root["restart_limit"].integer();
   plan.labels = root["labels"].text_map();
   plan.annotations = root["annotations"].text_map();
   validate(plan);

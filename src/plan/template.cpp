@@ -19,11 +19,12 @@ struct Word {
 };
 
 using enum Reference::Kind;
-constexpr std::array<Word, 10> words{{
+constexpr std::array<Word, 11> words{{
     {"session", session, false, false},
     {"index", index, false, false},
     {"workspace", workspace, false, false},
     {"volume", volume, true, false},
+    {"env", variable, true, false},
     {"replicas", replicas, false, true},
     {"host", host, false, true},
     {"hosts", hosts, false, true},

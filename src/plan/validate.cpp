@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 #include <set>
 
 #include "plan/graph.hpp"
@@ -78,6 +79,12 @@ class Checker {
     (*this / "replicas").range(spec.replicas, 1, most_replicas);
     if (spec.min_ready) (*this / "min_ready").range(*spec.min_ready, 1, spec.replicas);
     containers(spec);
+    for (const std::string& other : spec.hosts) (*this / "hosts").among("role", other, names_of(plan_.roles));
+    (*this / "remote_shell")
+        .require(!spec.remote_shell || !spec.hosts.empty(), "it leads to the roles in `hosts`, but there are none");
+    (*this / "args")
+        .require(!spec.main.args || (spec.files.empty() && spec.stop.signal == SIGTERM),
+                 "`files` and a stop signal need a `command`, instead of the image's entrypoint");
     for (const Volume& each : spec.volumes) (*this / "volumes" / each.name).volume(each);
     for (const Transfer& file : spec.files) (*this / "files").remote_path(file.remote);
     for (const Transfer& result : spec.collect) (*this / "collect").remote_path(result.remote);
@@ -172,6 +179,8 @@ class Checker {
       require(ports.contains(wanted.name), fmt::format("{}{} has no port \"{}\"; {}", in, found->name, wanted.name,
                                                        suggest(wanted.name, keys_of(ports))));
     }
+    require(wanted.kind != variable || find_role(plan_, holder) != nullptr,
+            in + "only a role's containers get variables from the cluster");
     if (wanted.kind != volume && wanted.kind != workspace) return;
     const TaskSpec* in_task = find_task(plan_, holder);
     const RoleSpec* home = find_role(plan_, in_task != nullptr ? in_task->role : holder);
@@ -200,6 +209,9 @@ class Checker {
   void container(const Container& spec) const {
     (*this / "env").variables(keys_of(spec.env));
     (*this / "env").variables(keys_of(spec.stored_env));
+    (*this / "args")
+        .require(!spec.args || spec.command.empty(),
+                 "these are for the image's entrypoint; add them to the command instead");
     if (!spec.pull_policy.empty()) {
       (*this / "pull_policy").among("policy", spec.pull_policy, {"Always", "IfNotPresent", "Never"});
     }
@@ -225,7 +237,7 @@ class Checker {
         at.name(each.name);
         at.require(used.insert(each.name).second, "another container of this role has the same name");
         (at / "command")
-            .require(!each.command.empty() || !each.image.empty(),
+            .require(!each.command.empty() || each.args || !each.image.empty(),
                      "init steps and sidecars need a command, or an image of their own");
         at.container(each);
       }
@@ -253,8 +265,8 @@ class Checker {
   }
 
   void exposure(const Exposure& spec, const Ports& ports) const {
-    (*this / "type").among("type", spec.type, {"ClusterIP", "NodePort", "LoadBalancer"});
-    require(!ports.empty(), "there are no ports to expose");
+    (*this / "type").among("type", spec.type, {"ClusterIP", "NodePort", "LoadBalancer", "Headless"});
+    require(!ports.empty() || spec.type == "Headless", "there are no ports to expose");
     for (const std::string& port : spec.ports) (*this / "ports").among("port name", port, keys_of(ports));
     (*this / "annotations").labels(spec.annotations, true);
     (*this / "labels").labels(spec.labels);
@@ -299,11 +311,12 @@ void validate(const Plan& plan) {
   for (const RoleSpec& role : plan.roles) refuse_cycles(plan, role.name, path, cleared);
   for (const TaskSpec& task : plan.tasks) refuse_cycles(plan, task.name, path, cleared);
   for (const std::string& name : plan.ready_after) (root / "ready_after").awaited(name);
+  if (plan.restart_limit) (root / "restart_limit").range(*plan.restart_limit, 0, std::numeric_limits<int>::max());
   if (plan.until.empty()) return;
   (root / "until").awaited((root / "until").target(plan.until).name);
   const RoleSpec* last = find_role(plan, (root / "until").target(plan.until).name);
   (root / "until")
-      .require(last == nullptr || !last->main.command.empty(),
+      .require(last == nullptr || !is_idle(*last),
                plan.until + " has no command, so it never ends; name a task instead");
 }
 

@@ -53,6 +53,7 @@ struct Exit {
   std::string hint;
 };
 
+constexpr int status_past_deadline = 124;
 constexpr int status_muster_failed = 125;
 
 using OutputHandler = std::function<Task<>(Stream, std::string_view bytes)>;

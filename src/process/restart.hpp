@@ -12,7 +12,9 @@ class RestartCounter {
   explicit RestartCounter(const Restart& policy);
 
   /// The delay before the next run, or nothing if `exit` is final.
-  std::optional<Duration> after(const Exit& exit);
+  std::optional<Duration> after(const Exit& exit) { return after(exit, policy_); }
+  /// For a group whose members' policies differ.
+  std::optional<Duration> after(const Exit& exit, const Restart& policy);
   /// Restarts that count against the limit. Replacements after a disruption do not.
   [[nodiscard]] int used() const noexcept { return used_; }
 

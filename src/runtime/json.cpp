@@ -1,5 +1,6 @@
 #include "runtime/json.hpp"
 
+#include <algorithm>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
@@ -59,6 +60,29 @@ JsonObject json_object(const std::map<std::string, std::string>& entries) {
   JsonObject object;
   for (const auto& [key, value] : entries) object[key] = value;
   return object;
+}
+
+void merge_overlay(Json& base, const Json& overlay) {
+  const auto named = [](const Json& list) {
+    return list.is_array() && !list.get_array().empty() && Field(list.get_array()[0])["name"].exists();
+  };
+  if (base.is_object() && overlay.is_object()) {
+    for (const auto& entry : overlay.get_object()) {
+      merge_overlay(base.get_object()[entry.key()], entry.value());
+      if (entry.value().is_null()) base.get_object().erase(entry.key());
+    }
+  } else if (named(base) && named(overlay)) {
+    JsonArray& items = base.get_array();
+    for (const Json& item : overlay.get_array()) {
+      auto* const same = std::find_if(items.begin(), items.end(), [&](const Json& other) {
+        const char* key = Field(item)["mountPath"].exists() ? "mountPath" : "name";
+        return Field(other)[key].text() == Field(item)[key].text();
+      });
+      merge_overlay(same == items.end() ? items.emplace_back(nullptr) : *same, item);
+    }
+  } else {
+    base = overlay;
+  }
 }
 
 JsonArray json_array(const std::vector<std::string>& items) {

@@ -41,4 +41,7 @@ std::string to_json_text(const Json& value);
 JsonObject json_object(const std::map<std::string, std::string>& entries);
 JsonArray json_array(const std::vector<std::string>& items);
 
+/// Maps merge, null removes, and lists of named objects merge by name, mounts by path. Other lists are replaced.
+void merge_overlay(Json& base, const Json& overlay);
+
 }  // namespace muster

@@ -11,6 +11,7 @@
 #include "runtime/worker.hpp"
 #include "session/dry_run.hpp"
 #include "session/report.hpp"
+#include "session/role_files.hpp"
 #include "session/transfer.hpp"
 
 namespace muster {
@@ -34,24 +35,6 @@ const Instance& first_obstacle(const LiveGraph& graph, const Unit& unit) {
     if (!graph.unit(name)->ready.is_set()) return first_obstacle(graph, *graph.unit(name));
   }
   return *std::find_if_not(unit.instances.begin(), unit.instances.end(), std::mem_fn(&Instance::is_ready));
-}
-
-/// Runs `work` for each instance at once. Each gets its turn, and then the first error is thrown.
-Task<> for_each_instance(Unit& unit, std::function<Task<>(Instance&)> work) {
-  std::string problem;
-  co_await with_scope([&](Scope& scope) -> Task<> {
-    for (Instance& instance : unit.instances) {
-      scope.spawn([&]() -> Task<> {
-        try {
-          co_await work(instance);
-        } catch (const Error& error) {
-          if (problem.empty()) problem = error.what();
-        }
-      });
-    }
-    co_return;
-  });
-  if (!problem.empty()) throw Error(problem);
 }
 
 }  // namespace
@@ -92,12 +75,18 @@ Task<> Coordinator::conduct(Scope& scope) {
     scope.spawn(journal_.run());
     co_await journal_.save(status());
     opened_.set();
+    publish();
     co_await with_scope([this](Scope& units) { return run_units(units); });
   }
-  co_await release();
   constexpr std::array phases{"Succeeded", "Failed", "Stopped", "Failed"};
-  phase_ = phases.at(static_cast<std::size_t>(outcome_.cause));
-  ended_at_ = std::chrono::system_clock::now();
+  const auto settle = [&] {
+    phase_ = phases.at(static_cast<std::size_t>(outcome_.cause));
+    ended_at_ = std::chrono::system_clock::now();
+  };
+  settle();
+  if (before_release && opened_.is_set() && !lost_.is_set()) co_await before_release();
+  co_await release();
+  settle();
   co_await journal_.flush();
   co_await journal_.save(status());
   emit({.type = Event::Type::end, .outcome = outcome_});
@@ -117,7 +106,7 @@ Task<bool> Coordinator::claim() {
 Task<> Coordinator::run_units(Scope& scope) {
   units_ = &scope;
   for (const auto& [name, unit] : graph_.units()) start(unit);
-  co_await alongside(ending_.wait(), start_up());
+  co_await alongside(alongside(ending_.wait(), start_up()), keep_deadline());
   const bool failed = outcome_.cause == Outcome::Cause::failed || outcome_.cause == Outcome::Cause::error;
   if (failed && options_.keep_on_failure > 0s && !stop_asked_.is_set()) {
     set_phase("Held");
@@ -164,6 +153,7 @@ Task<Endpoints> Coordinator::endpoints(std::string name) {
   const std::shared_ptr<Unit> unit = graph_.unit(name);
   Endpoints found;
   for (const ServicePlan& service : unit->services) {
+    if (service.exposure.type == "Headless") continue;
     const Endpoints exposed = co_await backend_->exposed(service);
     for (const auto& [port, number] : service.ports) {
       found.emplace(service.subject + "." + port, exposed.contains(port)
@@ -207,6 +197,38 @@ Task<> Coordinator::start_up() {
             "; a cluster without load balancers needs `expose: NodePort`"));
 }
 
+Task<> Coordinator::keep_deadline() {
+  const auto deadline = graph_.plan().deadline;
+  if (!deadline) co_return;
+  co_await sleep_for(*deadline);
+  end({.cause = Outcome::Cause::failed,
+       .status = status_past_deadline,
+       .reason = "the deadline of " + format_duration(*deadline) + " has passed"});
+}
+
+Task<> Coordinator::conclude() {
+  const TimePoint began = now();
+  for (const auto& [name, unit] : std::map(graph_.units())) {
+    const Duration patience = unit->role ? unit->role->finish_within : 0s;
+    if (patience == 0s) continue;
+    for (Instance& instance : unit->instances) {
+      const auto has_ended = [&] { return instance.member.state >= State::done; };
+      if (!co_await with_deadline(began + patience, instance.changed.until(has_ended))) {
+        notice(fmt::format("{} has not ended {} after {}, so it is stopped", instance.member.name,
+                           format_duration(patience), graph_.plan().until));
+      }
+    }
+  }
+  // If this exit also made the last role ready, that is told first.
+  const auto is_ready = [this](const auto& entry) {
+    return !holds_up_start(*entry.second) || entry.second->ready.is_set();
+  };
+  if (std::all_of(graph_.units().begin(), graph_.units().end(), is_ready))
+    co_await with_timeout(100ms, announced_.wait());
+  const std::string& until = graph_.plan().until;
+  end({.cause = Outcome::Cause::finished, .source = until, .reason = until + " exited with status 0"});
+}
+
 Task<> Coordinator::dismiss(bool roles) {
   std::vector<std::shared_ptr<Unit>> leaving;
   for (const auto& [name, unit] : graph_.units()) {
@@ -218,31 +240,8 @@ Task<> Coordinator::dismiss(bool roles) {
 }
 
 Task<> Coordinator::collect(Unit& unit) {
-  if (!unit.role || unit.role->collect.empty()) co_return;
-  const std::vector<Transfer>& results = unit.role->collect;
-  const auto from = [&](Instance& instance) -> Task<> {
-    const std::shared_ptr<Replica> replica = instance.replica;
-    if (!replica || !(replica->status.open || instance.is_ready() || instance.member.state == State::failed)) co_return;
-    const Evaluator evaluate = graph_.evaluator(unit, instance.index);
-    std::string problem;
-    for (const Transfer& result : results) {
-      std::string remote = evaluate(result.remote);
-      if (!remote.starts_with('/')) remote = evaluate(Reference{Reference::Kind::workspace}).append("/").append(remote);
-      try {
-        const std::string local = fmt::format("{}/{}/{}", result.local, instance.member.name, last_step(remote));
-        for (const std::string& entry : co_await download(replica->keeper(), remote, local)) {
-          notice(fmt::format("{}: left out {}, a device or a link that leads outside", instance.member.name, entry));
-        }
-      } catch (const Error& error) {
-        // Often only one replica writes a given result.
-        if (!contains(error.what(), "does not exist")) problem = error.what();
-        notice(fmt::format("{}: {}", instance.member.name, error.what()));
-      }
-    }
-    if (!problem.empty()) throw Error("the results of " + instance.member.name + " could not be collected");
-  };
   try {
-    co_await for_each_instance(unit, from);
+    co_await collect_results(graph_, unit, [this](const std::string& text) { notice(text); });
   } catch (const Error& error) {
     spoil(error.what());
   }
@@ -295,21 +294,7 @@ Task<> Coordinator::deliver(std::string role, std::string local, std::string rem
   if (!unit->role) throw InputError(role + " is a task, but files go to a role");
   const Delivery delivery{co_await run_blocking([local] { return pack(local); }),
                           remote.empty() ? last_step(local) : remote};
-  std::map<int, std::shared_ptr<Replica>> served;
-  const auto has_it = [&](const Instance& instance) {
-    return instance.member.state == State::done || (instance.replica && instance.replica == served[instance.index]);
-  };
-  const auto to = [&](Instance& instance) -> Task<> {
-    co_await instance.changed.until([&] { return instance.is_ready() && instance.replica; });
-    if (has_it(instance)) co_return;
-    served[instance.index] = instance.replica;
-    co_await supervisor_.deliver(instance, delivery);
-  };
-  // A replica that is replaced meanwhile gets the file again.
-  while (!std::all_of(unit->instances.begin(), unit->instances.end(), has_it)) {
-    if (!co_await run_until(for_each_instance(*unit, to), unit->dismissed.wait())) throw Error(role + " was stopped");
-  }
-  unit->deliveries.push_back(delivery);
+  co_await deliver_to_all(supervisor_, *unit, delivery);
 }
 
 void Coordinator::stop(std::string reason, int status) {
@@ -332,6 +317,9 @@ void Coordinator::end(const std::exception& error) {
 }
 
 void Coordinator::unit_failed(Unit& unit, Outcome outcome) {
+  if (concluding_ && unit.role && unit.role->finish_within > 0s && !ending_.is_set()) {
+    return notice(fmt::format("{}; {} had already succeeded", outcome.reason, graph_.plan().until));
+  }
   if (!unit.task || !unit.task->optional) return end(std::move(outcome));
   if (unit.failure) return;
   notice(outcome.reason + "; the session goes on");
@@ -348,15 +336,9 @@ void Coordinator::member_changed(const Instance& instance) {
   if (until != instance.member.name &&
       (until != unit.name || unit.done_count < static_cast<int>(unit.instances.size())))
     return;
-  units_->spawn([this, until]() -> Task<> {
-    // If this exit also made the last role ready, that is told first.
-    const auto is_ready = [this](const auto& entry) {
-      return !holds_up_start(*entry.second) || entry.second->ready.is_set();
-    };
-    if (std::all_of(graph_.units().begin(), graph_.units().end(), is_ready))
-      co_await with_timeout(100ms, announced_.wait());
-    end({.cause = Outcome::Cause::finished, .source = until, .reason = until + " exited with status 0"});
-  });
+  if (std::exchange(concluding_, true)) return;
+  supervisor_.stop_restarting();
+  units_->spawn(race(conclude(), ending_.wait()));
 }
 
 void Coordinator::set_phase(std::string phase) {
@@ -364,15 +346,26 @@ void Coordinator::set_phase(std::string phase) {
   publish();
 }
 
-void Coordinator::publish() {
+JsonObject Coordinator::summary() const {
   int ready = 0;
   int replicas = 0;
+  int returning = 0;
   for (const auto& [name, unit] : graph_.units()) {
-    ready += unit->role ? unit->ready_count : 0;
-    replicas += unit->role ? unit->role->replicas : 0;
+    if (!unit->role) continue;
+    ready += unit->ready_count;
+    replicas += unit->role->replicas;
+    returning += unit->returning_count;
   }
-  backend_->publish(phase_, ready, replicas);
+  const Plan& plan = graph_.plan();
+  return {{"phase", phase_ == "Running" && returning > 0 ? "Restarting" : phase_},
+          {"ready", ready},
+          {"replicas", replicas},
+          {"type", plan.type},
+          {"chief", chief_of(plan)},
+          {"gpus_requested", gpus_of(plan)}};
 }
+
+void Coordinator::publish() { backend_->publish(summary()); }
 
 void Coordinator::notice(const std::string& message) const { emit({.type = Event::Type::notice, .message = message}); }
 
@@ -398,24 +391,15 @@ std::vector<Member> Coordinator::members() const {
 
 JsonObject Coordinator::status() const {
   JsonArray all;
-  int ready = 0;
-  int replicas = 0;
-  for (const Member& member : members()) {
-    all.emplace_back(to_json(member));
-    if (!member.is_replica) continue;
-    ++replicas;
-    ready += member.state == State::ready || member.state == State::done ? 1 : 0;
-  }
+  for (const Member& member : members()) all.emplace_back(to_json(member));
   JsonObject status{{"name", graph_.plan().name},
                     {"backend", backend_->is_local() ? "local" : "kubernetes"},
                     {"namespace", backend_->namespace_name()},
                     {"server", backend_->server()},
-                    {"phase", phase_},
-                    {"ready", ready},
-                    {"replicas", replicas},
                     {"started", format_time(started_at_)},
                     {"endpoints", json_object(endpoints_)},
                     {"members", all}};
+  for (const auto& entry : summary()) status[entry.key()] = entry.value();
   if (ended_at_) status["ended"] = format_time(*ended_at_);
   if (ending_.is_set()) status["outcome"] = to_json(outcome_);
   return status;

@@ -49,6 +49,9 @@ class Coordinator {
   /// What it would create, as YAML documents.
   std::string dry_run();
 
+  /// Awaited when the replicas are gone and the name is still held. It must not throw, and needs a limit of its own.
+  std::function<Task<>()> before_release;
+
  private:
   Task<> conduct(Scope& scope);
   Task<bool> claim();
@@ -57,6 +60,9 @@ class Coordinator {
   void start(std::shared_ptr<Unit> unit);
   Task<> start_up();
   Task<> await_roles();
+  Task<> keep_deadline();
+  /// Ends the session after `until` has succeeded, once the roles with `finish_within` have had their time.
+  Task<> conclude();
   Task<> dismiss(bool roles);
   Task<> collect(Unit& unit);
   Task<> release();
@@ -65,6 +71,7 @@ class Coordinator {
   void unit_failed(Unit& unit, Outcome outcome);
   [[nodiscard]] bool holds_up_start(const Unit& unit) const;
   void set_phase(std::string phase);
+  [[nodiscard]] JsonObject summary() const;
   void publish();
   void end(Outcome outcome);
   void end(const std::exception& error);
@@ -95,6 +102,7 @@ class Coordinator {
   /// Owns the units, while they can be added.
   Scope* units_ = nullptr;
   bool has_run_ = false;
+  bool concluding_ = false;
 };
 
 }  // namespace muster

@@ -136,7 +136,8 @@ std::string LiveGraph::address(const Unit& unit, int index, const std::string& p
 std::string LiveGraph::resolve(const Reference& reference, const Unit& holder, int index) {
   using Kind = Reference::Kind;
   if (reference.kind == Kind::session) return plan_.name;
-  if (reference.kind == Kind::index) return std::to_string(index);
+  if (reference.kind == Kind::index) return std::to_string(index + reference.offset);
+  if (reference.kind == Kind::variable) return backend_.variable(reference.name);
   const Unit* home = home_of(holder);
   if (reference.kind == Kind::workspace || reference.kind == Kind::volume) {
     if (home == nullptr || !home->role) return "";
@@ -177,7 +178,8 @@ Task<> LiveGraph::await_addresses(const Unit& holder) {
   for (const Reference& reference : host_references(plan_, holder.name)) {
     Unit* home = home_of(*unit(target_of(plan_, reference, holder.name).name));
     // A role that waits for nothing itself cannot be waiting for the holder.
-    if (home == nullptr || !home->role || !home->role->after.empty() || !host_references(plan_, home->name).empty())
+    if (home == nullptr || !home->role || !prerequisites_of(plan_, home->name).empty() ||
+        !host_references(plan_, home->name).empty())
       continue;
     for (Instance& instance : home->instances) {
       // With `min_ready`, some replicas may never get an address.

@@ -24,6 +24,7 @@ struct Instance {
   /// The current run's main output.
   LogSource* log = nullptr;
   Notifier changed;
+  bool returning = false;
 
   /// Exiting 0 counts too.
   [[nodiscard]] bool is_ready() const noexcept {
@@ -49,6 +50,8 @@ struct Unit {
   std::optional<Outcome> failure;
   int ready_count = 0;
   int done_count = 0;
+  /// Instances that are being restarted, and are not ready again yet.
+  int returning_count = 0;
   /// Set when enough of it is first ready. A later restart does not take it back.
   Latch ready;
   Latch dismissed;

@@ -1,14 +1,43 @@
 #include "session/report.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "runtime/text.hpp"
 
 namespace muster {
 
-std::string state_name(Member::State state) {
-  constexpr std::array names{"waiting", "starting", "running", "ready", "restarting", "done", "failed", "stopped"};
-  return names.at(static_cast<std::size_t>(state));
+namespace {
+
+constexpr std::array states{"waiting", "starting", "running", "ready", "restarting", "done", "failed", "stopped"};
+constexpr std::array causes{"finished", "failed", "stopped", "error"};
+
+/// The last one, for a word that is not among them.
+template <class Enum, class Words>
+Enum named(const Words& words, const std::string& word) {
+  return static_cast<Enum>(std::find(words.begin(), words.end() - 1, word) - words.begin());
+}
+
+}  // namespace
+
+std::string state_name(Member::State state) { return states.at(static_cast<std::size_t>(state)); }
+
+Member member_from(Field saved) {
+  return {saved["name"].text(),
+          saved["unit"].text(),
+          named<Member::State>(states, saved["state"].text()),
+          saved["detail"].text(),
+          static_cast<int>(saved["restarts"].integer()),
+          saved["host"].text(),
+          saved["node"].text(),
+          saved["replica"].is_true()};
+}
+
+Outcome outcome_from(Field saved) {
+  Outcome outcome{named<Outcome::Cause>(causes, saved["cause"].text()), static_cast<int>(saved["status"].integer()),
+                  saved["source"].text(), saved["reason"].text(), saved["hint"].text()};
+  for (const Field line : saved["last_lines"].items()) outcome.last_lines.push_back(line.text());
+  return outcome;
 }
 
 std::string describe(const Outcome& outcome) {
@@ -25,7 +54,6 @@ JsonObject to_json(const Member& member) {
 }
 
 JsonObject to_json(const Outcome& outcome) {
-  constexpr std::array causes{"finished", "failed", "stopped", "error"};
   return {{"cause", causes.at(static_cast<std::size_t>(outcome.cause))},
           {"status", outcome.status},
           {"source", outcome.source},

@@ -12,6 +12,10 @@ namespace muster {
 std::string state_name(Member::State state);
 /// For people: the reason, the last lines and what to try.
 std::string describe(const Outcome& outcome);
+/// These undo `to_json`.
+Member member_from(Field saved);
+Outcome outcome_from(Field saved);
+
 JsonObject to_json(const Member& member);
 JsonObject to_json(const Outcome& outcome);
 JsonObject to_json(const Event& event);

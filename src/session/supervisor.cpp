@@ -67,10 +67,12 @@ void Supervisor::set(Instance& instance, State state, std::string detail) {
   const auto count = [&](int step) {
     unit.ready_count += instance.is_ready() ? step : 0;
     unit.done_count += member.state == State::done ? step : 0;
+    unit.returning_count += instance.returning ? step : 0;
   };
   count(-1);
   member.state = state;
   member.detail = std::move(detail);
+  instance.returning = state == State::restarting || (instance.returning && !instance.is_ready());
   count(1);
   const int width = static_cast<int>(unit.instances.size());
   if (unit.ready_count >= (unit.role ? unit.role->min_ready.value_or(width) : width)) unit.ready.set();
@@ -96,52 +98,81 @@ Task<> Supervisor::run(Unit& unit) {
       unit.deliveries.push_back({std::move(package), file.remote});
     }
   }
-  co_await with_scope([&](Scope& scope) -> Task<> {
-    for (const ServicePlan& service : unit.services) scope.spawn(backend_.add_service(service));
+  // Pods may look a Service up as they start. A headless one has no address before its pods do.
+  const auto add_services = [&](Scope& scope, bool headless) -> Task<> {
+    for (const ServicePlan& service : unit.services) {
+      if ((service.exposure.type == "Headless") == headless) scope.spawn(backend_.add_service(service));
+    }
     co_return;
-  });
+  };
+  co_await with_scope([&](Scope& scope) { return add_services(scope, false); });
+
   const Restart policy = unit.role ? unit.role->restart : unit.task.value_or(TaskSpec{}).restart;
   co_await with_scope([&](Scope& scope) -> Task<> {
-    std::vector<Instance*> cohort;
-    for (Instance& instance : unit.instances) {
-      cohort.push_back(&instance);
-      if (!policy.group || cohort.size() == unit.instances.size())
-        scope.spawn(keep_running(std::exchange(cohort, {}), policy));
-    }
+    for (Instance& instance : unit.instances)
+      scope.spawn(keep_running(instance, policy, cohorts_.of(instance.member, policy)));
+    co_await add_services(scope, true);
     co_await forever();
   });
 }
 
-/// A cohort restarts as one: it is a single instance, or a whole group.
-Task<> Supervisor::keep_running(std::vector<Instance*> cohort, Restart policy) {
-  RestartCounter counter(policy);
+Task<> Supervisor::keep_running(Instance& instance, Restart policy, std::shared_ptr<Cohort> cohort) {
+  Unit& unit = *instance.unit;
   while (!ending_.is_set()) {
-    std::optional<Duration> delay;
-    co_await with_scope([&](Scope& scope) -> Task<> {
-      for (Instance* instance : cohort) {
-        const Ended ended = [&, instance](const Exit& exit, const std::string& source,
-                                          const std::vector<std::string>& lines) {
-          if (delay) return;
-          if (!ending_.is_set()) delay = counter.after(exit);
-          if (delay) {
-            const std::string detail = fmt::format("{}; again in {}", exit.reason, format_duration(*delay));
-            for (Instance* each : cohort) set(*each, State::restarting, each == instance ? detail : "with " + source);
-            scope.cancel(source + " " + exit.reason);
-          } else {
-            set(*instance, exit.ok() ? State::done : State::failed, exit.reason);
-            if (!exit.ok()) reports_.failed(*instance->unit, failure(exit, source, lines, counter.used()));
-          }
-        };
-        const Unit& unit = *instance->unit;
-        if (unit.role) scope.spawn(run_replica(*instance, *unit.role, ended));
-        if (unit.task) scope.spawn(run_task(*instance, *unit.task, ended));
+    const std::shared_ptr<Round> round = cohort->round;
+    const Ended ended = [&](const Exit& exit, const std::string& source, const std::vector<std::string>& lines) {
+      if (round->over.is_set()) return;
+      if (!ending_.is_set() && cohorts_.restarts(*cohort, policy, exit, source)) {
+        set(instance, State::restarting, fmt::format("{}; again in {}", exit.reason, format_duration(round->delay)));
+        return;
       }
-      co_return;
-    });
-    if (!delay) co_return;
-    for (Instance* instance : cohort) ++instance->member.restarts;
-    co_await sleep_for(*delay);
+      set(instance, exit.ok() ? State::done : State::failed, exit.reason);
+      if (!exit.ok()) reports_.failed(unit, failure(exit, source, lines, cohort->counter.used()));
+    };
+    const auto live = [&]() -> Task<> {
+      if (unit.role) co_await run_beside_hosts(instance, *unit.role, ended);
+      if (unit.task) co_await run_task(instance, *unit.task, ended);
+      co_await forever();
+    };
+    const auto await_restart = [&]() -> Task<> {
+      co_await round->over.wait();
+      if (instance.member.state != State::restarting) set(instance, State::restarting, "with " + round->source);
+    };
+    co_await round->take_part(race(live(), await_restart()));
+    ++instance.member.restarts;
+    co_await sleep_for(round->delay);
   }
+}
+
+Task<> Supervisor::await_hosts(Instance& instance, std::vector<Instance*> hosts) {
+  // While one host is waited for, another may restart.
+  const auto is_there = [](const Instance* host) { return host->is_ready() && host->replica; };
+  for (auto late = hosts.begin(); (late = std::find_if_not(hosts.begin(), hosts.end(), is_there)) != hosts.end();) {
+    set(instance, State::waiting, "for " + (*late)->member.name);
+    co_await (*late)->changed.wait();
+  }
+}
+
+Task<> Supervisor::run_beside_hosts(Instance& instance, const RoleSpec& role, Ended ended) {
+  std::vector<Instance*> hosts;
+  for (const std::string& name : role.hosts) {
+    for (Instance& host : graph_.unit(name)->instances) hosts.push_back(&host);
+  }
+  co_await await_hosts(instance, hosts);
+  if (ending_.is_set()) co_return;
+
+  NamedReplicas named;
+  for (const Instance* host : hosts) {
+    if (const std::optional<RoleSpec>& home = host->unit->role)
+      named[pod_name(graph_.plan().name, *home, host->index)] = host->replica;
+  }
+  // The addresses that it was given hold only for these replicas.
+  const auto follow_hosts = [&]() -> Task<> {
+    if (hosts.empty()) co_return;
+    const Exit loss = co_await await_loss(hosts);
+    if (!ending_.is_set()) ended(Exit::without_status(Exit::Kind::again, loss.reason), instance.member.name, {});
+  };
+  co_await alongside(run_replica(instance, role, std::move(named), ended), follow_hosts());
 }
 
 Task<> Supervisor::limit_start(Instance& instance) {
@@ -152,7 +183,7 @@ Task<> Supervisor::limit_start(Instance& instance) {
   reports_.failed(*instance.unit, timed_out(instance, timeout_));
 }
 
-Task<> Supervisor::run_replica(Instance& instance, const RoleSpec& role, Ended ended) {
+Task<> Supervisor::run_replica(Instance& instance, const RoleSpec& role, NamedReplicas hosts, Ended ended) {
   std::map<std::string, LogSource> logs;
   const auto source_of = [&](const std::string& container) {
     return container.empty() || container == main_container_name(role) ? instance.member.name
@@ -163,13 +194,18 @@ Task<> Supervisor::run_replica(Instance& instance, const RoleSpec& role, Ended e
   };
   instance.log = &log_of("");
   if (role.ready && role.ready->kind == Probe::Kind::log) instance.log->look_for(role.ready->text);
+  Labels addresses;
+  for (const auto& [name, host] : hosts) {
+    if (!host->status.host.empty()) addresses[name] = host->status.host;
+  }
   const std::shared_ptr<Replica> replica = instance.replica =
       backend_.make_replica({role, instance.index, graph_.evaluator(*instance.unit, instance.index),
-                             [&](const std::string& container) { return log_of(container).new_writer(); }});
+                             [&](const std::string& container) { return log_of(container).new_writer(); }, addresses});
 
   const auto get_ready = [&]() -> Task<> {
     try {
       co_await bring_up(instance, role);
+      if (role.remote_shell) co_await serve_remote_shell(*replica, hosts, [&] { return log_of("").new_writer(true); });
     } catch (const Error& error) {
       // The replica stays, so that it can be looked into. If it has ended, that is the story.
       if (!replica->status.exit)
@@ -306,12 +342,7 @@ Task<> Supervisor::run_task(Instance& instance, const TaskSpec& task, Ended ende
       if (task.place == TaskSpec::Place::mpi || host.index == instance.index) hosts.push_back(&host);
     }
   }
-  // While one host is waited for, another may restart.
-  const auto is_there = [](const Instance* host) { return host->is_ready() && host->replica; };
-  for (auto late = hosts.begin(); (late = std::find_if_not(hosts.begin(), hosts.end(), is_there)) != hosts.end();) {
-    set(instance, State::waiting, "for " + (*late)->member.name);
-    co_await (*late)->changed.wait();
-  }
+  co_await await_hosts(instance, hosts);
   for (const Instance* host : hosts) {
     if (host->member.state != State::done) continue;
     ended(Exit::without_status(Exit::Kind::unavailable,

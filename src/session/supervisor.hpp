@@ -2,8 +2,9 @@
 
 #include <functional>
 
-#include "process/restart.hpp"
+#include "session/cohort.hpp"
 #include "session/live_graph.hpp"
+#include "session/remote_shell.hpp"
 
 namespace muster {
 
@@ -24,21 +25,25 @@ class Supervisor {
         journal_(journal),
         timeout_(timeout),
         ending_(ending),
-        reports_(std::move(reports)) {}
+        reports_(std::move(reports)),
+        cohorts_(graph.plan().restart_limit) {}
 
   /// Runs until cancelled, which stops and removes all of the unit.
   Task<> run(Unit& unit);
   /// Sends one delivery to a replica that is open.
   Task<> deliver(Instance& instance, Delivery delivery);
   void set(Instance& instance, Member::State state, std::string detail = "");
+  void stop_restarting() { cohorts_.close(); }
 
  private:
   /// Hears how one run of an instance ended, while its replica is still there.
   using Ended = std::function<void(const Exit&, const std::string& source, const std::vector<std::string>& last_lines)>;
 
   Task<> await_turn(Unit& unit);
-  Task<> keep_running(std::vector<Instance*> cohort, Restart policy);
-  Task<> run_replica(Instance& instance, const RoleSpec& role, Ended ended);
+  Task<> keep_running(Instance& instance, Restart policy, std::shared_ptr<Cohort> cohort);
+  Task<> await_hosts(Instance& instance, std::vector<Instance*> hosts);
+  Task<> run_beside_hosts(Instance& instance, const RoleSpec& role, Ended ended);
+  Task<> run_replica(Instance& instance, const RoleSpec& role, NamedReplicas hosts, Ended ended);
   Task<> bring_up(Instance& instance, const RoleSpec& role);
   Task<> run_task(Instance& instance, const TaskSpec& task, Ended ended);
   Task<Exit> launch_task(Instance& instance, const TaskSpec& task, std::vector<Instance*> hosts, Latch& started);
@@ -52,6 +57,7 @@ class Supervisor {
   Duration timeout_;
   const Latch& ending_;
   Reports reports_;
+  Cohorts cohorts_;
 };
 
 /// The outcome when `instance` was not ready in time.

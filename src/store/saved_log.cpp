@@ -90,6 +90,25 @@ Task<> read_saved_log(const RunFolder& folder, bool follow, std::function<Task<>
   }
 }
 
+Task<> watch_runs(std::string state_folder, std::function<void()> changed) {
+  const auto watch_all = [state_folder] {
+    make_private_folder(state_folder + "/runs");
+    Fd watch(::inotify_init1(IN_CLOEXEC));
+    if (::inotify_add_watch(watch.get(), (state_folder + "/runs").c_str(), IN_CREATE | IN_DELETE) < 0)
+      throw_errno("cannot watch " + state_folder);
+    for (const SavedRun& run : find_runs(state_folder)) {
+      if (run.live || run.record.is_null())
+        ::inotify_add_watch(watch.get(), run.folder.path.c_str(), IN_MOVED_TO | IN_CLOSE_WRITE);
+    }
+    return watch;
+  };
+  while (true) {
+    AsyncFd changes(co_await run_blocking(watch_all));
+    changed();
+    co_await changes.read();
+  }
+}
+
 Task<> await_end(const RunFolder& folder) {
   std::optional<AsyncFd> changes = watch_live_log(folder, 0);
   if (changes) co_await changes->read();

@@ -24,6 +24,9 @@ std::optional<LogLines> take_frame(std::string_view& bytes);
 /// on.
 Task<> read_saved_log(const RunFolder& folder, bool follow, std::function<Task<>(const LogLines&)> handle,
                       std::function<Task<>()> caught_up);
+/// Calls `changed` at once, and then whenever a run begins, saves its record, ends or is removed; until cancelled.
+Task<> watch_runs(std::string state_folder, std::function<void()> changed);
+
 /// Waits until the run's coordinator has gone.
 Task<> await_end(const RunFolder& folder);
 

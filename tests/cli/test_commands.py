@@ -10,6 +10,7 @@ import pytest
 from support.muster import BINARY, WEB_SERVER, role, sh
 
 COMMANDS = ["up", "list", "get", "logs", "delete", "exec", "cp", "forward", "doctor", "gc", "completion", "graphscope"]
+COMMANDS += ["submit", "run", "top", "prune"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -18,7 +18,7 @@ def viewer(request):
 
 def test_list_get_logs_and_delete(viewer):
     muster, env = viewer
-    assert muster("list", env=env).exits(0, "no sessions").out == ""
+    assert muster("list", env=env).exits(0, "no jobs or sessions").out == ""
     run = muster.up(roles={"a": {**TALK, "replicas": 2}, "b": TALK}).ready()
     if muster.namespace:
         status = r'jsonpath={.metadata.annotations.muster/status}{"\n"}'
@@ -51,7 +51,7 @@ def test_an_ended_session_keeps_its_outcome_and_lines(muster):
     assert muster("logs", "demo", "--since=1ms").exits(0).out == ""
     assert "Exit status 3: w-0 exited" in muster("get", "demo").exits(0).out
     assert [each["phase"] for each in json.loads(muster("list", "--ended", "-o", "json").exits(0).out)] == ["Failed"]
-    muster("logs", "other").exits(1, 'no session named "other"')
+    muster("logs", "other").exits(1, 'no job or session named "other"')
     muster("logs", "a,b=c").exits(2, "not a session's name")
 
 

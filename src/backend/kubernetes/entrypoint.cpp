@@ -37,7 +37,7 @@ bool is_shell_name(const std::string& name) {
 }  // namespace
 
 Entrypoint entrypoint_of(const RoleSpec& role, const Command& command, bool linger) {
-  if (command.argv.empty()) return {{"sh", "-c", idle_script}};
+  if (command.argv.empty()) return {role.main.args ? command.argv : idle_command()};
   // Kubernetes always sends TERM, and only to the container's first process.
   const bool hooked = linger || role.stop.signal != SIGTERM;
   if (!hooked && role.files.empty()) return {command.argv};
@@ -59,6 +59,8 @@ Entrypoint entrypoint_of(const RoleSpec& role, const Command& command, bool ling
   }
   return entrypoint;
 }
+
+std::vector<std::string> idle_command() { return {"sh", "-c", idle_script}; }
 
 Command open_gate() { return shell_command("mkfifo /muster/.gate 2>/dev/null; echo >/muster/.gate"); }
 

@@ -14,10 +14,12 @@ struct Entrypoint {
   std::string stop_script;
 };
 
-/// Runs `command`, or idles if that is empty. With `linger`, the container outlives a program that has written much,
-/// until `end_lingering` runs in it or ten seconds have passed.
+/// Runs `command`; if that is empty, the image's entrypoint for a role with `args`, and otherwise nothing. With
+/// `linger`, the container outlives a program that has written much, until `end_lingering` runs in it or ten seconds
+/// have passed.
 Entrypoint entrypoint_of(const RoleSpec& role, const Command& command, bool linger);
 
+std::vector<std::string> idle_command();
 /// Lets the program of a role with files start.
 Command open_gate();
 /// For when the log has shown both of the reports that follow the program's last byte.

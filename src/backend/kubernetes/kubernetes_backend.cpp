@@ -111,8 +111,8 @@ class KubernetesBackend : public Backend {
     return std::make_shared<PodReplica>(*pods_, std::move(request));
   }
 
-  void publish(const std::string& phase, int ready, int replicas) override {
-    if (anchor_) anchor_->publish(to_json_text(JsonObject{{"phase", phase}, {"ready", ready}, {"replicas", replicas}}));
+  void publish(const JsonObject& summary) override {
+    if (anchor_) anchor_->publish(to_json_text(summary));
   }
 
   [[nodiscard]] std::string stable_host(const RoleSpec& role, int index) const override {
@@ -124,6 +124,7 @@ class KubernetesBackend : public Backend {
     return client_ ? client_->local_host() : "coordinator";
   }
   int port(const std::string&, int declared) override { return declared; }
+  [[nodiscard]] std::string variable(const std::string& name) const override { return variable_in_pod(name); }
   [[nodiscard]] std::string workspace(const RoleSpec&, int) const override { return pod_workspace; }
   [[nodiscard]] std::string volume_path(const RoleSpec&, int, const Volume& volume) const override {
     return volume.path;
@@ -152,10 +153,7 @@ class KubernetesBackend : public Backend {
     try {
       const Json found =
           co_await client_->get(kube::Collection{"apps/v1", "deployments", owner_.namespace_name}.path(name));
-      owner_.anchor_owners.emplace_back(json_object({{"apiVersion", "apps/v1"},
-                                                     {"kind", "Deployment"},
-                                                     {"name", name},
-                                                     {"uid", Field(found)["metadata"]["uid"].text()}}));
+      owner_.anchor_owners.emplace_back(kube::owner_reference(found));
     } catch (const kube::ApiError& error) {
       notice_(fmt::format("the session is not tied to the Deployment {}: {}", name, error.what()));
     }

@@ -7,6 +7,7 @@
 #include "backend/kubernetes/entrypoint.hpp"
 #include "plan/graph.hpp"
 #include "plan/names.hpp"
+#include "plan/remote_shell.hpp"
 #include "runtime/text.hpp"
 
 namespace muster {
@@ -15,11 +16,16 @@ using namespace std::chrono_literals;
 
 constexpr int unprivileged_user = 65532;
 constexpr const char* workspace_volume = "muster-workspace";
+constexpr const char* remote_shell_volume = "muster-rsh";
+constexpr const char* remote_shell_annotation = "muster/rsh";
 
 std::int64_t whole_seconds(Duration duration) { return std::chrono::ceil<std::chrono::seconds>(duration).count(); }
 
+/// Stands for a `$` that Kubernetes is meant to see. No command or variable can hold it otherwise.
+constexpr std::string_view live_dollar("\0", 1);
+
 /// Kubernetes expands `$(NAME)` in commands and variables, and reads `$$` as `$`.
-std::string literal(std::string_view text) { return replace_all(text, "$", "$$"); }
+std::string literal(std::string_view text) { return replace_all(replace_all(text, "$", "$$"), live_dollar, "$"); }
 
 JsonArray literal(const std::vector<std::string>& words) {
   JsonArray array;
@@ -84,15 +90,26 @@ std::vector<Volume> volumes_of(const RoleSpec& role) {
   return volumes;
 }
 
-JsonObject container_manifest(const RoleSpec& role, const Container& container, const Command& command) {
+Json value_from(const StoredValue& stored) {
+  if (stored.kind == StoredValue::Kind::value_from) return parse_json(stored.object).value_or(nullptr);
+  const char* form = stored.kind == StoredValue::Kind::secret ? "secretKeyRef" : "configMapKeyRef";
+  return JsonObject{{form, json_object({{"name", stored.object}, {"key", stored.key}})}};
+}
+
+std::vector<std::string> evaluated(const ReplicaRequest& request, const std::vector<Value>& words) {
+  std::vector<std::string> texts;
+  texts.reserve(words.size());
+  for (const Value& word : words) texts.push_back(request.evaluate(word));
+  return texts;
+}
+
+JsonObject container_manifest(const ReplicaRequest& request, const Container& container, const Command& command) {
+  const RoleSpec& role = request.role;
   JsonArray env;
+  // These come first, since a value can use only the variables before it.
+  for (const auto& [name, stored] : container.stored_env)
+    env.emplace_back(JsonObject{{"name", name}, {"valueFrom", value_from(stored)}});
   for (const auto& [name, value] : command.env) env.emplace_back(JsonObject{{"name", name}, {"value", literal(value)}});
-  for (const auto& [name, stored] : container.stored_env) {
-    const char* form = stored.kind == StoredValue::Kind::secret ? "secretKeyRef" : "configMapKeyRef";
-    env.emplace_back(
-        JsonObject{{"name", name},
-                   {"valueFrom", JsonObject{{form, json_object({{"name", stored.object}, {"key", stored.key}})}}}});
-  }
   JsonArray mounts;
   for (const Volume& volume : volumes_of(role)) {
     JsonObject mount{{"name", volume.name}, {"mountPath", volume.path}};
@@ -107,6 +124,7 @@ JsonObject container_manifest(const RoleSpec& role, const Container& container, 
                       {"image", own_image ? container.image : role.main.image},
                       {"volumeMounts", mounts}};
   set_unless_empty(manifest, "command", literal(command.argv));
+  if (container.args) set_unless_empty(manifest, "args", literal(evaluated(request, *container.args)));
   set_unless_empty(manifest, "env", env);
   set_unless_empty(manifest, "workingDir", Json(command.workdir));
   set_unless_empty(manifest, "resources", resources);
@@ -119,10 +137,7 @@ JsonObject container_manifest(const RoleSpec& role, const Container& container, 
 JsonObject probe_manifest(const ReplicaRequest& request, const Probe& probe) {
   JsonObject manifest{{"periodSeconds", 1}, {"timeoutSeconds", 10}, {"failureThreshold", 1000000}};
   if (probe.kind == Probe::Kind::exec) {
-    std::vector<std::string> argv;
-    argv.reserve(probe.command.size());
-    for (const Value& word : probe.command) argv.push_back(request.evaluate(word));
-    manifest["exec"] = JsonObject{{"command", literal(argv)}};
+    manifest["exec"] = JsonObject{{"command", literal(evaluated(request, probe.command))}};
     return manifest;
   }
   JsonObject target{{"port", request.role.ports.at(probe.port)}};
@@ -136,7 +151,10 @@ JsonObject main_manifest(const ReplicaRequest& request, bool linger) {
   Command command = command_of(request, role.main);
   const Entrypoint entrypoint = entrypoint_of(role, command, linger);
   command.argv = entrypoint.argv;
-  JsonObject manifest = container_manifest(role, role.main, command);
+  JsonObject manifest = container_manifest(request, role.main, command);
+  if (role.remote_shell)
+    manifest["volumeMounts"].as_array().emplace_back(
+        json_object({{"name", remote_shell_volume}, {"mountPath", remote_shell_folder}}));
   if (!entrypoint.stop_script.empty()) {
     const JsonObject hook{{"command", json_array({"sh", "-c", entrypoint.stop_script})}};
     manifest["lifecycle"] = JsonObject{{"preStop", JsonObject{{"exec", hook}}}};
@@ -149,13 +167,14 @@ JsonObject main_manifest(const ReplicaRequest& request, bool linger) {
   return manifest;
 }
 
-JsonObject keeper_manifest(const RoleSpec& role) {
+JsonObject keeper_manifest(const ReplicaRequest& request) {
+  const RoleSpec& role = request.role;
   Container keeper{.name = keeper_container};
   // Under a quota every container must state its needs.
   if (!role.main.resources.requests.empty() || !role.main.resources.limits.empty()) {
     keeper.resources = {{{"cpu", "10m"}, {"memory", "16Mi"}}, {{"cpu", "1"}, {"memory", "128Mi"}}};
   }
-  return container_manifest(role, keeper, {.argv = entrypoint_of(role, {}, false).argv});
+  return container_manifest(request, keeper, {.argv = idle_command()});
 }
 
 JsonObject avoid_nodes(const std::vector<std::string>& nodes) {
@@ -181,44 +200,26 @@ void add_placement(JsonObject& spec, const PodOptions& pod) {
 
 }  // namespace
 
-void merge_overlay(Json& base, const Json& overlay) {
-  const auto named = [](const Json& list) {
-    return list.is_array() && !list.get_array().empty() && Field(list.get_array()[0])["name"].exists();
-  };
-  if (base.is_object() && overlay.is_object()) {
-    for (const auto& entry : overlay.get_object()) {
-      merge_overlay(base.get_object()[entry.key()], entry.value());
-      if (entry.value().is_null()) base.get_object().erase(entry.key());
-    }
-  } else if (named(base) && named(overlay)) {
-    JsonArray& items = base.get_array();
-    for (const Json& item : overlay.get_array()) {
-      auto* const same = std::find_if(items.begin(), items.end(), [&](const Json& other) {
-        const char* key = Field(item)["mountPath"].exists() ? "mountPath" : "name";
-        return Field(other)[key].text() == Field(item)[key].text();
-      });
-      merge_overlay(same == items.end() ? items.emplace_back(nullptr) : *same, item);
-    }
-  } else {
-    base = overlay;
-  }
-}
+std::string variable_in_pod(const std::string& name) { return fmt::format("{}({})", live_dollar, name); }
 
 JsonObject anchor_manifest(const Ownership& owner, Duration lease, const Labels& annotations) {
   JsonObject anchor{{"apiVersion", owner.anchor_is_job ? "batch/v1" : "v1"},
                     {"kind", owner.anchor_is_job ? "Job" : "ConfigMap"},
                     {"metadata", metadata(owner, owner.session, {{label::kind, "anchor"}}, annotations)}};
   set_unless_empty(anchor["metadata"].as_object(), "ownerReferences", owner.anchor_owners);
-  if (!owner.anchor_is_job) return anchor;
+  if (owner.anchor_is_job) anchor["spec"] = podless_job_spec(lease + 1s);
+  return anchor;
+}
+
+JsonObject podless_job_spec(Duration lifetime) {
   JsonObject never_run{{"restartPolicy", "Never"}};
   never_run["containers"].emplace_array().emplace_back(
       json_object({{"name", "never-run"}, {"image", "registry.k8s.io/pause:3.10"}}));
   restrict(never_run, unprivileged_user);
-  anchor["spec"] = JsonObject{{"parallelism", 0},
-                              {"ttlSecondsAfterFinished", 0},
-                              {"activeDeadlineSeconds", whole_seconds(lease + 1s)},
-                              {"template", JsonObject{{"spec", never_run}}}};
-  return anchor;
+  return {{"parallelism", 0},
+          {"ttlSecondsAfterFinished", 0},
+          {"activeDeadlineSeconds", whole_seconds(lifetime)},
+          {"template", JsonObject{{"spec", never_run}}}};
 }
 
 JsonObject headless_service_manifest(const Ownership& owner) {
@@ -237,6 +238,10 @@ JsonObject exposed_service_manifest(const Ownership& owner, const ServicePlan& s
   Labels selector{{label::anchor, owner.anchor_uid}, {label::role, service.role}};
   if (service.replica) selector[label::index] = std::to_string(*service.replica);
   JsonObject spec{{"type", exposure.type}, {"ports", ports}, {"selector", json_object(selector)}};
+  if (exposure.type == "Headless") {
+    spec["type"] = "ClusterIP";
+    spec["clusterIP"] = "None";
+  }
   if (exposure.unready) spec["publishNotReadyAddresses"] = true;
   Labels labels = exposure.labels;
   labels[label::role] = service.role;
@@ -250,15 +255,22 @@ JsonObject pod_manifest(const Ownership& owner, const ReplicaRequest& request) {
   const RoleSpec& role = request.role;
   const std::string name = pod_name(owner.session, role, request.index);
   JsonArray init;
-  for (const Container& step : role.init) init.emplace_back(container_manifest(role, step, command_of(request, step)));
+  for (const Container& step : role.init)
+    init.emplace_back(container_manifest(request, step, command_of(request, step)));
   JsonArray containers;
   containers.emplace_back(main_manifest(request, owner.lingers(role)));
   for (const Container& sidecar : role.sidecars)
-    containers.emplace_back(container_manifest(role, sidecar, command_of(request, sidecar)));
-  if (!role.collect.empty()) containers.emplace_back(keeper_manifest(role));
+    containers.emplace_back(container_manifest(request, sidecar, command_of(request, sidecar)));
+  if (!role.collect.empty()) containers.emplace_back(keeper_manifest(request));
   JsonArray volumes;
   for (const Volume& volume : volumes_of(role))
     volumes.emplace_back(volume_source(volume)).as_object()["name"] = volume.name;
+
+  Labels annotations = role.pod.annotations;
+  if (role.remote_shell) {
+    annotations[remote_shell_annotation] = remote_shell_script;
+    volumes.emplace_back(annotation_volume(remote_shell_volume, remote_shell_annotation, "rsh"));
+  }
 
   // With a shared process namespace the program is not PID 1, which would ignore TERM and have to reap orphans.
   JsonObject spec{{"restartPolicy", "Never"},
@@ -275,11 +287,15 @@ JsonObject pod_manifest(const Ownership& owner, const ReplicaRequest& request) {
   if (owner.restricted) restrict(spec, role.pod.run_as_user.value_or(unprivileged_user));
   Json merged = std::move(spec);
   if (const std::optional<Json> overlay = parse_json(role.pod.overlay)) merge_overlay(merged, *overlay);
+  for (const auto& [host, address] : request.hosts) {
+    Json& aliases = merged.as_object()["hostAliases"];
+    (aliases.is_array() ? aliases.get_array() : aliases.emplace_array())
+        .emplace_back(JsonObject{{"ip", address}, {"hostnames", json_array({host})}});
+  }
 
   Labels labels = role.pod.labels;
   labels[label::role] = role.name;
   labels[label::index] = std::to_string(request.index);
-  Labels annotations = role.pod.annotations;
   annotations[main_container_annotation] = main_container_name(role);
   JsonObject ports;
   for (const auto& [port, number] : role.ports) ports[port] = number;

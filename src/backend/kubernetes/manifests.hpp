@@ -27,6 +27,9 @@ constexpr const char* ports_annotation = "muster/ports";
 constexpr const char* keeper_container = "muster-keeper";
 constexpr const char* pod_workspace = "/muster";
 
+/// Text that the kubelet replaces with a variable's value, once it is in a container's command or environment.
+std::string variable_in_pod(const std::string& name);
+
 /// What every object of one session has in common.
 struct Ownership {
   std::string session;
@@ -47,16 +50,18 @@ struct Ownership {
   std::set<std::string> images_without_shell;
 
   [[nodiscard]] bool lingers(const RoleSpec& role) const {
-    return drops_output && !role.main.command.empty() && !images_without_shell.contains(role.main.image);
+    // The shell needs the preStop hook for itself.
+    const bool has_own_hook = role.pod.overlay.find("\"preStop\"") != std::string::npos;
+    return drops_output && !role.main.command.empty() && !has_own_hook &&
+           !images_without_shell.contains(role.main.image);
   }
 };
 
 JsonObject anchor_manifest(const Ownership& owner, Duration lease, const Labels& annotations);
+/// Of a Job that runs nothing, and that the cluster deletes after `lifetime`, with all that it owns.
+JsonObject podless_job_spec(Duration lifetime);
 JsonObject headless_service_manifest(const Ownership& owner);
 JsonObject exposed_service_manifest(const Ownership& owner, const ServicePlan& service);
 JsonObject pod_manifest(const Ownership& owner, const ReplicaRequest& request);
-
-/// Maps merge, null removes, and lists of named objects merge by name, mounts by path. Other lists are replaced.
-void merge_overlay(Json& base, const Json& overlay);
 
 }  // namespace muster

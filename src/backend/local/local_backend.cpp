@@ -127,6 +127,8 @@ class LocalBackend : public Backend {
         refuse(plan, key + ".volumes." + volume.name,
                "with --local, this volume needs `local`: a folder that stands in for it");
       }
+      if (role.main.args) check_helper(plan, key, role.main);
+      if (role.remote_shell) refuse(plan, key + ".remote_shell", "with --local there are no other hosts");
       check_stored_env(plan, key, role.main);
       for (const Container& step : role.init) check_helper(plan, key + ".init." + step.name, step);
       for (const Container& sidecar : role.sidecars) check_helper(plan, key + ".sidecars." + sidecar.name, sidecar);
@@ -159,7 +161,7 @@ class LocalBackend : public Backend {
   Task<> add_service(ServicePlan) override { co_return; }
   Task<> remove_service(std::string) override { co_return; }
   Task<Endpoints> exposed(ServicePlan) override { co_return Endpoints{}; }
-  void publish(const std::string&, int, int) override {}
+  void publish(const JsonObject&) override {}
 
   std::shared_ptr<Replica> make_replica(ReplicaRequest request) override {
     std::string folder = folder_of(request.role, request.index);
@@ -179,6 +181,7 @@ class LocalBackend : public Backend {
     return number;
   }
 
+  [[nodiscard]] std::string variable(const std::string& name) const override { return environment_value(name); }
   [[nodiscard]] std::string workspace(const RoleSpec& role, int index) const override {
     return folder_of(role, index) + "/workspace";
   }

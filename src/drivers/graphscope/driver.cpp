@@ -37,7 +37,7 @@ GraphScopeDriver::GraphScopeDriver(Stack stack, Surroundings* surroundings, std:
                  }),
       session_workspace_(stack_.workspace()) {}
 
-void GraphScopeDriver::hear(const Event& event) {
+void GraphScopeDriver::on_event(const Event& event) {
   if (event.type == Event::Type::ready) endpoints_ = event.endpoints;
   if (event.type == Event::Type::ending) outcome_ = event.outcome;
   if (event.outcome.reason.starts_with(taken_over_reason)) dismissed_ = true;

@@ -20,7 +20,7 @@ class GraphScopeDriver : public Driver {
 
   Task<> run(Coordinator& coordinator) override;
   Task<std::optional<JsonObject>> route(Coordinator& coordinator, const http::Request& request) override;
-  void hear(const Event& event) override;
+  void on_event(const Event& event) override;
   void hear(const LogLines& lines) override { instances_.hear(lines); }
 
   /// Call this before the session runs.

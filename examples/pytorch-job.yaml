@@ -1,0 +1,29 @@
+# muster submit examples/pytorch-job.yaml -f            through the operator if there is one, and else as a session
+# muster submit examples/pytorch-job.yaml -f --local    where python3 has PyTorch
+apiVersion: kubeflow.org/v1
+kind: PyTorchJob
+metadata:
+  name: sum-ranks
+spec:
+  runPolicy:
+    backoffLimit: 2
+  pytorchReplicaSpecs:
+    Master:
+      template: &pod
+        spec:
+          containers:
+            - name: pytorch
+              image: pytorch/pytorch:2.9.0-cuda12.8-cudnn9-runtime
+              command:
+                - python3
+                - -c
+                - |
+                  import torch, torch.distributed as dist
+                  dist.init_process_group("gloo")
+                  total = torch.tensor([dist.get_rank()])
+                  dist.all_reduce(total)
+                  print("the ranks add up to", total.item())
+                  dist.destroy_process_group()
+    Worker:
+      replicas: 2
+      template: *pod

@@ -1,0 +1,21 @@
+"""Fits a line with DistributedDataParallel: muster run examples/train.py --workers 3 --local"""
+
+import torch
+import torch.distributed as dist
+
+dist.init_process_group("gloo")
+rank = dist.get_rank()
+# Each rank has data of its own, so only the exchange of gradients can keep the weights equal.
+torch.manual_seed(rank)
+x = torch.randn(64, 1)
+y = 3 * x + 1 + 0.01 * torch.randn(64, 1)
+
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
+optimizer = torch.optim.SGD(model.parameters(), lr=0.2)
+for _ in range(50):
+    optimizer.zero_grad()
+    torch.nn.functional.mse_loss(model(x), y).backward()
+    optimizer.step()
+
+print(f"rank {rank} of {dist.get_world_size()}: weights", *(weight.item() for weight in model.parameters()))
+dist.destroy_process_group()

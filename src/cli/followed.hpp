@@ -1,0 +1,12 @@
+#pragma once
+
+#include "cli/commands.hpp"
+#include "jobs/records.hpp"
+
+namespace muster::cli {
+
+/// Shows an operator's job as `run_attached` shows a session, records it once it has finished, and returns its exit
+/// status. It gives up, with 125, on a job that cannot start or has not started within the timeout; the job then stays.
+Task<int> follow_job(Context& context, kube::Client& client, ClusterJob& job, std::string name, Recorder recorder);
+
+}  // namespace muster::cli

@@ -1,0 +1,115 @@
+#include "jobs/job_logs.hpp"
+
+#include "logs/lines.hpp"
+
+namespace muster {
+namespace {
+
+Field status_of(Field pod, const std::string& container) {
+  const Field main = pod["status"]["containerStatuses"].find("name", container);
+  return main.exists() ? main : pod["status"]["initContainerStatuses"].find("name", container);
+}
+
+/// For a container that does not run now.
+bool may_run_again(Field pod, const std::string& container) {
+  const std::string policy = pod["spec"]["restartPolicy"].text();
+  const std::string phase = pod["status"]["phase"].text();
+  if (policy == "Never" || phase == "Succeeded" || phase == "Failed") return false;
+  return policy == "Always" || status_of(pod, container)["state"]["terminated"]["exitCode"].integer(1) != 0;
+}
+
+}  // namespace
+
+class JobLogs::Reader {
+ public:
+  Reader(JobLogs& all, kube::ContainerRef container, std::string source, bool restarts_in_place)
+      : all_(all),
+        container_(std::move(container)),
+        source_(std::move(source)),
+        live(all.client_, container_,
+             {.since = all.query_.since, .tail = all.query_.tail, .shared = restarts_in_place ? &shared_ : nullptr},
+             [this](std::string_view bytes) { return pass_on(splitter_.feed(bytes), live); }) {
+    live.pod_going();  // Its owner may delete it at any time.
+  }
+
+  Task<> run() {
+    if (restarts > 0 && !all_.query_.tail) co_await read_previous();
+    co_await live.run();
+    co_await pass_on(splitter_.finish(), live);
+  }
+
+  /// A short run can come and go between two of the live reader's connections.
+  Task<> read_previous() {
+    LineSplitter splitter;
+    kube::LogFollower previous(all_.client_, container_,
+                               {.since = all_.query_.since, .shared = &shared_, .previous = true},
+                               [&](std::string_view bytes) { return pass_on(splitter.feed(bytes), previous); });
+    previous.container_ended();
+    co_await previous.run();
+    co_await pass_on(splitter.finish(), previous);
+  }
+
+ private:
+  Task<> pass_on(std::string_view text, const kube::LogFollower& from) {
+    LogLines lines{source_, Stream::merged, from.newest().value_or(WallTime()), text};
+    std::string storage;
+    lines.text = all_.query_.filter.apply(lines, storage);
+    if (!lines.text.empty()) co_await all_.handle_(lines);
+  }
+
+  JobLogs& all_;
+  kube::ContainerRef container_;
+  std::string source_;
+  LineSplitter splitter_;
+  kube::SharedLog shared_;
+
+ public:
+  kube::LogFollower live;
+  std::int64_t restarts = 0;
+};
+
+JobLogs::JobLogs(kube::Client& client, LogQuery query, LogHandler handle)
+    : client_(client), query_(std::move(query)), handle_(std::move(handle)) {}
+
+JobLogs::~JobLogs() = default;
+
+void JobLogs::pod_changed(Scope& scope, const JobPod& pod) {
+  const Field object(pod.object);
+  const kube::PodState state = kube::diagnose(object, pod.main);
+  for (const std::string& container : state.started) {
+    const std::string source = pod.name() + (container == pod.main ? "" : "/" + container);
+    if (!query_.filter.shows(source)) continue;
+    const std::int64_t restarts = status_of(object, container)["restartCount"].integer();
+    std::unique_ptr<Reader>& reader = readers_[pod.uid()][container];
+    if (!reader) {
+      reader = std::make_unique<Reader>(*this, pod.container(container), source,
+                                        object["spec"]["restartPolicy"].text() != "Never");
+      scope.spawn(reader->run());
+    } else if (restarts > reader->restarts) {
+      reader->live.container_restarted();
+      if (!query_.tail) scope.spawn(reader->read_previous());
+    }
+    reader->restarts = restarts;
+    if (!query_.follow || (state.ended.contains(container) && !may_run_again(object, container)))
+      reader->live.container_ended();
+  }
+}
+
+void JobLogs::pod_removed(const std::string& uid) {
+  for (const auto& [container, reader] : readers_[uid]) reader->live.pod_removed();
+}
+
+void JobLogs::all_removed() {
+  for (const auto& [uid, readers] : readers_) pod_removed(uid);
+}
+
+void JobLogs::finish() {
+  for (const auto& [uid, readers] : readers_) {
+    for (const auto& [container, reader] : readers) {
+      reader->live.pod_going(false);
+      reader->live.container_ended();
+    }
+  }
+}
+
+}  // namespace muster

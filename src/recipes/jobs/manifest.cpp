@@ -1,0 +1,178 @@
+#include "recipes/jobs/manifest.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "plan/names.hpp"
+#include "recipes/jobs/replica_specs.hpp"
+#include "runtime/text.hpp"
+
+namespace muster {
+namespace {
+
+const JobKind& read_kind(const Cursor& root) {
+  const std::string name = root.require("kind").text();
+  const std::string version = root.require("apiVersion").text();
+  std::set<std::string> names{"Notebook"};
+  std::vector<std::string> versions;
+  for (const JobKind& kind : job_kinds) {
+    if (kind.name == name && kind.group_version == version) return kind;
+    if (kind.name == name) versions.emplace_back(kind.group_version);
+    names.emplace(kind.name);
+  }
+  if (versions.empty())
+    root["kind"].fail(fmt::format("unknown kind \"{}\"; {}", name, suggest(name, {names.begin(), names.end()})));
+  root["apiVersion"].fail(fmt::format("a {} is {}, not {}", name, join(versions, " or "), version));
+}
+
+bool holds_only_text(const std::string& key) {
+  static const std::set<std::string> keys{"value",
+                                          "values",
+                                          "name",
+                                          "command",
+                                          "args",
+                                          "arguments",
+                                          "labels",
+                                          "annotations",
+                                          "matchLabels",
+                                          "nodeSelector",
+                                          "sparkConf",
+                                          "hadoopConf",
+                                          "envVars",
+                                          "sparkVersion",
+                                          "pythonVersion",
+                                          "nprocPerNode",
+                                          "rdzvId",
+                                          "namespace",
+                                          "coreLimit",
+                                          "coreRequest",
+                                          "memory",
+                                          "memoryOverhead",
+                                          "memoryOverheadFactor"};
+  return keys.contains(key);
+}
+
+Json convert(const Node& node, bool as_text) {
+  if (node.kind == Node::Kind::scalar && as_text) return Json(node.text);
+  if (node.kind == Node::Kind::list) {
+    JsonArray items;
+    for (const Node& child : node.children) items.push_back(convert(child, as_text));
+    return items;
+  }
+  if (node.kind != Node::Kind::map) return to_json(node);
+  JsonObject entries;
+  for (const Node& child : node.children) {
+    if (!child.is_null()) entries[child.key] = convert(child, as_text || holds_only_text(child.key));
+  }
+  return entries;
+}
+
+constexpr const char* hidden = "(hidden)";
+
+bool sounds_secret(std::string_view name) {
+  const std::string lower = lower_case(name);
+  constexpr std::array words{"password", "passwd", "secret", "token", "credential"};
+  return lower.ends_with("key") ||
+         std::any_of(words.begin(), words.end(), [&](const char* word) { return contains(lower, word); });
+}
+
+std::string without_url_passwords(std::string text) {
+  for (std::size_t at = text.find("://"); at != std::string::npos; at = text.find("://", at)) {
+    at += 3;
+    const std::size_t end = text.substr(at, text.find_first_of("/ ", at) - at).rfind('@');
+    if (end != std::string::npos) text.replace(at, end, hidden);
+  }
+  return text;
+}
+
+void hide_secrets(Json& value, bool holds_settings) {
+  if (value.is_string()) {
+    const std::string text = Field(value).text();
+    const std::size_t equals = text.find('=');
+    const bool is_setting =
+        equals != std::string::npos && sounds_secret(text.substr(0, equals)) && text.find(' ') > equals;
+    value = is_setting ? text.substr(0, equals + 1) + hidden : without_url_passwords(text);
+  } else if (value.is_array()) {
+    bool follows_flag = false;
+    for (Json& item : value.get_array()) {
+      const std::string text = item.is_string() ? Field(item).text() : "";
+      if (std::exchange(follows_flag, text.starts_with('-') && !contains(text, "=") && sounds_secret(text)))
+        item = hidden;
+      hide_secrets(item, false);
+    }
+  } else if (value.is_object()) {
+    const bool is_secret_variable = sounds_secret(Field(value)["name"].text());
+    for (auto& entry : value.get_object()) {
+      const std::string key = entry.key();
+      if (holds_settings ? sounds_secret(key) : (key == "value" && is_secret_variable) || key == "password")
+        entry.value() = hidden;
+      hide_secrets(entry.value(), key.ends_with("Conf") || key == "envVars");
+    }
+  }
+}
+
+}  // namespace
+
+JobManifest read_manifest(Node document, const std::string& file, const std::string& name) {
+  JobManifest job{.document = std::move(document), .file = file};
+  Labels origins;
+  const Cursor root(job.document, job.file, origins);
+  job.kind = &read_kind(root);
+  root.allow({"apiVersion", "kind", "metadata", "spec", "status"});
+  const Cursor metadata = root["metadata"];
+  job.name = name;
+  if (name.empty() && metadata["generateName"] && !metadata["name"])
+    job.name = metadata["generateName"].text() + random_token(5);
+  if (job.name.empty()) job.name = metadata.require("name").text();
+  if (!is_dns_label(job.name) || job.name[0] < 'a') {
+    metadata["name"].fail(fmt::format(
+        "\"{}\" is not a valid name: use up to 63 lower-case letters, digits and dashes, starting with a letter",
+        job.name));
+  }
+  job.namespace_name = metadata["namespace"].text_or("");
+  if (!job.namespace_name.empty() && !is_dns_label(job.namespace_name))
+    metadata["namespace"].fail("this is not a namespace's name");
+  const Cursor spec = root.require("spec");
+  if (job.kind->family != JobKind::Family::spark) read_replica_specs(*job.kind, spec);
+  return job;
+}
+
+Json to_object(const Node& node) { return convert(node, holds_only_text(node.key)); }
+
+JsonObject object_for(const Node& document, const std::string& name, const std::string& namespace_name) {
+  JsonObject metadata{{"name", name}};
+  if (!namespace_name.empty()) metadata["namespace"] = namespace_name;
+  for (const char* key : {"labels", "annotations", "ownerReferences"}) {
+    if (!document["metadata"][key].is_null()) metadata[key] = to_object(document["metadata"][key]);
+  }
+  if (Json* annotations = metadata.if_contains("annotations"); annotations != nullptr && annotations->is_object()) {
+    annotations->get_object().erase("kubectl.kubernetes.io/last-applied-configuration");
+  }
+  return {{"apiVersion", document["apiVersion"].text},
+          {"kind", document["kind"].text},
+          {"metadata", metadata},
+          {"spec", to_object(document["spec"])}};
+}
+
+Json without_secrets(Json object) {
+  hide_secrets(object, false);
+  return object;
+}
+
+std::string escape_dollars(std::string_view text) { return replace_all(text, "$", "$$"); }
+
+JsonArray env_list(const Labels& variables) {
+  JsonArray list;
+  for (const auto& [name, value] : variables) list.emplace_back(json_object({{"name", name}, {"value", value}}));
+  return list;
+}
+
+JsonArray only(Json item) {
+  JsonArray list;
+  list.push_back(std::move(item));
+  return list;
+}
+
+}  // namespace muster

@@ -1,0 +1,180 @@
+#include "recipes/jobs/submarine.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "plan/names.hpp"
+#include "plan/quantity.hpp"
+#include "recipes/jobs/replica_specs.hpp"
+#include "runtime/text.hpp"
+
+namespace muster {
+namespace {
+
+/// Submarine restarts without end, so a broken experiment never fails.
+constexpr int backoff_limit = 3;
+
+// Arguments: the URL, the folder, then git's options. A plain HTTP server cannot give a shallow clone.
+constexpr const char* clone_script = R"sh(url=$1 folder=$2; shift 2
+export GIT_TERMINAL_PROMPT=0
+rm -rf "$folder"
+git clone -q --depth=1 "$@" -- "$url" "$folder" 2>/dev/null || exec git clone -q "$@" -- "$url" "$folder")sh";
+// ssh refuses a key that others can read, and the Secret's file may belong to another user.
+constexpr const char* ssh_script = R"sh(key=$(mktemp) && cat /etc/git-secret/ssh >"$key" || exit
+export GIT_SSH_COMMAND="ssh -i $key -o UserKnownHostsFile=/etc/git-secret/known_hosts"
+)sh";
+
+template <class Parse>
+auto parsed(const Cursor& at, Parse parse) {
+  const std::string text = at.text_or("");
+  try {
+    return parse(text);
+  } catch (const InputError& error) {
+    at.fail(error.what());
+  }
+}
+
+void add_code(const Cursor& code, const ExperimentOptions& options, JsonObject& pod, JsonObject& container) {
+  code.allow({"syncMode", "url", "git"});
+  std::ignore = code.require("syncMode").choice({"git"});
+  code["git"].allow({"url", "branch", "username", "password", "trustCerts"});
+  if (!code["git"]["password"].text_or("").empty())
+    code["git"]["password"].fail("it would stand in the pod for all to read; use an ssh URL and the Secret git-creds");
+  const std::string url = (code["git"] ? code["git"] : code).require("url").text();
+  const bool needs_key = !options.local && (url.starts_with("ssh://") || (!contains(url, "://") && contains(url, "@")));
+  std::vector<std::string> command{"sh",    "-c", std::string(needs_key ? ssh_script : "") + clone_script,
+                                   "clone", url,  "/code/current"};
+  if (const std::string branch = code["git"]["branch"].text_or(""); !branch.empty())
+    command.push_back("--branch=" + branch);
+  for (std::string& word : command) word = escape_dollars(word);
+
+  JsonArray volumes = only(JsonObject{{"name", "code-dir"}, {"emptyDir", JsonObject()}});
+  JsonArray mounts = only(json_object({{"name", "code-dir"}, {"mountPath", "/code"}}));
+  container["volumeMounts"] = mounts;
+  if (needs_key) {
+    volumes.emplace_back(JsonObject{{"name", "git-secret"}, {"secret", json_object({{"secretName", "git-creds"}})}});
+    mounts.emplace_back(json_object({{"name", "git-secret"}, {"mountPath", "/etc/git-secret"}}));
+  }
+  pod["volumes"] = volumes;
+  pod["initContainers"] = only(JsonObject{{"name", "code-localizer"},
+                                          {"image", options.git_image},
+                                          {"command", json_array(command)},
+                                          {"volumeMounts", mounts},
+                                          {"resources", container["resources"]}});
+}
+
+JsonObject replica_spec(const Cursor& root, const Cursor& role, const JobKind& kind, const ExperimentOptions& options) {
+  role.allow({"replicas", "resources", "resourceMap", "image", "cmd", "envVars", "name", "cpu", "memory", "gpu"});
+  const Cursor meta = root["meta"];
+  const Cursor environment = root["environment"];
+  const std::string image = role["image"].text_or(environment["image"].text_or(environment["dockerImage"].text_or("")));
+  if (image.empty() && !options.local) role.fail("this role has no image; give it one, or set environment.image");
+  const Cursor command = role["cmd"] ? role["cmd"] : meta["cmd"];
+  const std::vector<std::string> words = parsed(command, split_command);
+  if (words.empty()) role.fail("this role has no command; give it a cmd, or set meta.cmd");
+
+  Labels env = role["envVars"].text_map();
+  env.merge(meta["envVars"].text_map());
+  env.emplace("JOB_ID", meta["experimentId"].text_or(options.name));
+  if (root["code"]) env.emplace("CODE_PATH", "/code");
+  JsonObject container{{"name", kind.container},
+                       {"image", image},
+                       {"command", json_array(words)},
+                       {"env", env_list(env)},
+                       {"resources", JsonObject{{"limits", json_object(read_resource_string(role["resources"]))}}}};
+  JsonObject pod;
+  if (root["code"]) add_code(root["code"], options, pod, container);
+  pod["containers"] = only(container);
+  return {{"replicas", count_at(role["replicas"], 1)},
+          {"restartPolicy", "OnFailure"},
+          {"template", JsonObject{{"spec", pod}}}};
+}
+
+}  // namespace
+
+bool is_submarine_spec(const Node& document) { return document["kind"].is_null() && !document["meta"].is_null(); }
+
+JobManifest from_experiment(const Node& document, const std::string& file, const ExperimentOptions& options) {
+  Labels origins;
+  const Cursor root(document, file, origins);
+  root.allow({"meta", "environment", "spec", "code"});
+  const Cursor meta = root["meta"];
+  meta.allow({"name", "namespace", "framework", "cmd", "envVars", "experimentId", "tags"});
+  root["environment"].allow({"image", "name", "dockerImage", "description", "kernelSpec"});
+  const std::string framework = lower_case(meta.require("framework").text());
+  if (framework != "tensorflow" && framework != "pytorch")
+    meta["framework"].fail("unknown framework; " + suggest(framework, {"TensorFlow", "PyTorch"}));
+  const JobKind& kind = kind_of(framework == "pytorch" ? JobKind::Family::pytorch : JobKind::Family::tensorflow);
+
+  ExperimentOptions named = options;
+  if (named.name.empty()) named.name = lower_case(meta.require("name").text());
+  const std::vector<std::string> known = role_names(kind.family);
+  JsonObject roles;
+  for (const Cursor& role : root.require("spec").entries()) {
+    const auto name = std::find_if(known.begin(), known.end(),
+                                   [&](const std::string& each) { return lower_case(each) == lower_case(role.key()); });
+    if (name == known.end()) role.fail("unknown role; " + suggest(role.key(), known));
+    if (roles.contains(*name)) role.fail("this role is given twice");
+    if (count_at(role["replicas"], 1) > 0) roles[*name] = replica_spec(root, role, kind, named);
+  }
+  const JsonObject manifest{
+      {"apiVersion", kind.group_version},
+      {"kind", kind.name},
+      {"metadata", json_object({{"name", named.name}, {"namespace", meta["namespace"].text_or("")}})},
+      {"spec", JsonObject{{kind.replicas_key, roles}, {"runPolicy", JsonObject{{"backoffLimit", backoff_limit}}}}}};
+  return read_manifest(to_node(manifest, root["spec"].node().line), file);
+}
+
+Labels parse_resource_string(std::string_view text) {
+  Labels amounts;
+  for (const std::string& part : split(text, ',')) {
+    if (trim(part).empty()) continue;
+    const std::size_t equals = part.find('=');
+    if (equals == std::string::npos)
+      throw InputError(fmt::format("\"{}\" is not KEY=VALUE, as in cpu=1,memory=2Gi", trim(part)));
+    std::string key(trim(part.substr(0, equals)));
+    const std::string amount(trim(part.substr(equals + 1)));
+    if (key == "gpu") key = "nvidia.com/gpu";
+    const std::vector<std::string> known{"cpu", "memory", "ephemeral-storage", "nvidia.com/gpu"};
+    if (std::count(known.begin(), known.end(), key) == 0 && !(contains(key, "/") && is_label_key(key))) {
+      throw InputError(fmt::format("unknown resource \"{}\"; {}", key, suggest(key, known)));
+    }
+    if (const std::string problem = quantity_problem(key, amount); !problem.empty())
+      throw InputError(fmt::format("{}: {}", key, problem));
+    if (!amounts.emplace(key, amount).second) throw InputError(key + " is given twice");
+  }
+  return amounts;
+}
+
+Labels read_resource_string(const Cursor& at) { return parsed(at, parse_resource_string); }
+
+std::vector<std::string> split_command(std::string_view text) {
+  std::vector<std::string> words;
+  bool in_word = false;
+  char quote = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const std::string_view one = text.substr(at, 1);
+    if (quote == 0 && contains(" \t\r\n", one)) {
+      in_word = false;
+      continue;
+    }
+    if (quote == 0 && !in_word && contains("&|;<>", one)) {
+      throw InputError(
+          fmt::format("no shell reads the command, so {} would be a plain word; write sh -c \"...\"", one));
+    }
+    if (!std::exchange(in_word, true)) words.emplace_back();
+    if (one[0] == quote || (quote == 0 && contains("'\"", one))) {
+      quote = quote == 0 ? one[0] : '\0';
+    } else if (one == "\\" && at + 1 < text.size() &&
+               (quote == 0 || (quote == '"' && contains("\"\\$`", text.substr(at + 1, 1))))) {
+      words.back() += text[++at];
+    } else {
+      words.back() += one;
+    }
+  }
+  if (quote != 0) throw InputError(fmt::format("the quote {} is not closed", quote));
+  return words;
+}
+
+}  // namespace muster

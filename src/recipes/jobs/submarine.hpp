@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "recipes/jobs/manifest.hpp"
+
+namespace muster {
+
+struct ExperimentOptions {
+  /// Replaces the spec's own, unless it is empty.
+  std::string name;
+  bool local = false;
+  /// It needs `git` and `sh`.
+  std::string git_image = "alpine/git:2.47.2";
+};
+
+/// Whether a document is one of Submarine's specs, rather than a manifest.
+bool is_submarine_spec(const Node& document);
+/// An experiment spec as a TFJob or PyTorchJob. Throws `InputError`.
+JobManifest from_experiment(const Node& document, const std::string& file, const ExperimentOptions& options);
+
+/// Reads `cpu=4,memory=2048M,nvidia.com/gpu=1`. Throws `InputError`, without a place.
+Labels parse_resource_string(std::string_view text);
+Labels read_resource_string(const Cursor& at);
+/// Splits at white space, and heeds quotes and backslashes as a shell does. Throws `InputError`, without a place.
+std::vector<std::string> split_command(std::string_view text);
+
+}  // namespace muster

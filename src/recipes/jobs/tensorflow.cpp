@@ -1,0 +1,60 @@
+#include <fmt/core.h>
+
+#include "recipes/jobs/replica_specs.hpp"
+
+namespace muster {
+namespace {
+
+constexpr const char* port_name = "tfjob-port";
+constexpr int default_port = 2222;
+
+Value cluster_of(const JobDraft& draft, const std::vector<ReplicaSpec>& specs) {
+  const std::string domain = draft.place.local ? "" : "." + draft.place.namespace_name + ".svc";
+  std::map<std::string, std::vector<Value>> addresses;
+  for (const ReplicaSpec& each : specs) {
+    for (int index = 0; index < each.replicas; ++index) {
+      addresses[each.role].push_back(Value::json_string(Value::join(
+          {draft.host_of(each.role, index) + domain, Reference{Reference::Kind::port, each.role, index, port_name}},
+          ":")));
+    }
+  }
+  std::vector<Value> roles;
+  roles.reserve(addresses.size());
+  for (const auto& [role, list] : addresses)
+    roles.push_back(Value::join({"\"" + role + "\":[", Value::join(list, ","), "]"}));
+  return Value::join(roles, ",");
+}
+
+}  // namespace
+
+void plan_tensorflow(JobDraft& draft, const Cursor& spec) {
+  spec.allow({"tfReplicaSpecs", "runPolicy", "successPolicy", "enableDynamicWorker", "cleanPodPolicy"});
+  refuse_if_given(spec["enableDynamicWorker"], "since its size is fixed");
+  const std::vector<ReplicaSpec> specs = read_replica_specs(*draft.job.kind, spec);
+  const bool has_servers = find_spec(specs, "ps") != nullptr;
+  const bool all_workers = spec["successPolicy"] && spec["successPolicy"].choice({"", "AllWorkers"}) == 1;
+  std::string& until = draft.result.plan.until;
+  until = all_workers ? "worker" : "worker-0";
+  for (const char* chief : {"chief", "master"}) {
+    if (find_spec(specs, chief) != nullptr) until = chief;
+  }
+
+  const Value cluster = cluster_of(draft, specs);
+  for (const ReplicaSpec& each : specs) {
+    Injection injection;
+    if (specs.size() > 1 || each.replicas > 1) {
+      injection.env["TF_CONFIG"] =
+          Value::join({R"({"cluster":{)", cluster, R"(},"task":{"type":")" + each.role + R"(","index":)",
+                       Reference{Reference::Kind::index}, R"(},"environment":"cloud"})"});
+    }
+    RoleSpec& role = add_role(draft, each, injection, "Never");
+    role.ports[port_name] = declared_port(each, port_name, default_port);
+    // Without parameter servers, each step needs every rank.
+    if (!has_servers && each.role != "evaluator") role.restart.group_name = "ranks";
+    const bool may_serve = has_servers && each.role == "worker" && !until.starts_with("worker");
+    if (each.role != "ps") role.finish_within = may_serve ? time_for_servers : time_to_finish;
+  }
+  apply_run_policy(draft, spec["runPolicy"]);
+}
+
+}  // namespace muster

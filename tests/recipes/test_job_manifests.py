@@ -1,0 +1,152 @@
+"""Manifests and Submarine's specs, as `--dry-run` converts them."""
+
+import json
+
+import pytest
+import yaml
+
+from support.cluster import ROOT, kubectl
+from support.jobs import UPSTREAM, job, on_each_rank, replicas, spark, submit
+from support.muster import BINARY
+from support.operators import own_definitions, serving, upstream_definitions
+
+
+def convert(muster, manifest, *flags):
+    file = muster.folder / "job.yaml"
+    file.write_text(manifest if isinstance(manifest, str) else yaml.safe_dump(manifest))
+    return muster.spawn([BINARY, "submit", file, "--dry-run", *flags])
+
+
+def pods_of(run):
+    return {each["metadata"]["name"]: each for each in yaml.safe_load_all(run.exits(0).out) if each["kind"] == "Pod"}
+
+
+def experiment(**role):
+    meta = {"name": "demo", "framework": "tensorflow", "cmd": "python train.py"}
+    return {"meta": meta, "environment": {"image": "example/train"}, "spec": {"Worker": role}}
+
+
+@pytest.mark.disruptive
+@pytest.mark.parametrize("mpi", ["v1", "v2beta1"])
+def test_the_api_server_accepts_every_example_both_ways(kube, mpi):
+    files = [ROOT / "examples/pytorch-job.yaml"]
+    own = [spark(), experiment(resources="cpu=1"), job("MPIJob", {"Launcher": replicas(), "Worker": replicas()}, version=mpi)]
+    for number, manifest in enumerate(own):
+        files.append(kube.folder / f"{number}.json")
+        files[-1].write_text(json.dumps(manifest))
+    definitions = own_definitions(mpi)
+    if UPSTREAM.exists():
+        kinds = [f"kubeflow.org_{name}" for name in ("tfjobs", "pytorchjobs", f"mpijobs.{mpi}")]
+        definitions = upstream_definitions(*kinds, "sparkoperator.k8s.io_sparkapplications")
+        for pattern in ("tfjob-*", "pytorchjob-*", f"mpijob-{mpi}-*", "spark*", "submarine-experiment-*"):
+            files += UPSTREAM.glob(f"examples/{pattern}")
+    kube.namespace.create("ServiceAccount", "spark-operator-spark")
+    with serving(definitions):
+        for file in files:
+            for way, kind in [("operator", "kind: (TFJob|PyTorchJob|MPIJob|SparkApplication)"), ("session", "kind: Pod")]:
+                run = kube("submit", file, "--dry-run", f"--via={way}").exits(0)
+                run.prints(kind)
+                kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", stdin=run.out)
+
+
+def test_scheduler_priority_and_queue_reach_the_pods(local):
+    policy = {"cleanPodPolicy": "None", "schedulingPolicy": {"queue": "research", "priorityClass": "high"}}
+    manifest = on_each_rank(["true"], 1, pod={"schedulerName": "volcano"}, spec={"runPolicy": policy})
+    manifest["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "team"}
+    batch = spark(batchScheduler="volcano", batchSchedulerOptions={"queue": "research", "priorityClassName": "high"})
+    batch["metadata"] = manifest["metadata"]
+    for each, count in [(manifest, 2), (batch, 3)]:
+        run = convert(local, each).exits(0, "runs as a session")
+        assert len(pods_of(run)) == count == run.out.count("kueue.x-k8s.io")
+        for pod in pods_of(run).values():
+            assert (pod["spec"]["schedulerName"], pod["spec"]["priorityClassName"]) == ("volcano", "high")
+            assert pod["metadata"]["annotations"]["scheduling.volcano.sh/queue-name"] == "research"
+
+
+def test_sparks_memory_is_in_the_jvms_units_with_its_overhead(local):
+    pods = pods_of(convert(local, spark(driver={"memory": "4g"}, executor={"memoryOverhead": "100"})))
+    limits = {name: pod["spec"]["containers"][0]["resources"]["limits"]["memory"] for name, pod in pods.items()}
+    assert limits == {"demo-driver-0": "5734Mi", "demo-executor-0": "612Mi", "demo-executor-1": "612Mi"}
+
+
+def test_what_kubectl_get_adds_is_left_out_and_numbers_stay_text(local):
+    manifest = on_each_rank(["train", 5], env=[{"name": "STEPS", "value": 10}])
+    manifest["metadata"] |= {"uid": "1", "resourceVersion": "2", "managedFields": [{"manager": "kubectl"}]}
+    sent = yaml.safe_load(convert(local, {**manifest, "status": {"conditions": []}}, "--via=operator").exits(0).out)
+    assert sent["metadata"] == {"name": "demo"} and "status" not in sent
+    container = sent["spec"]["pytorchReplicaSpecs"]["Master"]["template"]["spec"]["containers"][0]
+    assert (container["command"], container["env"][0]["value"]) == (["train", "5"], "10")
+
+
+def test_a_submarine_spec_comes_from_stdin(local):
+    (local.folder / "spec.json").write_text(json.dumps(experiment(replicas=2, resources="cpu=4, memory=2048M,gpu=1")))
+    with open(local.folder / "spec.json") as spec:
+        run = local.spawn([BINARY, "submit", "-", "--dry-run", "--via=operator"], stdin=spec).exits(0)
+    container = yaml.safe_load(run.out)["spec"]["tfReplicaSpecs"]["Worker"]["template"]["spec"]["containers"][0]
+    assert container["resources"] == {"limits": {"cpu": "4", "memory": "2048M", "nvidia.com/gpu": "1"}}
+
+
+@pytest.mark.parametrize(
+    "manifest, words",
+    [
+        ({**spark(), "kind": "SparkAplication"}, 'did you mean "SparkApplication"?'),
+        ({**spark(), "apiVersion": "sparkoperator.k8s.io/v1beta1"}, "is sparkoperator.k8s.io/v1beta2"),
+        (on_each_rank(["true"], name="1st"), "starting with a letter"),
+        (on_each_rank(["true"], -1), "Worker.replicas: it must be at least 0"),
+        (on_each_rank(["true"], comand=["x"]), 'did you mean "command"?'),
+        (on_each_rank(["true"], restart="Sometimes"), "Master.restartPolicy"),
+        (job("PyTorchJob", {"Master": replicas(count=2)}), "at most 1"),
+        (job("PyTorchJob", {"Workers": replicas()}), 'did you mean "Worker"?'),
+        (job("PyTorchJob", {"Worker": replicas(name="main")}), 'a container named "pytorch"'),
+        (job("TFJob", {"PS": replicas()}), "add a Worker"),
+        (job("MPIJob", {"Worker": replicas()}), "needs a Launcher"),
+        (job("TFJob", {"Worker": replicas()}, enableDynamicWorker=True), "spec.enableDynamicWorker: a session cannot"),
+        (job("TFJob", {"Worker": replicas()}, runPolicy={"suspend": True}), "runPolicy.suspend: a session cannot"),
+        (job("TFJob", {"Worker": replicas()}, runPolicy={"schedulingPolicy": {"minAvailable": 3}}), "minAvailable"),
+        (spark(dynamicAllocation={"enabled": True}), "dynamicAllocation.enabled: a session cannot"),
+        (spark(sparkConf={"spark.kubernetes.node.selector.a": "b"}), "spark.kubernetes.node.selector.a"),
+        (spark(driver={"memory": "1Gi"}), "such as 512m"),
+        (experiment(resources="cpu=1,memroy=1G"), 'did you mean "memory"?'),
+        (experiment(resources="memory=512m"), "write 512Mi"),
+        (experiment(cmd="python 'train.py"), "is not closed"),
+        (experiment(cmd="cd /code && python train.py"), "sh -c"),
+    ],
+)
+def test_refusals_name_the_field(local, manifest, words):
+    run = convert(local, manifest, "--via=session").exits(2, words, "job.yaml:")
+    assert run.out == ""
+
+
+def test_this_machine_has_no_entrypoint(local):
+    submit(local, on_each_rank(None), "-f").exits(2, "no image to supply the command")
+
+
+@pytest.mark.parametrize(
+    "flags, words",
+    [
+        (["absent.py"], "absent.py does not exist"),
+        (["."], "name the file to run with --main"),
+        (["a.py", "--ps=1"], "--ps needs --framework tensorflow"),
+        (["a.py", "--memory=1GB"], "write 1Gi"),
+        (["a.py", "--env=A"], "NAME=VALUE"),
+        (["a.py", "--volume=data"], "CLAIM:/PATH"),
+    ],
+)
+def test_run_refuses_bad_flags(local, flags, words):
+    (local.folder / "a.py").touch()
+    local("run", *flags).exits(2, words)
+
+
+def test_runs_flags_reach_the_pods(local):
+    (local.folder / "a.py").touch()
+    flags = ["--framework=tensorflow", "--workers=2", "--ps=1", "--cpu=2", "--memory=1Gi", "--gpus=1", "--shm=2Gi"]
+    flags += ["--resources=ps:gpu=0", "-e", "A=$b", "--volume=data:/data:ro", "--image=example/tf", "--dry-run"]
+    pods = pods_of(local.spawn([BINARY, "run", "a.py", *flags]))
+    assert set(pods) == {"a-ps-0", "a-worker-0", "a-worker-1"}
+    spec = pods["a-worker-1"]["spec"]
+    (container,) = spec["containers"]
+    assert container["resources"]["limits"] == {"cpu": "2", "memory": "1Gi", "nvidia.com/gpu": "1"}
+    assert pods["a-ps-0"]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] == "0"
+    assert {"name": "A", "value": "$$b"} in container["env"]
+    assert {"name": "data", "mountPath": "/data", "readOnly": True} in container["volumeMounts"]
+    assert {"name": "shared-memory", "emptyDir": {"medium": "Memory", "sizeLimit": "2Gi"}} in spec["volumes"]
