@@ -23,6 +23,7 @@ struct Reference {
     volume,     ///< The path of this replica's volume `name`.
     workspace,  ///< The path of this replica's scratch folder.
     variable,   ///< The value of `name`, which the cluster gives a role's container, as from `stored_env`.
+    restarts,   ///< How often this replica or task has been restarted.
   };
 
   Kind kind = Kind::session;

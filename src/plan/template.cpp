@@ -19,9 +19,10 @@ struct Word {
 };
 
 using enum Reference::Kind;
-constexpr std::array<Word, 11> words{{
+constexpr std::array<Word, 12> words{{
     {"session", session, false, false},
     {"index", index, false, false},
+    {"restarts", restarts, false, false},
     {"workspace", workspace, false, false},
     {"volume", volume, true, false},
     {"env", variable, true, false},

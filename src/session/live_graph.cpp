@@ -137,6 +137,9 @@ std::string LiveGraph::resolve(const Reference& reference, const Unit& holder, i
   using Kind = Reference::Kind;
   if (reference.kind == Kind::session) return plan_.name;
   if (reference.kind == Kind::index) return std::to_string(index + reference.offset);
+  // An mpi task is one instance, though each replica evaluates its command.
+  if (reference.kind == Kind::restarts)
+    return std::to_string(holder.instances.at(index % holder.instances.size()).member.restarts);
   if (reference.kind == Kind::variable) return backend_.variable(reference.name);
   const Unit* home = home_of(holder);
   if (reference.kind == Kind::workspace || reference.kind == Kind::volume) {
@@ -154,7 +157,6 @@ std::string LiveGraph::resolve(const Reference& reference, const Unit& holder, i
     return std::to_string(reference.target.empty() && home != nullptr ? home->instances.size()
                                                                       : other.instances.size());
   }
-  // An mpi task is one instance, though each replica evaluates its command.
   const int first = target.replica.value_or(reference.target.empty() && index < width ? index : 0);
   if (reference.kind == Kind::port) return std::to_string(port(other, first, reference.name));
   const bool all = reference.kind == Kind::hosts || reference.kind == Kind::addresses;

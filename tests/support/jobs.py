@@ -26,7 +26,9 @@ KINDS = {
 def replicas(command=None, count=1, restart="Never", pod=None, **container):
     if command:
         container["command"] = command
-    template = {"spec": {"containers": [{"image": IMAGE, **container}], **(pod or {})}}
+    # In an operator's pod the program is PID 1, which ignores TERM.
+    pod = {"terminationGracePeriodSeconds": 1, **(pod or {})}
+    template = {"spec": {"containers": [{"image": IMAGE, **container}], **pod}}
     return {"replicas": count, "restartPolicy": restart, "template": template}
 
 

@@ -18,7 +18,8 @@ constexpr const char* driver_script = R"sh(exec spark-submit "$@")sh";
 // The block manager's port opens only once the scheduler takes executors. A replaced executor needs a new id.
 constexpr const char* executor_script =
     R"sh(until (: <>"/dev/tcp/$SPARK_DRIVER_HOST/$SPARK_DRIVER_BLOCKS_PORT") 2>/dev/null; do sleep 0.1; done
-exec spark-class org.apache.spark.executor.CoarseGrainedExecutorBackend --executor-id "$((MUSTER_INDEX + 1))-$RANDOM" \
+id=$((SPARK_RESTARTS * MUSTER_REPLICAS + MUSTER_INDEX + 1))
+exec spark-class org.apache.spark.executor.CoarseGrainedExecutorBackend --executor-id "$id" \
   --driver-url "spark://CoarseGrainedScheduler@$SPARK_DRIVER_HOST:$SPARK_DRIVER_PORT" --hostname "$SPARK_LOCAL_IP" "$@")sh";
 
 void check_spec(const Cursor& spec) {
@@ -179,6 +180,7 @@ void plan_spark(JobDraft& draft, const Cursor& spec) {
                  {"--cores", std::to_string(executor_size.cores), "--app-id", draft.job.name}, executor_env);
   executor.replicas = executors;
   executor.hosts = {"driver"};
+  executor.main.env["SPARK_RESTARTS"] = Reference{Reference::Kind::restarts};
   executor.restart = {.when = Restart::When::on_failure};
   // It fetches the application's files into its working folder.
   executor.main.workdir = Reference{Reference::Kind::workspace};
