@@ -5,9 +5,12 @@ function(muster_layer name)
   list(FILTER sources EXCLUDE REGEX "main\\.cpp$")
   list(TRANSFORM LAYER_USES PREPEND muster_)
   add_library(muster_${name} STATIC ${sources})
-  target_include_directories(muster_${name} PUBLIC "${PROJECT_SOURCE_DIR}/include" PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  target_include_directories(muster_${name} PUBLIC "${PROJECT_SOURCE_DIR}/include" PRIVATE "${PROJECT_SOURCE_DIR}/src" "${CMAKE_CURRENT_BINARY_DIR}/embedded")
   target_link_libraries(muster_${name} PUBLIC muster_flags ${LAYER_USES} PRIVATE fmt::fmt ${LAYER_LIBRARIES})
 endfunction()
+
+include("${PROJECT_SOURCE_DIR}/cmake/embed.cmake")
+muster_embed(recipes/mars/service.py)
 
 muster_layer(runtime LIBRARIES Threads::Threads Boost::json OpenSSL::Crypto spdlog::spdlog)
 muster_layer(plan USES runtime LIBRARIES Boost::json yaml-cpp)

@@ -127,6 +127,9 @@ class Session {
   /// Stops a role or task and waits until it is gone. Throws `InputError` if something else needs it.
   Task<> remove(std::string name);
 
+  /// Adds replicas to a role, or removes its last ones, and waits until they are ready or gone. Throws `InputError` for
+  /// a role that cannot be scaled, and `Error` if that takes longer than the timeout.
+  Task<> scale(std::string role, int replicas);
   /// Waits until a role or task is ready. Returns false if it is removed, or it or the session fails or ends, first.
   Task<bool> ready(std::string name);
   /// Copies a file or folder to all replicas of a role, and later to their replacements.

@@ -24,6 +24,7 @@ struct Reference {
     workspace,  ///< The path of this replica's scratch folder.
     variable,   ///< The value of `name`, which the cluster gives a role's container, as from `stored_env`.
     restarts,   ///< How often this replica or task has been restarted.
+    ready,      ///< Of a role's replicas that are ready now, by `name`: their `count`, or `pods` or `ips` in JSON.
   };
 
   Kind kind = Kind::session;

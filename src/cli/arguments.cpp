@@ -129,13 +129,20 @@ void add_upkeep(CLI::App& app, Arguments& to) {
       ->check(CLI::IsMember({"bash", "zsh", "fish"}));
 }
 
+void add_flags_of(const CLI::App& command, std::vector<std::string>& flags) {
+  for (const CLI::Option* option : command.get_options()) {
+    for (const std::string& name : option->get_lnames()) {
+      if (std::count(flags.begin(), flags.end(), "--" + name) == 0) flags.push_back("--" + name);
+    }
+  }
+  for (const CLI::App* inner : command.get_subcommands({})) add_flags_of(*inner, flags);
+}
+
 Vocabulary vocabulary_of(const CLI::App& app) {
   Vocabulary vocabulary;
   for (const CLI::App* command : app.get_subcommands({})) {
     std::vector<std::string>& flags = vocabulary[command->get_name()];
-    for (const CLI::Option* option : command->get_options()) {
-      for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
-    }
+    add_flags_of(*command, flags);
   }
   return vocabulary;
 }
@@ -167,6 +174,8 @@ Arguments parse_arguments(int argc, char** argv) {
   app.require_subcommand(1);
   add_up(app, arguments);
   add_job_commands(app, arguments);
+  add_notebook_commands(app, arguments);
+  const CLI::App& mars = add_mars(app, arguments);
   add_access(app, arguments);
   add_upkeep(app, arguments);
   const CLI::App& graphscope = add_graphscope(app, arguments);
@@ -177,7 +186,9 @@ Arguments parse_arguments(int argc, char** argv) {
                             ? std::find(argv, end, std::string_view("--"))
                             : end;
   std::vector<char*> words(argv, dashes);
-  if (argc > 1 && argv[1] == graphscope.get_name()) words = sift(graphscope, words, arguments.operands);
+  for (const CLI::App* entrypoint : {&graphscope, &mars}) {
+    if (argc > 1 && argv[1] == entrypoint->get_name()) words = sift(*entrypoint, words, arguments.operands);
+  }
   try {
     app.parse(static_cast<int>(words.size()), words.data());
     arguments.command = app.get_subcommands().front()->get_name();

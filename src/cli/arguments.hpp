@@ -7,13 +7,14 @@
 #include "muster/session.hpp"
 #include "recipes/jobs/script.hpp"
 #include "recipes/jobs/submarine.hpp"
+#include "recipes/notebooks/notebook.hpp"
 
 namespace muster::cli {
 
 /// The command line, for whichever command it names.
 struct Arguments {
   std::string command;
-  /// For `graphscope`: the request, if it is one.
+  /// For a command that has commands of its own.
   std::string verb;
   /// Set if parsing has settled it all, as for --help or a mistake.
   std::optional<int> exit_status;
@@ -39,6 +40,15 @@ struct Arguments {
   std::optional<Duration> record_ttl;
   ScriptOptions script;
   ExperimentOptions experiment;
+
+  std::string file;
+  std::string owner;
+  NotebookOptions notebook;
+  StoredEnvironment environment;
+  bool no_wait = false;
+  bool delete_workspace = false;
+  bool cupid = false;
+  int replicas = 0;
 
   std::string graphscope_home;
   std::optional<std::string> python;

@@ -1,5 +1,7 @@
 #include "cli/commands.hpp"
 
+#include <fmt/core.h>
+
 #include "jobs/cluster_jobs.hpp"
 #include "jobs/local_jobs.hpp"
 #include "jobs/status.hpp"
@@ -48,6 +50,20 @@ Task<std::unique_ptr<Jobs>> Context::open_jobs() {
   co_return make_cluster_jobs(
       co_await load_config(arguments.session),
       {default_state_folder(), arguments.all_namespaces, type, arguments.session.exec_via_kubectl}, notice());
+}
+
+Task<std::unique_ptr<kube::Client>> Context::open_client(SessionOptions& options, std::string from_file) {
+  std::string& chosen = options.namespace_name;
+  if (!chosen.empty() && !from_file.empty() && chosen != from_file)
+    console.say(fmt::format("using the namespace {}, instead of the file's {}", chosen, from_file));
+  if (chosen.empty()) chosen = from_file;
+  if (!chosen.empty() && !is_dns_label(chosen)) throw InputError("\"" + chosen + "\" is not a namespace's name");
+  std::optional<kube::Config> config =
+      options.local ? std::nullopt : co_await unless_dry_and_cut_off(load_config(options));
+  if (!config) co_return nullptr;
+  chosen = config->namespace_name;
+  co_return std::make_unique<kube::Client>(std::move(*config), notice(),
+                                           options.timeout > Duration() ? options.timeout : Duration::max());
 }
 
 bool Context::print_structured(const Json& value) {

@@ -24,6 +24,20 @@ struct Context {
 
   /// The jobs in the place that the flags name.
   Task<std::unique_ptr<Jobs>> open_jobs();
+  /// For a command that creates something. It settles `options.namespace_name`, where the flag outranks `from_file`.
+  /// Null with --local, and in a dry run without a kubeconfig.
+  Task<std::unique_ptr<kube::Client>> open_client(SessionOptions& options, std::string from_file);
+  /// A dry run asks the cluster only briefly, and goes on without its answer.
+  template <class T>
+  Task<std::optional<T>> unless_dry_and_cut_off(Task<T> question) const {
+    try {
+      co_return co_await with_timeout(arguments.dry_run ? std::chrono::seconds(3) : Duration::max(),
+                                      std::move(question));
+    } catch (const Error&) {
+      if (!arguments.dry_run) throw;
+    }
+    co_return std::nullopt;
+  }
   /// Prints `value` if -o asks for JSON or YAML.
   bool print_structured(const Json& value);
 };
@@ -43,7 +57,11 @@ Task<int> gc(Context& context);
 Task<int> exec(Context& context);
 Task<int> copy(Context& context);
 Task<int> forward(Context& context);
+Task<int> scale(Context& context);
+Task<int> notebook(Context& context);
+Task<int> environment(Context& context);
 Task<int> run_graphscope(Context& context);
+Task<int> run_mars(Context& context);
 
 Task<kube::Config> load_config(const SessionOptions& place);
 /// A file that the user has named; `-` is stdin. Throws `InputError`.

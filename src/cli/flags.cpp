@@ -21,6 +21,11 @@ void add_timeout(CLI::App& app, Arguments& to) {
   add_duration(app, "--timeout", to.session.timeout, "How long start-up may take; 10m unless given, 0 for no limit");
 }
 
+CLI::Option* add_repeated(CLI::App& app, const std::string& flag, std::vector<std::string>& target,
+                          const std::string& form, const std::string& help) {
+  return app.add_option(flag, target, help)->type_name(form)->allow_extra_args(false);
+}
+
 void add_output(CLI::App& app, Arguments& to, const std::vector<std::string>& formats) {
   app.add_option("-o,--output", to.output, "Output format")->check(CLI::IsMember(formats));
 }

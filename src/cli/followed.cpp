@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "cli/progress.hpp"
-#include "jobs/standing_kind.hpp"
+#include "logs/lines.hpp"
 
 namespace muster::cli {
 namespace {
@@ -29,8 +29,8 @@ class Follower {
         (phase == "Suspended" || (phase == "Failed" && !job["ended"].exists()))) {
       emit({.type = Event::Type::notice, .message = fmt::format("{} is {}: {}", name_, phase, job["reason"].text())});
     }
-    if (phase == "Running" && !started_.is_set()) emit({.type = Event::Type::ready});
-    if (phase == "Running" || phase == "Restarting" || job["ended"].exists()) started_.set();
+    if (phase == "Running" && !std::exchange(announced_, true)) emit({.type = Event::Type::ready});
+    if (job["active"].is_true() || phase == "Restarting" || job["ended"].exists()) started_.set();
   }
 
   /// Returns when there is no use in following on.
@@ -70,12 +70,43 @@ class Follower {
   Progress progress_;
   Labels told_;
   std::string phase_;
+  bool announced_ = false;
   Latch started_;
   Latch hopeless_;
   std::optional<Outcome> failure_;
 };
 
 }  // namespace
+
+Task<Json> await_phase(Context& context, ClusterJob& job, std::string name, std::string phase) {
+  Json status;
+  Latch settled;
+  const auto hear = [&](const JsonObject& now) {
+    if (settled.is_set()) return;
+    const std::string before = Field(status)["reason"].text();
+    status = now;
+    const std::string reason = Field(status)["reason"].text();
+    if (now.at("phase") == phase.c_str() || now.at("phase") == "Failed") settled.set();
+    if (!settled.is_set() && phase == "Running" && !reason.empty() && reason != before) context.console.say(reason);
+  };
+  const Duration timeout = context.arguments.session.timeout;
+  const LogQuery silently{.follow = true, .filter = {{}, {"*"}, "", ""}, .progress = hear};
+  co_await with_timeout(timeout > 0s ? timeout : Duration::max(), race(settled.wait(), job.logs(silently, {})));
+  const Field last(status);
+  if (last["phase"].text() == phase) co_return status;
+
+  Outcome outcome{.reason = fmt::format("{} is {}{}: {}", name, last["phase"].text(),
+                                        settled.is_set() || last["phase"].text() == "Deleted"
+                                            ? ""
+                                            : " after the timeout of " + format_duration(timeout),
+                                        last["reason"].text()),
+                  .hint = fmt::format("it stays until `muster notebook delete {}`", name)};
+  LastLines lines;
+  co_await with_timeout(
+      5s, job.logs({.tail = 10}, [&](const LogLines& some) -> Task<> { co_return lines.add(some.text); }));
+  outcome.last_lines = lines.get();
+  throw Error(describe(outcome));
+}
 
 Task<int> follow_job(Context& context, kube::Client& client, ClusterJob& job, std::string name, Recorder recorder) {
   Follower follower(context, name);

@@ -3,11 +3,6 @@
 namespace muster::cli {
 namespace {
 
-void add_repeated(CLI::App& app, const std::string& flag, std::vector<std::string>& target, const std::string& form,
-                  const std::string& help) {
-  app.add_option(flag, target, help)->type_name(form)->allow_extra_args(false);
-}
-
 void add_type(CLI::App& app, Arguments& to) {
   app.add_option("-T,--type", to.type,
                  "Only this type: tfjob, pytorchjob, mpijob, sparkjob, notebook, mars or session");
@@ -35,14 +30,16 @@ void add_job_flags(CLI::App& app, Arguments& to, const std::string& default_way)
 }
 
 void add_submit(CLI::App& app, Arguments& to) {
-  CLI::App& submit = add_command(app, "submit", "Run a TFJob, PyTorchJob, MPIJob, SparkApplication or Submarine spec",
-                                 {"muster submit job.yaml -f", "muster submit job.yaml -f --local",
-                                  "muster submit job.yaml --via session --dry-run"});
+  CLI::App& submit =
+      add_command(app, "submit", "Run a TFJob, PyTorchJob, MPIJob, SparkApplication, Notebook or Submarine spec",
+                  {"muster submit job.yaml -f", "muster submit job.yaml -f --local",
+                   "muster submit job.yaml --via session --dry-run"});
   submit.add_option("file", to.subject, "The manifest or spec, or - for stdin")->required();
   submit.add_flag("-f,--follow", to.follow, "Show its lines, and exit with its outcome");
   submit.add_flag("--update", to.update, "Patch the operator's job of this name, instead of creating one");
   submit.add_option("--git-image", to.experiment.git_image, "The image that clones a Submarine spec's code");
   add_job_flags(submit, to, "auto");
+  add_notebook_options(submit, to);
 }
 
 void add_run(CLI::App& app, Arguments& to) {
@@ -123,6 +120,11 @@ void add_views(CLI::App& app, Arguments& to) {
   CLI::App& remove =
       add_command(app, "delete", "Remove jobs and sessions, and wait until they are gone", {"muster delete demo"});
   remove.add_option("name", to.operands, "The jobs or sessions")->required();
+  CLI::App& scale = add_command(app, "scale", "Add replicas to a session's role, or remove its last ones",
+                                {"muster scale mars/worker 8"});
+  scale.add_option("role", to.subject, "SESSION/ROLE")->required();
+  scale.add_option("replicas", to.replicas, "How many it is to have")->required();
+  add_place(scale, to);
   for (CLI::App* command : {&get, &logs, &remove}) {
     add_place(*command, to);
     add_type(*command, to);

@@ -29,6 +29,7 @@ std::string table_of(const Arguments& arguments, const JsonArray& statuses, bool
   const bool wide = arguments.output == "wide";
   Row heading{"NAME", "STATUS", "READY", "TYPE", "AGE", "DURATION"};
   if (wide) heading.insert(heading.end(), {"VIA", "GPUS", "CHIEF", "NODE", "HOLDER"});
+  if (arguments.type == "notebook") heading.insert(heading.end(), {"OWNER", "URL"});
   heading.emplace_back("REASON");
   std::vector<Row> rows{placed(arguments, "NAMESPACE", heading)};
   for (const Field status : statuses) {
@@ -39,6 +40,7 @@ std::string table_of(const Arguments& arguments, const JsonArray& statuses, bool
                  {status["via"].text(), number(status["gpus_allocated"]) + "/" + number(status["gpus_requested"]),
                   status["chief"].text(), status["node"].text(), status["holder"].text()});
     }
+    if (arguments.type == "notebook") row.insert(row.end(), {status["owner"].text(), status["url"].text()});
     const std::string reason = status["phase"].text() == "Succeeded" ? "" : status["reason"].text();
     row.push_back(wide || reason.size() <= narrow_reason ? reason
                                                          : valid_utf8(reason.substr(0, narrow_reason)) + "...");
@@ -59,7 +61,8 @@ void check_phase(const std::string& typed) {
 Task<JsonArray> chosen(const Arguments& arguments, Jobs& jobs) {
   JsonArray statuses;
   for (Json& status : co_await jobs.list(arguments.ended)) {
-    if (arguments.phase.empty() || has_phase(status, arguments.phase)) statuses.push_back(std::move(status));
+    const bool owned = arguments.owner.empty() || Field(status)["owner"].text() == arguments.owner;
+    if (owned && (arguments.phase.empty() || has_phase(status, arguments.phase))) statuses.push_back(std::move(status));
   }
   co_return statuses;
 }

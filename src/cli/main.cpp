@@ -19,10 +19,25 @@ using namespace std::chrono_literals;
 constexpr Duration stall_limit = 5s;
 
 Task<int> run_command(Context& context) {
-  static const std::map<std::string, Task<int> (*)(Context&)> commands{
-      {"up", up},     {"submit", submit}, {"run", run_script}, {"top", top},         {"prune", prune},
-      {"list", list}, {"get", get},       {"logs", logs},      {"delete", remove},   {"doctor", doctor},
-      {"gc", gc},     {"exec", exec},     {"cp", copy},        {"forward", forward}, {"graphscope", run_graphscope}};
+  static const std::map<std::string, Task<int> (*)(Context&)> commands{{"up", up},
+                                                                       {"submit", submit},
+                                                                       {"run", run_script},
+                                                                       {"top", top},
+                                                                       {"scale", scale},
+                                                                       {"mars", run_mars},
+                                                                       {"notebook", notebook},
+                                                                       {"environment", environment},
+                                                                       {"prune", prune},
+                                                                       {"list", list},
+                                                                       {"get", get},
+                                                                       {"logs", logs},
+                                                                       {"delete", remove},
+                                                                       {"doctor", doctor},
+                                                                       {"gc", gc},
+                                                                       {"exec", exec},
+                                                                       {"cp", copy},
+                                                                       {"forward", forward},
+                                                                       {"graphscope", run_graphscope}};
   try {
     co_return co_await commands.at(context.arguments.command)(context);
   } catch (const std::runtime_error& error) {
@@ -30,7 +45,7 @@ Task<int> run_command(Context& context) {
     if (dynamic_cast<const InputError*>(&error) != nullptr) co_return 2;
     // These pass on a program's status, so their own must stand out.
     const std::string& command = context.arguments.command;
-    co_return command == "up" || command == "submit" || command == "run" || command == "exec" ||
+    co_return command == "up" || command == "submit" || command == "run" || command == "mars" || command == "exec" ||
             (command == "graphscope" && context.arguments.verb.empty())
         ? status_muster_failed
         : 1;

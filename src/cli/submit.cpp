@@ -6,6 +6,8 @@
 
 #include "cli/attached.hpp"
 #include "cli/followed.hpp"
+#include "cli/notebooks.hpp"
+#include "jobs/environments.hpp"
 #include "jobs/submission.hpp"
 #include "runtime/worker.hpp"
 
@@ -21,11 +23,13 @@ constexpr std::size_t largest_code = 1'000'000;
 
 class Submission {
  public:
-  /// With a script, `manifest` is the script's.
-  Submission(Context& context, JobManifest manifest, std::optional<Script> script)
+  /// With a script, `manifest` is the script's. `options` and `client` are as `Context::open_client` leaves them.
+  Submission(Context& context, SessionOptions options, kube::Client* client, JobManifest manifest,
+             std::optional<Script> script)
       : context_(context),
         arguments_(context.arguments),
-        options_(arguments_.session),
+        options_(std::move(options)),
+        client_(client),
         manifest_(std::move(manifest)),
         script_(std::move(script)),
         follow_(arguments_.follow || script_) {}
@@ -37,7 +41,7 @@ class Submission {
     if (arguments_.update) via = "operator";
     if (options_.local && via == "operator") throw InputError("there is no operator with --local");
     if (!options_.local && !arguments_.stand_ins.empty()) throw InputError("--stand-in needs --local");
-    co_await choose_namespace();
+
     if (options_.local) co_return co_await as_session();
     if (via == "auto") via = co_await choose_way();
     co_return co_await (via == "operator" ? through_operator() : as_session());
@@ -46,31 +50,10 @@ class Submission {
  private:
   [[nodiscard]] const StandingKind& kind() const { return standing_kind_of(*manifest_.kind); }
 
-  Task<> choose_namespace() {
-    std::string& chosen = options_.namespace_name;
-    const std::string& own = manifest_.namespace_name;
-    if (!chosen.empty() && !own.empty() && chosen != own)
-      context_.console.say(fmt::format("using the namespace {}, instead of the file's {}", chosen, own));
-    if (chosen.empty()) chosen = own;
-    if (options_.local) co_return;
-    try {
-      client_.emplace(co_await load_config(options_), context_.notice(),
-                      options_.timeout > 0s ? options_.timeout : Duration::max());
-      chosen = client_->namespace_name();
-    } catch (const Error&) {
-      if (!arguments_.dry_run) throw;
-    }
-  }
-
   Task<std::string> choose_way() {
     const std::string served = fmt::format("{} ({})", manifest_.kind->name, manifest_.kind->group_version);
     std::optional<bool> serves;
-    try {
-      if (client_)
-        serves = co_await with_timeout(arguments_.dry_run ? 3s : Duration::max(), client_->serves(kind().in("")));
-    } catch (const Error&) {
-      if (!arguments_.dry_run) throw;
-    }
+    if (client_ != nullptr) serves = co_await context_.unless_dry_and_cut_off(client_->serves(kind().in("")));
     if (serves == true) {
       context_.console.say(
           fmt::format("the cluster serves {}, so {} goes through its operator", served, manifest_.name));
@@ -98,7 +81,7 @@ class Submission {
     for (const std::string& note : made.notes) context_.console.say(note);
     if (made.timeout) options_.timeout = *made.timeout;
     std::optional<RecordingDriver> driver;
-    if (client_) driver.emplace(*client_, recorder(made.time_to_live));
+    if (client_ != nullptr) driver.emplace(*client_, recorder(made.time_to_live));
     co_return co_await run_attached(context_, std::move(made.plan), options_, driver ? &*driver : nullptr);
   }
 
@@ -124,7 +107,7 @@ class Submission {
     if (script_)
       dependents.emplace_back(kube::Collection{"v1", "configmaps", options_.namespace_name},
                               co_await code_map(*script_));
-    if (arguments_.dry_run || !client_) {
+    if (arguments_.dry_run || client_ == nullptr) {
       context_.console.print(to_yaml(object));
       for (const auto& dependent : dependents) context_.console.print("---\n" + to_yaml(dependent.second));
       co_return 0;
@@ -174,11 +157,10 @@ class Submission {
   Context& context_;
   const Arguments& arguments_;
   SessionOptions options_;
+  kube::Client* client_;
   JobManifest manifest_;
   std::optional<Script> script_;
   bool follow_;
-  /// Absent with --local, and in a dry run without a kubeconfig.
-  std::optional<kube::Client> client_;
 };
 
 /// It blocks.
@@ -209,19 +191,28 @@ Task<int> submit(Context& context) {
   const Arguments& arguments = context.arguments;
   const std::string file = input_name(arguments.subject);
   Node document = parse_document(co_await read_input(arguments.subject), file);
+  if (is_notebook(document)) co_return co_await submit_notebook(context, std::move(document), file);
+  const bool from_submarine = is_submarine_spec(document);
+  std::optional<JobManifest> manifest;
+  if (!from_submarine) manifest = read_manifest(document, file, arguments.name);
+  SessionOptions place = arguments.session;
+  const std::unique_ptr<kube::Client> client =
+      co_await context.open_client(place, manifest ? manifest->namespace_name : document["meta"]["namespace"].text);
   ExperimentOptions options = arguments.experiment;
+  options.stored = co_await environment_for(client.get(), environment_named_in(document));
   options.name = arguments.name;
   options.local = arguments.session.local;
-  Submission submission(context,
-                        is_submarine_spec(document) ? from_experiment(document, file, options)
-                                                    : read_manifest(std::move(document), file, arguments.name),
+  Submission submission(context, place, client.get(), manifest ? *manifest : from_experiment(document, file, options),
                         std::nullopt);
   co_return co_await submission.run();
 }
 
 Task<int> run_script(Context& context) {
   const Script script = co_await run_blocking([arguments = context.arguments] { return find_script(arguments); });
-  Submission submission(context, script_manifest(script), script);
+  JobManifest manifest = script_manifest(script);
+  SessionOptions place = context.arguments.session;
+  const std::unique_ptr<kube::Client> client = co_await context.open_client(place, "");
+  Submission submission(context, place, client.get(), std::move(manifest), script);
   co_return co_await submission.run();
 }
 

@@ -1,4 +1,4 @@
-// delete, prune, doctor and gc.
+// delete, scale, prune, doctor and gc.
 
 #include <fmt/core.h>
 
@@ -27,6 +27,16 @@ Task<int> remove(Context& context) {
     }
   }
   co_return status;
+}
+
+Task<int> scale(Context& context) {
+  const std::vector<std::string> parts = split(context.arguments.subject, '/');
+  if (parts.size() != 2) throw InputError("name the role as SESSION/ROLE, as in mars/worker");
+  const std::unique_ptr<Jobs> jobs = co_await context.open_jobs();
+  co_await jobs->scale(session_name(parts[0]), parts[1], context.arguments.replicas);
+  context.console.say(fmt::format("{} has {} replica{}", parts[1], context.arguments.replicas,
+                                  context.arguments.replicas == 1 ? "" : "s"));
+  co_return 0;
 }
 
 Task<int> prune(Context& context) {

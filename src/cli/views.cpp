@@ -76,14 +76,19 @@ Task<std::string> link_to_chief(Context& context, Json status) {
 }
 
 /// A session that is only looked at is no reason to fail.
-Task<int> status_after_following(Jobs& jobs, std::string name, Json last) {
+Task<int> status_after_following(Context& context, Jobs& jobs, Json first, Json last) {
+  if (!is_job(first)) co_return 0;
   try {
-    if (last.is_null()) last = co_await jobs.get(name);
+    if (last.is_null()) last = co_await jobs.get(Field(first)["name"].text());
   } catch (const NotFound&) {
-    co_return 0;
+    last = nullptr;
   }
-  const Field job(last);
-  co_return is_job(job) ? static_cast<int>(job["outcome"]["status"].integer(status_muster_failed)) : 0;
+  // The record of an earlier run says nothing about this one.
+  const bool is_earlier = parse_time(Field(last)["ended"].text()) < parse_time(Field(first)["started"].text());
+  if (Field(last)["outcome"].exists() && (!is_earlier || Field(last)["uid"].exists()))
+    co_return static_cast<int>(Field(last)["outcome"]["status"].integer());
+  context.console.say("it is gone, and has left no outcome");
+  co_return status_muster_failed;
 }
 
 }  // namespace
@@ -110,12 +115,13 @@ Task<int> logs(Context& context) {
   if (arguments.tail >= 0) query.tail = arguments.tail;
   if (arguments.since > 0s) query.since = std::chrono::system_clock::now() - arguments.since;
   const std::unique_ptr<Jobs> jobs = co_await context.open_jobs();
+  const Json first = arguments.link || arguments.chief || arguments.follow ? co_await jobs->get(name) : Json();
   if (arguments.link) {
-    context.console.print(printable(co_await link_to_chief(context, co_await jobs->get(name))) + "\n");
+    context.console.print(printable(co_await link_to_chief(context, first)) + "\n");
     co_return 0;
   }
   if (arguments.chief) {
-    arguments.only = {chief_in(co_await jobs->get(name))};
+    arguments.only = {chief_in(first)};
     query.filter = context.log_filter();
   }
   Json last;
@@ -130,7 +136,7 @@ Task<int> logs(Context& context) {
     context.console.print(lines, style);
     return context.console.room();
   });
-  co_return arguments.follow ? co_await status_after_following(*jobs, name, last) : 0;
+  co_return arguments.follow ? co_await status_after_following(context, *jobs, first, last) : 0;
 }
 
 }  // namespace muster::cli

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "http/url.hpp"
 #include "plan/session_file.hpp"
 #include "session/report.hpp"
@@ -31,6 +33,9 @@ Task<std::optional<JsonObject>> route(Coordinator& coordinator, const http::Requ
   } else if (action == "DELETE /v1/tasks/NAME") {
     if (coordinator.is_role(name)) throw InputError(name + " is a role, not a task");
     co_await coordinator.remove(name);
+  } else if (action == "PUT /v1/roles/NAME") {
+    const std::int64_t replicas = Field(body_of(request))["replicas"].integer();
+    co_await coordinator.scale(name, static_cast<int>(std::clamp<std::int64_t>(replicas, -1, 1000000)));
   } else if (action == "POST /v1/files") {
     const Json body = body_of(request);
     const Field file(body);

@@ -8,6 +8,7 @@
 #include "backend/kubernetes/anchor.hpp"
 #include "jobs/cluster_sessions.hpp"
 #include "jobs/local_jobs.hpp"
+#include "jobs/notebooks.hpp"
 #include "jobs/records.hpp"
 #include "jobs/standing_jobs.hpp"
 #include "jobs/status.hpp"
@@ -47,7 +48,7 @@ class AllJobs : public Jobs {
           .second;
     };
     for (const Json& status : statuses) is_new(status, "type");
-    for (Json& status : co_await list_records(client_, listed_namespace())) {
+    for (Json& status : co_await list_records(client_, listed_namespace(), notice_)) {
       if (is_new(status, "type") && is_new(status, "started")) statuses.push_back(std::move(status));
     }
     for (Json& status : with_ended ? co_await here_.list(true) : JsonArray()) {
@@ -77,10 +78,11 @@ class AllJobs : public Jobs {
 
   Task<> remove(std::string name) override {
     // A coordinator that is asked can collect results and drain logs first.
+    const std::unique_ptr<ClusterJob> job = co_await find_live(name, true);
     bool found = co_await here_.is_running(name);
     if (found) co_await here_.remove(name);
     std::string type = view_.type;
-    if (const std::unique_ptr<ClusterJob> job = co_await find_live(name, !found)) {
+    if (job) {
       type = job->type();
       found = true;
       if (!co_await with_timeout(5min, job->remove()))
@@ -91,15 +93,18 @@ class AllJobs : public Jobs {
       found = true;
       co_await record->remove();
     }
+    if (type == "notebook" || (!found && type.empty()))
+      found = co_await remove_notebook_remains(client_, name, false) || found;
     if (!found) throw missing(name);
-    co_await here_.discard(json_object({{"name", name}, {"started", format_time(std::chrono::system_clock::now())}}));
+    co_await here_.discard(
+        json_object({{"name", name}, {"type", type}, {"started", format_time(std::chrono::system_clock::now())}}));
   }
 
   Task<> discard(Json status) override {
     const Field target = Field(status)["record"].exists() ? Field(status)["record"] : Field(status);
     co_await client_.remove(target["object"].text(), {.uid = target["uid"].text(), .foreground = true});
     // It may have hidden its own record.
-    for (const Json& record : co_await list_records(client_, Field(status)["namespace"].text())) {
+    for (const Json& record : co_await list_records(client_, Field(status)["namespace"].text(), notice_)) {
       if (Field(record)["uid"].text() != target["uid"].text()) continue;
       co_await client_.remove(Field(record)["record"]["object"].text(), {.uid = Field(record)["record"]["uid"].text()});
     }
@@ -137,6 +142,12 @@ class AllJobs : public Jobs {
                                 : finished.record->logs(std::move(query), std::move(handle)));
   }
 
+  Task<> scale(std::string name, std::string role, int replicas) override {
+    if (co_await here_.is_running(name)) co_return co_await here_.scale(name, std::move(role), replicas);
+    if (!co_await find_live(name)) throw missing(name);
+    throw Error(name + " can be scaled only where its coordinator runs");
+  }
+
   Task<Replicas> replicas(std::string name, std::string which) override {
     const std::unique_ptr<ClusterJob> job = co_await find_live(name);
     if (!job) throw missing(name);
@@ -167,8 +178,8 @@ class AllJobs : public Jobs {
     return jobs;
   }
 
-  /// Null if there is none. Throws `InputError` if the name is not enough.
-  Task<std::unique_ptr<ClusterJob>> find_live(std::string name, bool standing_too = true) {
+  /// Null if there is none. Throws `InputError` if the name is not enough. Unless `thorough`, a session settles it.
+  Task<std::unique_ptr<ClusterJob>> find_live(std::string name, bool thorough = false) {
     ClusterJobs found;
     std::exception_ptr denial;
     try {
@@ -177,11 +188,14 @@ class AllJobs : public Jobs {
       if (!error.is_denied()) throw;
       denial = std::current_exception();
     }
-    if (found.empty() && standing_too) found = co_await find_standing(client_, name, view_.type, notice_);
+    if (found.empty() || thorough) {
+      for (std::unique_ptr<ClusterJob>& job : co_await find_standing(client_, name, view_.type, notice_))
+        found.push_back(std::move(job));
+    }
     if (found.empty() && denial) std::rethrow_exception(denial);
-    if (found.size() > 1 && found[0]->type() != found[1]->type()) {
-      throw InputError(fmt::format("both a {} and a {} are named \"{}\"; choose with --type", found[0]->type(),
-                                   found[1]->type(), name));
+    if (found.size() > 1 && found.front()->type() != found.back()->type()) {
+      throw InputError(fmt::format("both a {} and a {} are named \"{}\"; choose with --type", found.front()->type(),
+                                   found.back()->type(), name));
     }
     co_return found.empty() ? nullptr : std::move(found.front());
   }

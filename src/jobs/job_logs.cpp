@@ -1,5 +1,7 @@
 #include "jobs/job_logs.hpp"
 
+#include <algorithm>
+
 #include "logs/lines.hpp"
 
 namespace muster {
@@ -45,7 +47,18 @@ class JobLogs::Reader {
                                {.since = all_.query_.since, .shared = &shared_, .previous = true},
                                [&](std::string_view bytes) { return pass_on(splitter.feed(bytes), previous); });
     previous.container_ended();
-    co_await previous.run();
+    std::string problem;
+    const std::optional<WallTime> from = parse_time(Field(last_run)["startedAt"].text());
+    const WallTime to = parse_time(Field(last_run)["finishedAt"].text()).value_or(WallTime()) + std::chrono::seconds(1);
+    try {
+      co_await previous.run();
+    } catch (const kube::ApiError& error) {
+      problem = error.what();
+    }
+    const auto is_of_that_run = [&](const kube::SharedLog::Span& span) { return span.to >= from && span.from < to; };
+    if (!problem.empty() && from && std::none_of(shared_.spans.begin(), shared_.spans.end(), is_of_that_run)) {
+      co_await pass_on(kube::gap_marker("an earlier run's log could not be read: " + problem), previous);
+    }
     co_await pass_on(splitter.finish(), previous);
   }
 
@@ -66,6 +79,8 @@ class JobLogs::Reader {
  public:
   kube::LogFollower live;
   std::int64_t restarts = 0;
+  /// How the run before the current one ended.
+  Json last_run;
 };
 
 JobLogs::JobLogs(kube::Client& client, LogQuery query, LogHandler handle)
@@ -90,6 +105,7 @@ void JobLogs::pod_changed(Scope& scope, const JobPod& pod) {
       if (!query_.tail) scope.spawn(reader->read_previous());
     }
     reader->restarts = restarts;
+    reader->last_run = status_of(object, container)["lastState"]["terminated"].json();
     if (!query_.follow || (state.ended.contains(container) && !may_run_again(object, container)))
       reader->live.container_ended();
   }

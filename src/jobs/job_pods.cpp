@@ -67,7 +67,7 @@ std::string time_of(Field event) {
 
 }  // namespace
 
-std::string JobPod::name() const { return replica_name(role, index); }
+std::string JobPod::name() const { return own_name.empty() ? replica_name(role, index) : own_name; }
 
 kube::ContainerRef JobPod::container(std::string container_name) const {
   const Field metadata = Field(object)["metadata"];

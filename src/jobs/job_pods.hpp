@@ -17,6 +17,8 @@ struct JobPod {
   int index = 0;
   /// The container that runs the program.
   std::string main;
+  /// For a pod that has no index.
+  std::string own_name;
 
   /// As in log lines: `worker-0`.
   [[nodiscard]] std::string name() const;

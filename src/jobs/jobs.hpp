@@ -72,6 +72,8 @@ class Jobs {
   /// Calls `changed` whenever `list` may give something new, until cancelled.
   virtual Task<> watch(std::function<void()> changed) = 0;
   virtual Task<> logs(std::string name, LogQuery query, LogHandler handle) = 0;
+  /// As `Session::scale`.
+  virtual Task<> scale(std::string name, std::string role, int replicas) = 0;
   /// At least one. `which` is a replica or a role; empty means all.
   virtual Task<Replicas> replicas(std::string name, std::string which) = 0;
 };

@@ -116,10 +116,17 @@ Task<> LocalJobs::remove(std::string name) {
   co_await discard(run.record);
 }
 
+Task<> LocalJobs::scale(std::string name, std::string role, int replicas) {
+  const SavedRun run = co_await latest(name);
+  if (!run.live) throw NotFound(fmt::format("the session \"{}\" has ended", name));
+  co_await control::call(run.folder.socket(), "PUT", "/v1/roles/" + http::percent_encode(role),
+                         {{"replicas", replicas}}, Duration::max());
+}
+
 Task<> LocalJobs::discard(Json status) {
   for (const SavedRun& run : co_await runs(Field(status)["name"].text())) {
     const bool is_later = parse_time(Field(run.record)["started"].text()) > parse_time(Field(status)["started"].text());
-    if (!run.live && is_job(run.record) && !is_later)
+    if (!run.live && is_job(run.record) && has_type(run.record, Field(status)["type"].text()) && !is_later)
       co_await run_blocking([path = run.folder.path] { remove_tree(path); });
   }
 }

@@ -18,6 +18,7 @@ class LocalJobs : public Jobs {
   Task<> logs(std::string name, LogQuery query, LogHandler handle) override;
   Task<Replicas> replicas(std::string name, std::string which) override;
 
+  Task<> scale(std::string name, std::string role, int replicas) override;
   Task<> discard(Json status) override;
   Task<> watch(std::function<void()> changed) override;
   Task<bool> is_running(std::string name);

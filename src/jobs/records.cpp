@@ -25,10 +25,15 @@ kube::Collection contents(const std::string& namespace_name) { return anchors(fa
 std::string saved_log_of(const std::vector<LogLines>& lines) {
   std::vector<std::string> frames;
   std::size_t size = 0;
+  // Each source gets its share, so that a talkative one cannot crowd out the one that failed.
+  std::map<std::string_view, std::size_t> used;
+  for (const LogLines& line : lines) used[line.source] = 0;
   for (auto line = lines.rbegin(); line != lines.rend() && size < most_log_bytes; ++line) {
+    if (used[line->source] > most_log_bytes / used.size() / 2) continue;
     const std::string text = valid_utf8(line->text);
     append_frame(frames.emplace_back(), {line->source, line->stream, line->time, text});
     size += frames.back().size();
+    used[line->source] += frames.back().size();
   }
   std::reverse(frames.begin(), frames.end());
   return std::string(saved_log_header) + join(frames, "");
@@ -64,7 +69,8 @@ JsonObject summary_in(Field holder) {
   return status_in(holder, holder["metadata"]["annotations"][annotation::status].text());
 }
 
-Task<JsonArray> read_holders(kube::Client& client, std::string namespace_name, std::string selector) {
+Task<JsonArray> read_holders(kube::Client& client, std::string namespace_name, std::string selector,
+                             kube::Notice notice = {}) {
   JsonArray found;
   try {
     for (Json& holder : (co_await client.list(holders(namespace_name), {{"labelSelector", selector}})).items) {
@@ -72,6 +78,7 @@ Task<JsonArray> read_holders(kube::Client& client, std::string namespace_name, s
     }
   } catch (const kube::ApiError& error) {
     if (!error.is_denied()) throw;
+    if (notice) notice(fmt::format("the records of finished jobs are left out: {}", error.what()));
   }
   const auto started = [](const Json& holder) { return parse_time(Field(summary_in(holder)["started"]).text()); };
   std::sort(found.begin(), found.end(), [&](const Json& a, const Json& b) { return started(a) > started(b); });
@@ -182,9 +189,9 @@ Task<> RecordingDriver::conclude(Coordinator& coordinator) {
   if (status["reason"] != deleted_reason) co_await recorder_.write(client_, std::move(status));
 }
 
-Task<JsonArray> list_records(kube::Client& client, std::string namespace_name) {
+Task<JsonArray> list_records(kube::Client& client, std::string namespace_name, kube::Notice notice) {
   JsonArray statuses;
-  for (const Json& holder : co_await read_holders(client, std::move(namespace_name), record_label))
+  for (const Json& holder : co_await read_holders(client, std::move(namespace_name), record_label, std::move(notice)))
     statuses.emplace_back(summary_in(holder));
   co_return statuses;
 }

@@ -46,8 +46,8 @@ class RecordingDriver : public Driver {
   Recorder recorder_;
 };
 
-/// In all namespaces for an empty name. An account that may not list Jobs sees none.
-Task<JsonArray> list_records(kube::Client& client, std::string namespace_name);
+/// In all namespaces for an empty name. An account that may not list Jobs sees none, and `notice` hears so.
+Task<JsonArray> list_records(kube::Client& client, std::string namespace_name, kube::Notice notice);
 /// Newest first.
 Task<ClusterJobs> find_records(kube::Client& client, std::string name);
 

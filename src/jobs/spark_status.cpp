@@ -58,13 +58,16 @@ Standing read_spark(Field job, const std::vector<JobPod>* pods) {
   const Field status = job["status"];
   const Field executor = job["spec"]["executor"];
   const std::string state = status["applicationState"]["state"].text();
-  Standing standing{.phase = phase_of(state),
-                    .reason = status["applicationState"]["errorMessage"].text(),
-                    .replicas = 1 + executor["instances"].integer(1),
-                    .gpus = job["spec"]["driver"]["gpu"]["quantity"].integer() +
-                            (executor["instances"].integer(1) * executor["gpu"]["quantity"].integer()),
-                    .chief = replica_name("driver", 0),
-                    .more = {{"state", state}, {"chief_pod", status["driverInfo"]["podName"].text()}}};
+  const std::int64_t executors = executor["instances"].integer(
+      parse_integer(job["spec"]["sparkConf"]["spark.executor.instances"].text()).value_or(1));
+  Standing standing{
+      .phase = phase_of(state),
+      .reason = status["applicationState"]["errorMessage"].text(),
+      .active = state == "RUNNING",
+      .replicas = 1 + executors,
+      .gpus = job["spec"]["driver"]["gpu"]["quantity"].integer() + (executors * executor["gpu"]["quantity"].integer()),
+      .chief = replica_name("driver", 0),
+      .more = {{"state", state}, {"chief_pod", status["driverInfo"]["podName"].text()}}};
   if (state.empty() && !status["lastSubmissionAttemptTime"].exists()) standing.reason = not_picked_up;
   if (standing.phase != "Pending" && state != "SUBMISSION_FAILED")
     standing.began = status["lastSubmissionAttemptTime"].text();

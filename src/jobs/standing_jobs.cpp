@@ -94,6 +94,7 @@ class StandingJob : public ClusterJob {
   [[nodiscard]] kube::Collection collection() const { return kind_.in(client_.namespace_name()); }
 
   void report() {
+    if (!pods_listed_.is_set()) return;
     const bool has_ended = !kind_.read(object_, nullptr).ended.empty();
     std::vector<JobPod> pods;
     // An operator may delete the pod that has failed before it says that the job has.
@@ -110,12 +111,12 @@ class StandingJob : public ClusterJob {
   Task<> watch_warnings() {
     const auto changed = [this](const Json& event) {
       const std::string uid = Field(event)["involvedObject"]["uid"].text();
-      if (!seen_.contains(uid)) return;
+      if (!seen_.contains(uid) && uid != uid_) return;
       warnings_[uid] = kube::read_warning(event);
       report();
     };
     try {
-      co_await kube::watch(client_, {"v1", "events", client_.namespace_name()}, {{"fieldSelector", kube::pod_warnings}},
+      co_await kube::watch(client_, {"v1", "events", client_.namespace_name()}, {{"fieldSelector", "type=Warning"}},
                            {.changed = changed});
     } catch (const kube::ApiError& error) {
       if (!error.is_denied()) throw;
@@ -136,7 +137,11 @@ class StandingJob : public ClusterJob {
     const Duration patience =
         any([](const JobPod& pod) { return pod.role == "ps"; }) ? time_for_servers : time_to_finish;
     const Duration since = client_.server_time() - parse_time(Field(status_["ended"]).text()).value_or(WallTime());
-    co_await with_timeout(patience - since, changed_.until([&] { return !any(is_busy); }));
+    if (co_await with_timeout(time_for_servers - since, changed_.until([&] { return !any(is_busy); }))) co_return;
+    // One that has not begun by now waits for a master that is gone.
+    const auto still_runs = [&](const JobPod& pod) { return is_busy(pod) && is_under_way(pod); };
+    co_await with_timeout(patience - std::max<Duration>(since, time_for_servers),
+                          changed_.until([&] { return !any(still_runs); }));
   }
 
   Task<> follow_to_the_end(Scope& readers, JobLogs& logs) {
@@ -155,7 +160,11 @@ class StandingJob : public ClusterJob {
                                             removed_.insert(uid);
                                             report();
                                           },
-                                      .listed = [&] { pods_listed_.set(); }};
+                                      .listed =
+                                          [&] {
+                                            pods_listed_.set();
+                                            report();
+                                          }};
     bool present = false;
     const auto check = [&] {
       deleted_ = !present;

@@ -6,6 +6,8 @@
 
 #include "jobs/status.hpp"
 #include "recipes/jobs/kinds.hpp"
+#include "recipes/mars/cupid.hpp"
+#include "recipes/notebooks/notebook.hpp"
 #include "session/report.hpp"
 
 namespace muster {
@@ -18,7 +20,7 @@ Outcome outcome_of(const Standing& standing, const std::vector<JobPod>& pods) {
   Outcome outcome{.cause = Outcome::Cause::failed,
                   .status = 1,
                   .reason = standing.reason.empty() ? "it has failed" : standing.reason};
-  if (contains(standing.reason, "deadline")) {
+  if (standing.past_deadline) {
     outcome.status = status_past_deadline;
     return outcome;
   }
@@ -50,6 +52,11 @@ const std::vector<StandingKind>& standing_kinds() {
       all.push_back({std::string(kind.type), std::string(kind.group_version), std::string(kind.plural), "",
                      spark ? claim_for_spark : claim_for_training, spark ? read_spark : read_training});
     }
+    all.push_back({"notebook", "kubeflow.org/v1", "notebooks", "", claim_for_notebook, read_notebook});
+    all.push_back({"notebook", "apps/v1", "statefulsets", own_notebook_selector, claim_for_notebook, read_notebook});
+    all.push_back({"mars", "v1", "replicationcontrollers",
+                   fmt::format("{}={}", mars::service_type_label, mars::controller_name("scheduler")), claim_for_cupid,
+                   read_cupid});
     return all;
   }();
   return kinds;
@@ -103,12 +110,18 @@ JsonObject standing_status(const StandingKind& kind, Field job, const std::vecto
                     {"started", metadata["creationTimestamp"].text()},
                     {"chief", standing.chief},
                     {"gpus_requested", standing.gpus}};
+  status["active"] = standing.active;
   if (!standing.began.empty()) status["began"] = standing.began;
   if (!standing.ended.empty()) {
     status["ended"] = standing.ended;
     status["outcome"] = to_json(outcome_of(standing, known));
   }
   for (const auto& entry : standing.more) status[entry.key()] = entry.value();
+  // Such as a quota that keeps its pods from being made.
+  if (const auto own = warnings.find(metadata["uid"].text());
+      own != warnings.end() && standing.phase == "Pending" && !standing.reason.empty()) {
+    status["reason"] = fmt::format("{}: {}", standing.reason, own->second.message);
+  }
   add_members(status, known, warnings);
   complete_status(status, now);
   return status;

@@ -1,6 +1,7 @@
 #pragma once
 
-// How to read standing objects, which stay until someone deletes them: operators' jobs, and notebooks. No I/O.
+// How to read standing objects, which stay until someone deletes them: operators' jobs, notebooks and Mars on Cupid. No
+// I/O.
 
 #include <optional>
 #include <string>
@@ -17,6 +18,9 @@ struct Standing {
   /// When its programs began, and when it came to its final state.
   std::string began;
   std::string ended;
+  /// The operator says that it runs, though some of its pods may not.
+  bool active = false;
+  bool past_deadline = false;
   std::int64_t replicas = 0;
   std::int64_t gpus = 0;
   std::string chief;
@@ -51,6 +55,10 @@ std::optional<JobPod> claim_for_training(Field job, const Json& pod);
 Standing read_training(Field job, const std::vector<JobPod>* pods);
 std::optional<JobPod> claim_for_spark(Field job, const Json& pod);
 Standing read_spark(Field job, const std::vector<JobPod>* pods);
+std::optional<JobPod> claim_for_notebook(Field job, const Json& pod);
+Standing read_notebook(Field job, const std::vector<JobPod>* pods);
+std::optional<JobPod> claim_for_cupid(Field job, const Json& pod);
+Standing read_cupid(Field job, const std::vector<JobPod>* pods);
 
 /// Whether another object of the job's kind, such as an earlier one of its name, owns the pod.
 bool has_other_owner(Field job, Field pod);
@@ -60,5 +68,6 @@ std::string container_or_first(Field pod, std::string_view wanted);
 bool is_under_way(const JobPod& pod);
 
 constexpr const char* not_picked_up = "no operator has picked it up";
+constexpr const char* no_pod_yet = "it has no pod yet";
 
 }  // namespace muster

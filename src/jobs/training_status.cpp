@@ -97,6 +97,8 @@ Standing read_training(Field job, const std::vector<JobPod>* pods) {
     standing.phase = type;
     standing.reason = condition["message"].text().empty() ? condition["reason"].text() : condition["message"].text();
     if (standing.phase != "Failed" && standing.phase != "Succeeded") return standing;
+    standing.past_deadline =
+        condition["reason"].text() == "DeadlineExceeded" || standing.reason.ends_with("longer than specified deadline");
     for (const Field time :
          {job["metadata"]["creationTimestamp"], condition["lastTransitionTime"], job["status"]["completionTime"]}) {
       if (time.exists()) standing.ended = time.text();
@@ -104,7 +106,8 @@ Standing read_training(Field job, const std::vector<JobPod>* pods) {
     return standing;
   }
   const std::int64_t under_way = replicas_under_way(job, pods);
-  const bool running = true_condition(job, "Running").exists() && under_way >= standing.replicas;
+  standing.active = true_condition(job, "Running").exists();
+  const bool running = standing.active && under_way >= standing.replicas;
   standing.phase = running ? "Running" : "Pending";
   if (running) return standing;
   const auto is_restarting = [](const JobPod& pod) { return member_of(pod, {})["state"] == "restarting"; };

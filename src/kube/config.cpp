@@ -213,13 +213,6 @@ std::optional<Config> from_service_account() {
                 .token_file = folder + "token"};
 }
 
-/// Some launchers pass their variables with the quotes still on.
-std::string unquoted_variable(const std::string& name) {
-  std::string value = environment_value(name);
-  std::erase_if(value, [](char c) { return c == '"' || c == '\''; });
-  return value;
-}
-
 Config from_bare_address() {
   const std::string address = unquoted_variable("KUBE_API_ADDRESS");
   if (address.empty()) {
@@ -243,6 +236,12 @@ std::string default_namespace() {
 }
 
 }  // namespace
+
+std::string unquoted_variable(const std::string& name) {
+  std::string value = environment_value(name);
+  std::erase_if(value, [](char c) { return c == '"' || c == '\''; });
+  return value;
+}
 
 Config load_config(const ConfigChoice& choice) {
   Merged merged = merge_files(choice.kubeconfig);

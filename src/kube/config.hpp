@@ -47,6 +47,9 @@ struct Config {
   std::vector<std::string> kubectl_flags;
 };
 
+/// An environment variable without the double quotes that Cupid puts around it.
+std::string unquoted_variable(const std::string& name);
+
 /// Finds the configuration as kubectl would; then a pod's service account; then `KUBE_API_ADDRESS`.
 /// It blocks on files. Throws `Error`.
 Config load_config(const ConfigChoice& choice);

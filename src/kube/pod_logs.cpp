@@ -74,6 +74,7 @@ Task<> LogFollower::run() {
       last_line = cursor_.unfinished_line();
       if (last && complete) break;
     } catch (const ApiError& error) {
+      if (options_.previous) throw;
       // A server that has just restarted refuses everyone for a moment.
       if (error.is_denied() && !cursor_.newest() && ++refusals >= 3) throw;
       problem = error.what();

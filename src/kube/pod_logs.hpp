@@ -28,7 +28,8 @@ class LogFollower {
     /// Some kubelets stop following, without a word, when they rotate the file. That happens within 10 s of a write,
     /// so a stream that has gone quiet for this long is resumed once.
     Duration quiet_limit = std::chrono::seconds(15);
-    /// For a container that is restarted in place; and whether to read its run before the current one.
+    /// For a container that is restarted in place; and whether to read its run before the current one, in
+    /// which case a refusal is thrown.
     SharedLog* shared = nullptr;
     bool previous = false;
   };

@@ -19,7 +19,7 @@ struct Word {
 };
 
 using enum Reference::Kind;
-constexpr std::array<Word, 12> words{{
+constexpr std::array<Word, 13> words{{
     {"session", session, false, false},
     {"index", index, false, false},
     {"restarts", restarts, false, false},
@@ -29,6 +29,7 @@ constexpr std::array<Word, 12> words{{
     {"replicas", replicas, false, true},
     {"host", host, false, true},
     {"hosts", hosts, false, true},
+    {"ready", ready, true, true},
     {"port", port, true, true},
     {"address", address, true, true},
     {"addresses", addresses, true, true},

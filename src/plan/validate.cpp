@@ -179,6 +179,7 @@ class Checker {
       require(ports.contains(wanted.name), fmt::format("{}{} has no port \"{}\"; {}", in, found->name, wanted.name,
                                                        suggest(wanted.name, keys_of(ports))));
     }
+    if (wanted.kind == ready) among("fact", wanted.name, {"count", "pods", "ips"});
     require(wanted.kind != variable || find_role(plan_, holder) != nullptr,
             in + "only a role's containers get variables from the cluster");
     if (wanted.kind != volume && wanted.kind != workspace) return;

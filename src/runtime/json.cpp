@@ -85,6 +85,11 @@ void merge_overlay(Json& base, const Json& overlay) {
   }
 }
 
+void append(JsonObject& parent, std::string_view key, Json item) {
+  Json& list = parent[key];
+  (list.is_array() ? list.get_array() : list.emplace_array()).push_back(std::move(item));
+}
+
 JsonArray json_array(const std::vector<std::string>& items) {
   JsonArray array;
   for (const std::string& item : items) array.emplace_back(item);

@@ -41,6 +41,8 @@ std::string to_json_text(const Json& value);
 JsonObject json_object(const std::map<std::string, std::string>& entries);
 JsonArray json_array(const std::vector<std::string>& items);
 
+/// Adds to the array at `key`, and makes that first if need be.
+void append(JsonObject& parent, std::string_view key, Json item);
 /// Maps merge, null removes, and lists of named objects merge by name, mounts by path. Other lists are replaced.
 void merge_overlay(Json& base, const Json& overlay);
 

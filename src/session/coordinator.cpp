@@ -201,6 +201,7 @@ Task<> Coordinator::keep_deadline() {
   const auto deadline = graph_.plan().deadline;
   if (!deadline) co_return;
   co_await sleep_for(*deadline);
+  if (concluding_) co_return;
   end({.cause = Outcome::Cause::failed,
        .status = status_past_deadline,
        .reason = "the deadline of " + format_duration(*deadline) + " has passed"});
@@ -212,7 +213,7 @@ Task<> Coordinator::conclude() {
     const Duration patience = unit->role ? unit->role->finish_within : 0s;
     if (patience == 0s) continue;
     for (Instance& instance : unit->instances) {
-      const auto has_ended = [&] { return instance.member.state >= State::done; };
+      const auto has_ended = [&] { return instance.retired || instance.member.state >= State::done; };
       if (!co_await with_deadline(began + patience, instance.changed.until(has_ended))) {
         notice(fmt::format("{} has not ended {} after {}, so it is stopped", instance.member.name,
                            format_duration(patience), graph_.plan().until));
@@ -283,6 +284,24 @@ Task<> Coordinator::remove(std::string name) {
   publish();
 }
 
+Task<> Coordinator::scale(std::string role, int replicas) {
+  if (ending_.is_set() || concluding_) throw InputError("the session is ending");
+  const std::shared_ptr<Unit> unit = graph_.unit(role);
+  graph_.resize(*unit, replicas);
+  publish();
+  Instance* awaited = nullptr;
+  const auto settle = [&]() -> Task<> {
+    for (std::size_t index = 0; index < unit->instances.size(); ++index) {
+      awaited = &unit->instances[index];
+      co_await awaited->changed.until([&] { return awaited->retired ? !awaited->kept : awaited->is_ready(); });
+    }
+  };
+  const Duration limit = options_.timeout > 0s ? options_.timeout : Duration::max();
+  if (co_await run_until(settle(), race(sleep_for(limit), unit->dismissed.wait()))) co_return;
+  throw Error(unit->dismissed.is_set() || awaited == nullptr ? role + " was stopped"
+                                                             : timed_out(*awaited, limit).reason);
+}
+
 Task<bool> Coordinator::ready(std::string name) {
   const std::shared_ptr<Unit> unit = graph_.unit(name);
   co_await race(unit->ready.wait(), race(unit->dismissed.wait(), ending_.wait()));
@@ -317,7 +336,7 @@ void Coordinator::end(const std::exception& error) {
 }
 
 void Coordinator::unit_failed(Unit& unit, Outcome outcome) {
-  if (concluding_ && unit.role && unit.role->finish_within > 0s && !ending_.is_set()) {
+  if (concluding_ && !ending_.is_set()) {
     return notice(fmt::format("{}; {} had already succeeded", outcome.reason, graph_.plan().until));
   }
   if (!unit.task || !unit.task->optional) return end(std::move(outcome));
@@ -333,9 +352,7 @@ void Coordinator::member_changed(const Instance& instance) {
   if (instance.member.state != State::done || units_ == nullptr) return;
   const Unit& unit = *instance.unit;
   const std::string& until = graph_.plan().until;
-  if (until != instance.member.name &&
-      (until != unit.name || unit.done_count < static_cast<int>(unit.instances.size())))
-    return;
+  if (until != instance.member.name && (until != unit.name || unit.done_count < unit.width)) return;
   if (std::exchange(concluding_, true)) return;
   supervisor_.stop_restarting();
   units_->spawn(race(conclude(), ending_.wait()));
@@ -383,7 +400,9 @@ std::vector<Member> Coordinator::members() const {
   for (const bool roles : {true, false}) {
     for (const auto& [name, unit] : graph_.units()) {
       if (unit->role.has_value() != roles) continue;
-      for (const Instance& instance : unit->instances) members.push_back(instance.member);
+      for (const Instance& instance : unit->instances) {
+        if (!instance.retired || instance.kept) members.push_back(instance.member);
+      }
     }
   }
   return members;

@@ -19,6 +19,7 @@ class Coordinator {
   void add(RoleSpec role);
   void add(TaskSpec task);
   Task<> remove(std::string name);
+  Task<> scale(std::string role, int replicas);
   Task<bool> ready(std::string name);
   Task<> deliver(std::string role, std::string local, std::string remote);
   [[nodiscard]] std::vector<Member> members() const;

@@ -62,14 +62,48 @@ std::shared_ptr<Unit> LiveGraph::make_unit(const std::string& name) {
   unit->services = services_of(plan_, name);
   if (const RoleSpec* role = find_role(plan_, name)) unit->role = *role;
   if (const TaskSpec* task = find_task(plan_, name)) unit->task = *task;
-  const bool numbered = !unit->task || unit->task->place == TaskSpec::Place::each;
-  for (int number = 0, width = width_of(plan_, name); number < width; ++number) {
-    Instance& instance = unit->instances.emplace_back();
-    instance.unit = unit.get();
-    instance.index = number;
-    instance.member = {.name = numbered ? replica_name(name, number) : name, .unit = name, .is_replica = !unit->task};
-  }
+  set_width(*unit);
   return unit;
+}
+
+void LiveGraph::set_width(Unit& unit) {
+  const bool numbered = !unit.task || unit.task->place == TaskSpec::Place::each;
+  unit.width = width_of(plan_, unit.name);
+  for (int number = static_cast<int>(unit.instances.size()); number < unit.width; ++number) {
+    Instance& instance = unit.instances.emplace_back();
+    instance.unit = &unit;
+    instance.index = number;
+    instance.member = {
+        .name = numbered ? replica_name(unit.name, number) : unit.name, .unit = unit.name, .is_replica = !unit.task};
+  }
+  for (Instance& instance : unit.instances) {
+    instance.retired = instance.index >= unit.width;
+    instance.changed.notify();
+  }
+  unit.grown.notify();
+}
+
+void LiveGraph::resize(Unit& unit, int replicas) {
+  const auto refuse_if = [&](bool holds, const std::string& why) {
+    if (holds) throw InputError(fmt::format("{} cannot be scaled: {}", unit.name, why));
+  };
+  refuse_if(!unit.role, "it is a task");
+  refuse_if(plan_.until == unit.name, "its end is the session's");
+  for (const TaskSpec& task : plan_.tasks) refuse_if(task.role == unit.name, "the task " + task.name + " runs in it");
+  for (const ServicePlan& service : unit.services) refuse_if(service.replica.has_value(), "each replica has a Service");
+  for (const Instance& instance : unit.instances)
+    refuse_if(instance.retired && instance.kept, instance.member.name + " is still being removed");
+  Plan next = plan_;
+  RoleSpec& role =
+      *std::find_if(next.roles.begin(), next.roles.end(), [&](const RoleSpec& each) { return each.name == unit.name; });
+  role.replicas = replicas;
+  if (role.min_ready) role.min_ready = std::min(*role.min_ready, replicas);
+  check(next);
+  // Running replicas refer to this very spec.
+  if (RoleSpec* live = unit.role ? &*unit.role : nullptr)
+    std::tie(live->replicas, live->min_ready) = std::tie(role.replicas, role.min_ready);
+  plan_ = std::move(next);
+  set_width(unit);
 }
 
 std::shared_ptr<Unit> LiveGraph::add(RoleSpec role) {
@@ -133,6 +167,15 @@ std::string LiveGraph::address(const Unit& unit, int index, const std::string& p
   return join_host_port(host(unit, index, false), this->port(unit, index, port));
 }
 
+std::string LiveGraph::describe_ready(const Unit& unit, const std::string& what) const {
+  std::vector<std::string> found;
+  for (const Instance& instance : unit.instances) {
+    if (!unit.role || instance.retired || instance.member.state != Member::State::ready) continue;
+    found.push_back(what == "pods" ? pod_name(plan_.name, *unit.role, instance.index) : instance.member.host);
+  }
+  return what == "count" ? std::to_string(found.size()) : to_json_text(json_array(found));
+}
+
 std::string LiveGraph::resolve(const Reference& reference, const Unit& holder, int index) {
   using Kind = Reference::Kind;
   if (reference.kind == Kind::session) return plan_.name;
@@ -152,10 +195,10 @@ std::string LiveGraph::resolve(const Reference& reference, const Unit& holder, i
   }
   const Target target = target_of(plan_, reference, holder.name);
   const Unit& other = *unit(target.name);
-  const int width = static_cast<int>(other.instances.size());
+  const int width = other.width;
+  if (reference.kind == Kind::ready) return describe_ready(other, reference.name);
   if (reference.kind == Kind::replicas) {
-    return std::to_string(reference.target.empty() && home != nullptr ? home->instances.size()
-                                                                      : other.instances.size());
+    return std::to_string(reference.target.empty() && home != nullptr ? home->width : width);
   }
   const int first = target.replica.value_or(reference.target.empty() && index < width ? index : 0);
   if (reference.kind == Kind::port) return std::to_string(port(other, first, reference.name));
@@ -183,9 +226,11 @@ Task<> LiveGraph::await_addresses(const Unit& holder) {
     if (home == nullptr || !home->role || !prerequisites_of(plan_, home->name).empty() ||
         !host_references(plan_, home->name).empty())
       continue;
-    for (Instance& instance : home->instances) {
+    for (int number = 0; number < home->width; ++number) {
+      Instance& instance = home->instances.at(number);
       // With `min_ready`, some replicas may never get an address.
-      co_await race(instance.changed.until([&] { return !instance.member.host.empty(); }), home->ready.wait());
+      co_await race(instance.changed.until([&] { return !instance.member.host.empty() || instance.retired; }),
+                    home->ready.wait());
     }
   }
 }

@@ -25,6 +25,11 @@ struct Instance {
   LogSource* log = nullptr;
   Notifier changed;
   bool returning = false;
+  /// The role has shrunk below it. It stays in its place, since others may point to it, and serves again if the role
+  /// grows.
+  bool retired = false;
+  /// A task keeps it running.
+  bool kept = false;
 
   /// Exiting 0 counts too.
   [[nodiscard]] bool is_ready() const noexcept {
@@ -44,6 +49,9 @@ struct Unit {
   std::optional<RoleSpec> role;
   std::optional<TaskSpec> task;
   std::deque<Instance> instances;
+  /// How many of them are not retired.
+  int width = 0;
+  Notifier grown;
   std::vector<Delivery> deliveries;
   std::vector<ServicePlan> services;
   /// Why an optional task has failed.
@@ -67,6 +75,8 @@ class LiveGraph {
   /// Throws `InputError`, and then changes nothing.
   std::shared_ptr<Unit> add(RoleSpec role);
   std::shared_ptr<Unit> add(TaskSpec task);
+  /// Adds or retires a role's last replicas. Throws `InputError`, and then changes nothing.
+  void resize(Unit& unit, int replicas);
   /// Throws `InputError` if the plan would not hold without it.
   void check_removal(const std::string& name) const;
   void erase(const std::string& name);
@@ -89,6 +99,8 @@ class LiveGraph {
  private:
   void check(const Plan& plan) const;
   std::shared_ptr<Unit> make_unit(const std::string& name);
+  void set_width(Unit& unit);
+  [[nodiscard]] std::string describe_ready(const Unit& unit, const std::string& what) const;
   std::string resolve(const Reference& reference, const Unit& holder, int index);
   [[nodiscard]] std::string host(const Unit& unit, int index, bool lasting) const;
 

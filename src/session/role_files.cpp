@@ -16,6 +16,7 @@ Task<> for_each_instance(Unit& unit, std::function<Task<>(Instance&)> work) {
   std::string problem;
   co_await with_scope([&](Scope& scope) -> Task<> {
     for (Instance& instance : unit.instances) {
+      if (instance.retired) continue;
       scope.spawn([&]() -> Task<> {
         try {
           co_await work(instance);
@@ -34,10 +35,11 @@ Task<> for_each_instance(Unit& unit, std::function<Task<>(Instance&)> work) {
 Task<> deliver_to_all(Supervisor& supervisor, Unit& unit, Delivery delivery) {
   std::map<int, std::shared_ptr<Replica>> served;
   const auto has_it = [&](const Instance& instance) {
-    return instance.member.state == State::done || (instance.replica && instance.replica == served[instance.index]);
+    return instance.retired || instance.member.state == State::done ||
+           (instance.replica && instance.replica == served[instance.index]);
   };
   const auto to = [&](Instance& instance) -> Task<> {
-    co_await instance.changed.until([&] { return instance.is_ready() && instance.replica; });
+    co_await instance.changed.until([&] { return instance.retired || (instance.is_ready() && instance.replica); });
     if (has_it(instance)) co_return;
     served[instance.index] = instance.replica;
     co_await supervisor.deliver(instance, delivery);

@@ -13,6 +13,7 @@ Task<Outcome> Session::run() { return coordinator_->run(); }
 void Session::add(RoleSpec role) { coordinator_->add(std::move(role)); }
 void Session::add(TaskSpec task) { coordinator_->add(std::move(task)); }
 Task<> Session::remove(std::string name) { return coordinator_->remove(std::move(name)); }
+Task<> Session::scale(std::string role, int replicas) { return coordinator_->scale(std::move(role), replicas); }
 Task<bool> Session::ready(std::string name) { return coordinator_->ready(std::move(name)); }
 std::vector<Member> Session::members() const { return coordinator_->members(); }
 void Session::stop(std::string reason, int status) { coordinator_->stop(std::move(reason), status); }

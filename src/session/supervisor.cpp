@@ -72,10 +72,9 @@ void Supervisor::set(Instance& instance, State state, std::string detail) {
   count(-1);
   member.state = state;
   member.detail = std::move(detail);
-  instance.returning = state == State::restarting || (instance.returning && !instance.is_ready());
+  instance.returning = state == State::restarting || (instance.returning && state < State::ready);
   count(1);
-  const int width = static_cast<int>(unit.instances.size());
-  if (unit.ready_count >= (unit.role ? unit.role->min_ready.value_or(width) : width)) unit.ready.set();
+  if (unit.ready_count >= (unit.role ? unit.role->min_ready.value_or(unit.width) : unit.width)) unit.ready.set();
   instance.changed.notify();
   reports_.changed(instance);
 }
@@ -84,7 +83,7 @@ Task<> Supervisor::await_turn(Unit& unit) {
   for (const std::string& name : prerequisites_of(graph_.plan(), unit.name)) {
     const std::shared_ptr<Unit> other = graph_.unit(name);
     if (other->ready.is_set()) continue;
-    for (Instance& instance : unit.instances) set(instance, State::waiting, "for " + name);
+    for (int index = 0; index < unit.width; ++index) set(unit.instances.at(index), State::waiting, "for " + name);
     co_await other->ready.wait();
   }
   co_await graph_.await_addresses(unit);
@@ -109,11 +108,22 @@ Task<> Supervisor::run(Unit& unit) {
 
   const Restart policy = unit.role ? unit.role->restart : unit.task.value_or(TaskSpec{}).restart;
   co_await with_scope([&](Scope& scope) -> Task<> {
-    for (Instance& instance : unit.instances)
-      scope.spawn(keep_running(instance, policy, cohorts_.of(instance.member, policy)));
     co_await add_services(scope, true);
-    co_await forever();
+    while (true) {
+      for (Instance& instance : unit.instances) {
+        if (!instance.retired && !std::exchange(instance.kept, true)) scope.spawn(keep_until_retired(instance, policy));
+      }
+      co_await unit.grown.wait();
+    }
   });
+}
+
+Task<> Supervisor::keep_until_retired(Instance& instance, Restart policy) {
+  co_await alongside(instance.changed.until([&] { return instance.retired; }),
+                     keep_running(instance, policy, cohorts_.of(instance.member, policy)));
+  instance.kept = false;
+  set(instance, State::stopped);
+  instance.changed.notify();
 }
 
 Task<> Supervisor::keep_running(Instance& instance, Restart policy, std::shared_ptr<Cohort> cohort) {
@@ -146,7 +156,7 @@ Task<> Supervisor::keep_running(Instance& instance, Restart policy, std::shared_
 
 Task<> Supervisor::await_hosts(Instance& instance, std::vector<Instance*> hosts) {
   // While one host is waited for, another may restart.
-  const auto is_there = [](const Instance* host) { return host->is_ready() && host->replica; };
+  const auto is_there = [](const Instance* host) { return host->retired || (host->is_ready() && host->replica); };
   for (auto late = hosts.begin(); (late = std::find_if_not(hosts.begin(), hosts.end(), is_there)) != hosts.end();) {
     set(instance, State::waiting, "for " + (*late)->member.name);
     co_await (*late)->changed.wait();
@@ -159,6 +169,7 @@ Task<> Supervisor::run_beside_hosts(Instance& instance, const RoleSpec& role, En
     for (Instance& host : graph_.unit(name)->instances) hosts.push_back(&host);
   }
   co_await await_hosts(instance, hosts);
+  std::erase_if(hosts, [](const Instance* host) { return host->retired; });
   if (ending_.is_set()) co_return;
 
   NamedReplicas named;
@@ -339,7 +350,7 @@ Task<> Supervisor::run_task(Instance& instance, const TaskSpec& task, Ended ende
   std::vector<Instance*> hosts;
   if (Unit* home = graph_.home_of(*instance.unit)) {
     for (Instance& host : home->instances) {
-      if (task.place == TaskSpec::Place::mpi || host.index == instance.index) hosts.push_back(&host);
+      if (!host.retired && (task.place == TaskSpec::Place::mpi || host.index == instance.index)) hosts.push_back(&host);
     }
   }
   co_await await_hosts(instance, hosts);

@@ -40,6 +40,7 @@ class Supervisor {
   using Ended = std::function<void(const Exit&, const std::string& source, const std::vector<std::string>& last_lines)>;
 
   Task<> await_turn(Unit& unit);
+  Task<> keep_until_retired(Instance& instance, Restart policy);
   Task<> keep_running(Instance& instance, Restart policy, std::shared_ptr<Cohort> cohort);
   Task<> await_hosts(Instance& instance, std::vector<Instance*> hosts);
   Task<> run_beside_hosts(Instance& instance, const RoleSpec& role, Ended ended);

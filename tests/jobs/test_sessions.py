@@ -1,6 +1,7 @@
 """What a session does in an operator's place."""
 
 import json
+import os
 import re
 import subprocess
 
@@ -16,7 +17,7 @@ WAIT = "exec sleep 300"
 
 def test_a_failing_job_gives_its_status_and_stays_readable(muster):
     env = [{"name": "DB_PASSWORD", "value": "hunter2"}, {"name": "STEPS", "value": 7}]
-    manifest = on_each_rank(sh(f'[ "$RANK" != 2 ] || {{ echo "no data for $STEPS steps"; exit 3; }}; {WAIT}'), env=env)
+    manifest = on_each_rank(sh(f'[ "$RANK" != 2 ] || {{ HF_TOKEN="a hunter2"; echo "no data for $STEPS steps"; exit 3; }}; {WAIT}'), env=env)
     submit(muster, manifest, "-f").exits(3, "worker-1 exited with status 3", "| no data for 7 steps")
 
     for env in [{}, muster.elsewhere()] if muster.namespace else [{}]:
@@ -56,6 +57,20 @@ def test_the_workers_may_finish_after_the_master(muster):
     roles = {"Master": replicas(["true"]), "Worker": replicas(sh("echo last words; exit 5"), restart="OnFailure")}
     run = submit(muster, job("PyTorchJob", roles), "-f").exits(0, "master had already succeeded")
     assert "last words" in run.lines("worker-0")
+
+
+def test_nothing_undoes_a_success(local):
+    after_the_chief = sh('cd "$TEST_FOLDER"; cat chief >/dev/null; cat later; exit 7')
+    for fifo in ("chief", "later"):
+        os.mkfifo(local.folder / fifo)
+    roles = {"Chief": replicas(["tee", "chief"]), "PS": replicas(after_the_chief), "Evaluator": replicas(["cat", "never"])}
+    os.mkfifo(local.folder / "never")
+    run = submit(local, job("TFJob", roles), "-f")
+    run.says("chief-0 is done")
+    (local.folder / "later").write_text("")
+    run.says("ps-0 exited with status 7; chief had already succeeded")
+    (local.folder / "never").write_text("")
+    run.exits(0)
 
 
 def test_ranks_restart_together_and_find_the_new_master(muster):

@@ -78,6 +78,20 @@ def test_what_kubectl_get_adds_is_left_out_and_numbers_stay_text(local):
     assert (container["command"], container["env"][0]["value"]) == (["train", "5"], "10")
 
 
+def test_yaml_is_read_as_kubectl_reads_it(local):
+    volumes = {"volumes": [{"name": "key", "secret": {"defaultMode": "MODE"}}], "hostNetwork": "FLAG"}
+    text = yaml.safe_dump(on_each_rank(["FLAG", "MODE"], 0, pod=volumes)).replace("MODE", "0400").replace("FLAG", "yes")
+    spec = pods_of(convert(local, text))["demo-master-0"]["spec"]
+    assert spec["hostNetwork"] is True and spec["volumes"][-1]["secret"]["defaultMode"] == 0o400
+    assert spec["containers"][0]["command"] == ["yes", "0400"]
+
+
+def test_an_mpi_workers_probes_go_with_its_sshd(local):
+    worker = replicas(["/usr/sbin/sshd", "-De"], readinessProbe={"tcpSocket": {"port": 22}})
+    run = convert(local, job("MPIJob", {"Launcher": replicas(["mpirun"]), "Worker": worker}))
+    assert "demo-worker-0" in pods_of(run) and "readinessProbe" not in run.out
+
+
 def test_a_submarine_spec_comes_from_stdin(local):
     (local.folder / "spec.json").write_text(json.dumps(experiment(replicas=2, resources="cpu=4, memory=2048M,gpu=1")))
     with open(local.folder / "spec.json") as spec:
@@ -108,6 +122,8 @@ def test_a_submarine_spec_comes_from_stdin(local):
         (spark(driver={"memory": "1Gi"}), "such as 512m"),
         (experiment(resources="cpu=1,memroy=1G"), 'did you mean "memory"?'),
         (experiment(resources="memory=512m"), "write 512Mi"),
+        (job("MPIJob", {"Launcher": replicas(), "Worker": replicas(["sh", "-c", "setup && sshd"])}), "starts no sshd"),
+        (experiment(cmd="cd /code; python train.py"), "sh -c"),
         (experiment(cmd="python 'train.py"), "is not closed"),
         (experiment(cmd="cd /code && python train.py"), "sh -c"),
     ],

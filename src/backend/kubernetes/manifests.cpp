@@ -7,6 +7,7 @@
 #include "backend/kubernetes/entrypoint.hpp"
 #include "plan/graph.hpp"
 #include "plan/names.hpp"
+#include "plan/pod_fields.hpp"
 #include "plan/remote_shell.hpp"
 #include "runtime/text.hpp"
 
@@ -70,20 +71,6 @@ void restrict(JsonObject& spec, int user) {
   }
 }
 
-JsonObject volume_source(const Volume& volume) {
-  JsonObject scratch;
-  switch (volume.kind) {
-    case Volume::Kind::host_path: return {{"hostPath", json_object({{"path", volume.source}})}};
-    case Volume::Kind::claim: return {{"persistentVolumeClaim", json_object({{"claimName", volume.source}})}};
-    case Volume::Kind::config_map: return {{"configMap", json_object({{"name", volume.source}})}};
-    case Volume::Kind::secret: return {{"secret", json_object({{"secretName", volume.source}})}};
-    case Volume::Kind::memory: scratch["medium"] = "Memory"; break;
-    case Volume::Kind::scratch: break;
-  }
-  set_unless_empty(scratch, "sizeLimit", Json(volume.size));
-  return {{"emptyDir", scratch}};
-}
-
 std::vector<Volume> volumes_of(const RoleSpec& role) {
   std::vector<Volume> volumes = role.volumes;
   volumes.push_back({.name = workspace_volume, .path = pod_workspace});
@@ -111,11 +98,7 @@ JsonObject container_manifest(const ReplicaRequest& request, const Container& co
     env.emplace_back(JsonObject{{"name", name}, {"valueFrom", value_from(stored)}});
   for (const auto& [name, value] : command.env) env.emplace_back(JsonObject{{"name", name}, {"value", literal(value)}});
   JsonArray mounts;
-  for (const Volume& volume : volumes_of(role)) {
-    JsonObject mount{{"name", volume.name}, {"mountPath", volume.path}};
-    if (volume.read_only) mount["readOnly"] = true;
-    mounts.emplace_back(std::move(mount));
-  }
+  for (const Volume& volume : volumes_of(role)) mounts.emplace_back(volume_mount(volume));
   JsonObject resources;
   set_unless_empty(resources, "requests", json_object(container.resources.requests));
   set_unless_empty(resources, "limits", json_object(container.resources.limits));
@@ -155,10 +138,7 @@ JsonObject main_manifest(const ReplicaRequest& request, bool linger) {
   if (role.remote_shell)
     manifest["volumeMounts"].as_array().emplace_back(
         json_object({{"name", remote_shell_volume}, {"mountPath", remote_shell_folder}}));
-  if (!entrypoint.stop_script.empty()) {
-    const JsonObject hook{{"command", json_array({"sh", "-c", entrypoint.stop_script})}};
-    manifest["lifecycle"] = JsonObject{{"preStop", JsonObject{{"exec", hook}}}};
-  }
+  if (!entrypoint.stop_script.empty()) manifest["lifecycle"] = pre_stop_hook({"sh", "-c", entrypoint.stop_script});
   JsonArray ports;
   for (const auto& [name, number] : role.ports) ports.emplace_back(JsonObject{{"containerPort", number}});
   set_unless_empty(manifest, "ports", ports);
@@ -175,17 +155,6 @@ JsonObject keeper_manifest(const ReplicaRequest& request) {
     keeper.resources = {{{"cpu", "10m"}, {"memory", "16Mi"}}, {{"cpu", "1"}, {"memory", "128Mi"}}};
   }
   return container_manifest(request, keeper, {.argv = idle_command()});
-}
-
-JsonObject avoid_nodes(const std::vector<std::string>& nodes) {
-  JsonArray rules;  // A field rule takes one value, and the rules of a term must all hold.
-  for (const std::string& node : nodes) {
-    rules.emplace_back(JsonObject{{"key", "metadata.name"}, {"operator", "NotIn"}, {"values", json_array({node})}});
-  }
-  JsonArray terms;
-  terms.emplace_back(JsonObject{{"matchFields", rules}});
-  return {{"nodeAffinity",
-           JsonObject{{"requiredDuringSchedulingIgnoredDuringExecution", JsonObject{{"nodeSelectorTerms", terms}}}}}};
 }
 
 void add_placement(JsonObject& spec, const PodOptions& pod) {
@@ -263,8 +232,7 @@ JsonObject pod_manifest(const Ownership& owner, const ReplicaRequest& request) {
     containers.emplace_back(container_manifest(request, sidecar, command_of(request, sidecar)));
   if (!role.collect.empty()) containers.emplace_back(keeper_manifest(request));
   JsonArray volumes;
-  for (const Volume& volume : volumes_of(role))
-    volumes.emplace_back(volume_source(volume)).as_object()["name"] = volume.name;
+  for (const Volume& volume : volumes_of(role)) volumes.emplace_back(pod_volume(volume));
 
   Labels annotations = role.pod.annotations;
   if (role.remote_shell) {
@@ -288,9 +256,7 @@ JsonObject pod_manifest(const Ownership& owner, const ReplicaRequest& request) {
   Json merged = std::move(spec);
   if (const std::optional<Json> overlay = parse_json(role.pod.overlay)) merge_overlay(merged, *overlay);
   for (const auto& [host, address] : request.hosts) {
-    Json& aliases = merged.as_object()["hostAliases"];
-    (aliases.is_array() ? aliases.get_array() : aliases.emplace_array())
-        .emplace_back(JsonObject{{"ip", address}, {"hostnames", json_array({host})}});
+    append(merged.as_object(), "hostAliases", JsonObject{{"ip", address}, {"hostnames", json_array({host})}});
   }
 
   Labels labels = role.pod.labels;

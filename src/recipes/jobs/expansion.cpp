@@ -12,7 +12,9 @@ bool is_name_character(char c) { return std::isalnum(static_cast<unsigned char>(
 
 bool path_stands_at(std::string_view text, std::size_t at, std::string_view path) {
   const std::size_t end = at + path.size();
-  const bool begins = at == 0 || !(is_name_character(text[at - 1]) || contains("/)}", text.substr(at - 1, 1)));
+  const std::string_view before = text.substr(0, at);
+  const bool begins = at == 0 || before.ends_with("file://") || before.ends_with("local://") ||
+                      !(is_name_character(text[at - 1]) || contains("/)}", text.substr(at - 1, 1)));
   return !path.empty() && begins && text.substr(at).starts_with(path) &&
          (end == text.size() || !is_name_character(text[end]));
 }
@@ -34,12 +36,11 @@ Value Expansion::of(std::string_view text) const {
     // Backwards, so that /data/in is tried before /data.
     auto path = paths.rbegin();
     while (path != paths.rend() && !path_stands_at(text, at, path->first)) ++path;
-    if (close != std::string_view::npos) {
-      const std::string name(rest.substr(2, close - 2));
-      const Value unknown = in_pod && !contains(name, "$")
-                                ? Value(Reference{.kind = Reference::Kind::variable, .name = name})
-                                : Value("$(" + name + ")");
-      replace(close + 1, variables.contains(name) ? variables.at(name) : unknown);
+    const std::string name(close == std::string_view::npos ? "" : rest.substr(2, close - 2));
+    if (!name.empty() && variables.contains(name)) {
+      replace(close + 1, variables.at(name));
+    } else if (!name.empty() && in_pod && !contains(name, "$")) {
+      replace(close + 1, Reference{.kind = Reference::Kind::variable, .name = name});
     } else if (path != paths.rend()) {
       replace(path->first.size(), path->second);
     } else {

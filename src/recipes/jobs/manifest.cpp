@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 #include <set>
 
 #include "plan/names.hpp"
@@ -54,6 +55,19 @@ bool holds_only_text(const std::string& key) {
   return keys.contains(key);
 }
 
+/// kubectl reads YAML 1.1, where `0400` is a number and `yes` is true.
+Json scalar_as_kubectl(const Node& node) {
+  const std::string word = node.quoted ? "" : lower_case(node.text);
+  if (word == "true" || word == "yes" || word == "on") return true;
+  if (word == "false" || word == "no" || word == "off") return false;
+  if (word.size() < 2 || word[0] != '0') return to_json(node);
+  std::int64_t number = 0;
+  const char* const last = word.data() + word.size();
+  const auto [end, error] =
+      std::from_chars(word.data() + (word[1] == 'o' || word[1] == 'x' ? 2 : 1), last, number, word[1] == 'x' ? 16 : 8);
+  return error == std::errc() && end == last ? Json(number) : to_json(node);
+}
+
 Json convert(const Node& node, bool as_text) {
   if (node.kind == Node::Kind::scalar && as_text) return Json(node.text);
   if (node.kind == Node::Kind::list) {
@@ -61,7 +75,7 @@ Json convert(const Node& node, bool as_text) {
     for (const Node& child : node.children) items.push_back(convert(child, as_text));
     return items;
   }
-  if (node.kind != Node::Kind::map) return to_json(node);
+  if (node.kind != Node::Kind::map) return scalar_as_kubectl(node);
   JsonObject entries;
   for (const Node& child : node.children) {
     if (!child.is_null()) entries[child.key] = convert(child, as_text || holds_only_text(child.key));
@@ -87,13 +101,23 @@ std::string without_url_passwords(std::string text) {
   return text;
 }
 
+/// Blanks the values in `HF_TOKEN=abc`, `--api-key="a b"` and `--password abc`.
+std::string without_settings(std::string text) {
+  constexpr const char* space = " \t\n;";
+  for (std::size_t start = 0, end = 0; (end = text.find_first_of("= \t\n;", start)) < text.size(); start = end + 1) {
+    const bool takes_value = text[end] == '=' || (text[end] == ' ' && text[start] == '-');
+    if (!takes_value || end + 1 == text.size() || !sounds_secret(text.substr(start, end - start))) continue;
+    const char first = text[++end];
+    const std::size_t last = first == '"' || first == '\'' ? text.find_first_of(space, text.find(first, end + 1))
+                                                           : text.find_first_of(space, end);
+    text.replace(end, last - end, hidden);
+  }
+  return text;
+}
+
 void hide_secrets(Json& value, bool holds_settings) {
   if (value.is_string()) {
-    const std::string text = Field(value).text();
-    const std::size_t equals = text.find('=');
-    const bool is_setting =
-        equals != std::string::npos && sounds_secret(text.substr(0, equals)) && text.find(' ') > equals;
-    value = is_setting ? text.substr(0, equals + 1) + hidden : without_url_passwords(text);
+    value = without_settings(without_url_passwords(Field(value).text()));
   } else if (value.is_array()) {
     bool follows_flag = false;
     for (Json& item : value.get_array()) {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "plan/graph.hpp"
 #include "plan/remote_shell.hpp"
+#include "plan/validate.hpp"
 #include "recipes/jobs/replica_specs.hpp"
 #include "runtime/text.hpp"
 
@@ -67,8 +69,13 @@ bool only_waits(const Cursor& container) {
   std::vector<std::string> words = container["command"].texts();
   const std::vector<std::string> args = container["args"].texts();
   words.insert(words.end(), args.begin(), args.end());
-  return words.empty() || words[0] == "sleep" ||
-         std::any_of(words.begin(), words.end(), [](const std::string& word) { return contains(word, "sshd"); });
+  const std::string all = join(words, " ");
+  if (contains(all, "sshd") && trim(all).find_first_of(";&|\n") != std::string::npos) {
+    container["command"].fail(
+        "a session starts no sshd, and cannot tell what else in this command is needed; end it in `sleep infinity` "
+        "instead, or use --via operator");
+  }
+  return words.empty() || words[0] == "sleep" || contains(all, "sshd");
 }
 
 void add_workers(JobDraft& draft, const ReplicaSpec& spec) {
@@ -78,6 +85,14 @@ void add_workers(JobDraft& draft, const ReplicaSpec& spec) {
     draft.note("the workers' own command is left out: muster starts MPI's daemons, without ssh");
   worker.main.command.clear();
   worker.main.args.reset();
+  // They were for sshd.
+  Json overlay = parse_json(worker.pod.overlay).value_or(nullptr);
+  if (!Field(overlay)["containers"].find("name", worker.main.name).exists()) return;
+  merge_overlay(overlay, JsonObject{{"containers", only(JsonObject{{"name", worker.main.name},
+                                                                   {"readinessProbe", nullptr},
+                                                                   {"livenessProbe", nullptr},
+                                                                   {"startupProbe", nullptr}})}});
+  worker.pod.overlay = to_json_text(overlay);
 }
 
 /// On this machine mpirun starts every rank itself, so it takes on the workers' variables.
@@ -85,6 +100,10 @@ void fold_into_launcher(Plan& plan, const Value& file, const std::string& text) 
   RoleSpec launcher = std::move(plan.roles.back());
   plan.roles.pop_back();
   for (RoleSpec& worker : plan.roles) {
+    if (!is_idle(worker) || !worker.sidecars.empty())
+      refuse(plan, "roles.worker",
+             "with --local there are no workers, so they can have no program or sidecar of their own");
+    for (Container& step : worker.init) launcher.init.emplace_back(std::move(step)).name.insert(0, "worker-");
     launcher.main.env.merge(worker.main.env);
     for (const Volume& volume : worker.volumes) {
       const auto same = [&](const Volume& other) { return other.name == volume.name; };

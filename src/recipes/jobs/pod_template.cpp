@@ -57,7 +57,8 @@ class TemplateReader {
     role_.stop.grace = std::chrono::seconds(count_at(spec_["terminationGracePeriodSeconds"], 30));
     for (const Cursor& at : spec_["initContainers"].items()) {
       const bool lasting = local() && at["restartPolicy"].text_or("") == "Always";
-      (lasting ? role_.sidecars : role_.init).push_back(container(at, "initContainers", false));
+      Container step = container(at, "initContainers", false);
+      (lasting ? role_.sidecars : role_.init).push_back(std::move(step));
     }
     for (const Cursor& at : spec_.require("containers").items()) {
       const bool is_main = at.require("name").text() == injection_.container;
@@ -116,8 +117,9 @@ class TemplateReader {
         if (entry.is_scalar() || !entry.node().children.empty()) overlay_[entry.key()] = to_object(entry.node());
       }
     }
-    if (spec_["hostPID"].flag()) overlay_["shareProcessNamespace"] = nullptr;
-    if (spec_["hostNetwork"].flag() && !spec_["dnsPolicy"]) overlay_["dnsPolicy"] = "ClusterFirstWithHostNet";
+    if (to_object(spec_["hostPID"].node()) == true) overlay_["shareProcessNamespace"] = nullptr;
+    if (to_object(spec_["hostNetwork"].node()) == true && !spec_["dnsPolicy"])
+      overlay_["dnsPolicy"] = "ClusterFirstWithHostNet";
     if (!overlay_.empty()) role_.pod.overlay = to_json_text(overlay_);
   }
 
@@ -130,8 +132,7 @@ class TemplateReader {
     if (at["resources"]["claims"])
       rest["resources"] = JsonObject{{"claims", to_object(at["resources"]["claims"].node())}};
     if (rest.size() == 1) return;
-    Json& containers = overlay_[group];
-    (containers.is_array() ? containers.get_array() : containers.emplace_array()).emplace_back(std::move(rest));
+    append(overlay_, group, std::move(rest));
   }
 
   /// Nothing is mounted on this machine, so a mount's path has to give way to the folder that stands in for it.
@@ -158,6 +159,9 @@ class TemplateReader {
       role_.volumes.push_back(volume);
     const std::string below = mount["subPath"] ? "/" + mount["subPath"].text() : "";
     expansion.paths[path] = Value::join({Reference{.kind = Reference::Kind::volume, .name = name}, below});
+    if (!below.empty())
+      role_.init.push_back({.name = fmt::format("make-sub-path-{}", role_.init.size()),
+                            .command = {"mkdir", "-p", expansion.paths[path]}});
     draft_.note(fmt::format(
         "nothing is mounted on this machine: in commands and variables, {} becomes the folder of the volume {}", path,
         name));

@@ -69,6 +69,8 @@ void plan_pytorch(JobDraft& draft, const Cursor& spec) {
     RoleSpec& role = add_role(draft, each, injection, "OnFailure");
     role.ports[port_name] = declared_port(each, port_name, default_port);
     if (!elastic) role.restart.group_name = "ranks";
+    if (elastic["minReplicas"] && each.role == "worker")
+      role.min_ready = std::min(each.replicas, elastic["minReplicas"].integer());
     if (!follows_master) continue;
     role.hosts = {"master"};
     role.finish_within = time_to_finish;

@@ -108,6 +108,12 @@ void apply_run_policy(JobDraft& draft, const Cursor& policy) {
   if (!policy["managedBy"].text_or("kubeflow.org/").starts_with("kubeflow.org/"))
     refuse_if_given(policy["managedBy"], "since muster manages it");
   Plan& plan = draft.result.plan;
+  for (RoleSpec& role : plan.roles) {
+    if (role.name == plan.until && role.name != "worker") role.pod.labels["training.kubeflow.org/job-role"] = "master";
+    // A worker that has finished must not take its group back to the start.
+    const bool follows = !role.restart.group_name.empty() && role.name != plan.until;
+    if (follows && role.restart.when == Restart::When::always) role.restart.when = Restart::When::on_failure;
+  }
   if (policy["backoffLimit"]) plan.restart_limit = count_at(policy["backoffLimit"], 0);
   if (policy["activeDeadlineSeconds"])
     plan.deadline = std::chrono::seconds(count_at(policy["activeDeadlineSeconds"], 0, 1));

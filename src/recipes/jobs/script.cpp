@@ -152,6 +152,7 @@ JsonObject pod_of(const Script& script, const JobKind& kind, const std::string& 
                     escape_dollars(main_file(script))});
     container["workingDir"] = unpack["workingDir"] = folder_in_operators_pod;
     pod["initContainers"] = only(unpack);
+    pod["shareProcessNamespace"] = true;  // As PID 1, Python would ignore TERM.
   }
   if (kind.family != Family::mpi || role == "launcher") container["command"] = json_array(command_of(script));
   container["volumeMounts"] = all.mounts;

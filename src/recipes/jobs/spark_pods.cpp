@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "plan/quantity.hpp"
 #include "runtime/text.hpp"
@@ -24,11 +25,6 @@ std::int64_t mebibytes(const Cursor& at, const std::string& text) {
     at.fail(fmt::format("\"{}\" is not an amount of memory as Spark writes it, such as 512m or 2g", text));
   }
   return (*number << (10 * power)) >> 10;
-}
-
-void append(JsonObject& parent, std::string_view key, Json item) {
-  Json& list = parent[key];
-  (list.is_array() ? list.get_array() : list.emplace_array()).push_back(std::move(item));
 }
 
 void append_all(JsonObject& parent, std::string_view key, const Cursor& items) {
@@ -148,7 +144,21 @@ class SparkPod {
   }
 
   void add_volumes() {
-    append_all(pod_, "volumes", spec_["volumes"]);
+    std::vector<Cursor> users = own_["sidecars"].items();
+    for (const Cursor& step : own_["initContainers"].items()) users.push_back(step);
+    users.push_back(own_);
+    std::set<std::string> mounted;
+    for (const Cursor& user : users) {
+      for (const Cursor& mount : user["volumeMounts"].items()) mounted.insert(mount.require("name").text());
+    }
+    for (const Cursor& volume : spec_["volumes"].items()) {
+      if (mounted.contains(volume.require("name").text())) append(pod_, "volumes", to_object(volume.node()));
+    }
+    std::vector<std::string> scratch;
+    for (const Cursor& mount : own_["volumeMounts"].items()) {
+      if (mount["name"].text().starts_with("spark-local-dir-")) scratch.push_back(mount.require("mountPath").text());
+    }
+    if (!scratch.empty()) set("SPARK_LOCAL_DIRS", join(scratch, ","));
     append_all(container_, "volumeMounts", own_["volumeMounts"]);
     for (const Cursor& item : own_["configMaps"].items())
       mount(item.require("name").text(), item.require("path").text(), false);
@@ -200,10 +210,17 @@ SparkSize read_spark_size(const Cursor& spec, const std::string& side, Labels& c
   SparkSize size{.cores = count_at(setting("cores", "1").first, 1, 1)};
   size.heap_mebibytes = std::apply(mebibytes, setting("memory", "1g"));
   const bool jvm_only = spec.require("type").choice({"Java", "Scala", "Python", "R"}) < 2;
-  const auto factor = parse_quantity(spec["memoryOverheadFactor"].text_or(jvm_only ? "0.1" : "0.4"));
+  const Cursor given = spec["sparkConf"];
+  const auto factor = parse_quantity(given["spark." + side + ".memoryOverheadFactor"].text_or(
+      spec["memoryOverheadFactor"].text_or(jvm_only ? "0.1" : "0.4")));
   if (!factor || *factor > 100) spec["memoryOverheadFactor"].fail("expected a fraction, such as 0.1");
   const std::int64_t usual = std::max<std::int64_t>(least_overhead, std::llround(*factor * size.heap_mebibytes));
   size.pod_mebibytes = size.heap_mebibytes + std::apply(mebibytes, setting("memoryOverhead", std::to_string(usual)));
+  const auto add = [&](const Cursor& at) {
+    size.pod_mebibytes += at && side == "executor" ? mebibytes(at, at.text()) : 0;
+  };
+  if (given["spark.memory.offHeap.enabled"].text_or("") == "true") add(given["spark.memory.offHeap.size"]);
+  if (!jvm_only) add(given["spark.executor.pyspark.memory"]);
   return size;
 }
 

@@ -39,14 +39,17 @@ void add_code(const Cursor& code, const ExperimentOptions& options, JsonObject& 
   code.allow({"syncMode", "url", "git"});
   std::ignore = code.require("syncMode").choice({"git"});
   code["git"].allow({"url", "branch", "username", "password", "trustCerts"});
-  if (!code["git"]["password"].text_or("").empty())
-    code["git"]["password"].fail("it would stand in the pod for all to read; use an ssh URL and the Secret git-creds");
+  for (const char* key : {"username", "password"}) {
+    if (!code["git"][key].text_or("").empty())
+      code["git"][key].fail("it would stand in the pod for all to read; use an ssh URL and the Secret git-creds");
+  }
   const std::string url = (code["git"] ? code["git"] : code).require("url").text();
   const bool needs_key = !options.local && (url.starts_with("ssh://") || (!contains(url, "://") && contains(url, "@")));
   std::vector<std::string> command{"sh",    "-c", std::string(needs_key ? ssh_script : "") + clone_script,
                                    "clone", url,  "/code/current"};
   if (const std::string branch = code["git"]["branch"].text_or(""); !branch.empty())
     command.push_back("--branch=" + branch);
+  if (code["git"]["trustCerts"].flag()) command.emplace_back("--config=http.sslVerify=false");
   for (std::string& word : command) word = escape_dollars(word);
 
   JsonArray volumes = only(JsonObject{{"name", "code-dir"}, {"emptyDir", JsonObject()}});
@@ -64,11 +67,22 @@ void add_code(const Cursor& code, const ExperimentOptions& options, JsonObject& 
                                           {"resources", container["resources"]}});
 }
 
+/// Submarine's replies repeat the string's amounts in fields of their own, and clients send those back.
+Labels resources_of(const Cursor& role) {
+  if (role["resources"]) return read_resource_string(role["resources"]);
+  std::vector<std::string> amounts;
+  for (const auto& [key, amount] : role["resourceMap"].text_map()) amounts.push_back(fmt::format("{}={}", key, amount));
+  for (const char* key : {"cpu", "memory", "gpu"}) {
+    if (role[key] && !role["resourceMap"]) amounts.push_back(fmt::format("{}={}", key, role[key].text()));
+  }
+  return parsed(role["name"], [&](const std::string&) { return parse_resource_string(join(amounts, ",")); });
+}
+
 JsonObject replica_spec(const Cursor& root, const Cursor& role, const JobKind& kind, const ExperimentOptions& options) {
   role.allow({"replicas", "resources", "resourceMap", "image", "cmd", "envVars", "name", "cpu", "memory", "gpu"});
   const Cursor meta = root["meta"];
-  const Cursor environment = root["environment"];
-  const std::string image = role["image"].text_or(environment["image"].text_or(environment["dockerImage"].text_or("")));
+  const StoredEnvironment environment = environment_of(root["environment"], options.stored);
+  const std::string image = role["image"].text_or(environment.image);
   if (image.empty() && !options.local) role.fail("this role has no image; give it one, or set environment.image");
   const Cursor command = role["cmd"] ? role["cmd"] : meta["cmd"];
   const std::vector<std::string> words = parsed(command, split_command);
@@ -82,10 +96,11 @@ JsonObject replica_spec(const Cursor& root, const Cursor& role, const JobKind& k
                        {"image", image},
                        {"command", json_array(words)},
                        {"env", env_list(env)},
-                       {"resources", JsonObject{{"limits", json_object(read_resource_string(role["resources"]))}}}};
+                       {"resources", JsonObject{{"limits", json_object(resources_of(role))}}}};
   JsonObject pod;
   if (root["code"]) add_code(root["code"], options, pod, container);
   pod["containers"] = only(container);
+  add_packages(pod, environment);
   return {{"replicas", count_at(role["replicas"], 1)},
           {"restartPolicy", "OnFailure"},
           {"template", JsonObject{{"spec", pod}}}};
@@ -101,7 +116,7 @@ JobManifest from_experiment(const Node& document, const std::string& file, const
   root.allow({"meta", "environment", "spec", "code"});
   const Cursor meta = root["meta"];
   meta.allow({"name", "namespace", "framework", "cmd", "envVars", "experimentId", "tags"});
-  root["environment"].allow({"image", "name", "dockerImage", "description", "kernelSpec"});
+
   const std::string framework = lower_case(meta.require("framework").text());
   if (framework != "tensorflow" && framework != "pytorch")
     meta["framework"].fail("unknown framework; " + suggest(framework, {"TensorFlow", "PyTorch"}));
@@ -159,9 +174,9 @@ std::vector<std::string> split_command(std::string_view text) {
       in_word = false;
       continue;
     }
-    if (quote == 0 && !in_word && contains("&|;<>", one)) {
-      throw InputError(
-          fmt::format("no shell reads the command, so {} would be a plain word; write sh -c \"...\"", one));
+    if (quote == 0 && contains("&|;<>", one)) {
+      throw InputError(fmt::format(
+          "no shell reads the command, so {} would be plain text; put it in quotes, or write sh -c \"...\"", one));
     }
     if (!std::exchange(in_word, true)) words.emplace_back();
     if (one[0] == quote || (quote == 0 && contains("'\"", one))) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "recipes/jobs/manifest.hpp"
+#include "recipes/notebooks/environment.hpp"
 
 namespace muster {
 
@@ -13,6 +14,8 @@ struct ExperimentOptions {
   bool local = false;
   /// It needs `git` and `sh`.
   std::string git_image = "alpine/git:2.47.2";
+  /// The one that the spec names.
+  std::optional<StoredEnvironment> stored;
 };
 
 /// Whether a document is one of Submarine's specs, rather than a manifest.

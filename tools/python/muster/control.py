@@ -65,6 +65,10 @@ class Control:
     def remove_task(self, name: str) -> None:
         self.request("DELETE", "/v1/tasks/" + quote(name, safe=""))
 
+    def scale(self, role: str, replicas: int) -> None:
+        """Waits until the new replicas are ready, or the last ones are gone."""
+        self.request("PUT", "/v1/roles/" + quote(role, safe=""), {"replicas": replicas})
+
     def wait_for(self, name: str) -> dict[str, str]:
         """Waits until a role or task is ready, and returns its endpoints."""
         answer = self.request("GET", "/v1/ready/" + quote(name, safe=""))

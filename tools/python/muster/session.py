@@ -37,25 +37,32 @@ class Session(Control):
     """Runs `muster ARGUMENTS…`, for any command that runs a session.
 
     Entering waits until it is ready. Leaving stops it, waits until it is gone, and raises if it had failed. The session
-    also stops when this process dies. `on_line` gets each line with its source, on another thread.
+    also stops when this process dies. `on_line` gets each line with its source, and `on_event` every
+    other event, on another thread.
     """
 
     def __init__(
-        self, arguments: Sequence[str], *, on_line: Callable[[str, str], None] = _print_line, stdin: str = ""
+        self, arguments: Sequence[str], *, on_line: Callable[[str, str], None] = _print_line, stdin: str = "",
+        on_event: Callable[[dict[str, Any]], None] | None = None,
     ) -> None:
         self.endpoints: dict[str, str] = {}
         self.outcome: dict[str, Any] | None = None
         self._arguments = list(arguments)
         self._on_line = on_line
+        self._on_event = on_event
         self._stdin = stdin
         self._ready = False
         self._settled = threading.Event()
         self._failure: MusterError | None = None
 
-    def __enter__(self) -> Session:
+    def start(self) -> None:
+        """Starts it without waiting. `stop` must follow."""
         theirs, self._lifeline = os.pipe()
         self._messages = tempfile.TemporaryFile("w+", errors="replace")
-        command = [find_binary(), *self._arguments, "--output=json", f"--lifeline={theirs}"]
+        # What follows -- is a program's own.
+        end = [*self._arguments, "--"].index("--")
+        own = ["--output=json", f"--lifeline={theirs}"]
+        command = [find_binary(), *self._arguments[:end], *own, *self._arguments[end:]]
         try:
             with tempfile.TemporaryFile("w+") as stdin:
                 stdin.write(self._stdin)
@@ -79,17 +86,24 @@ class Session(Control):
             os.close(theirs)
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
+
+    @property
+    def running(self) -> bool:
+        return self._reader.is_alive()
+
+    def __enter__(self) -> Session:
+        self.start()
         try:
             self._settled.wait()
             if not self._ready:
                 self.wait()
         except BaseException:
-            self._close()
+            self.stop()
             raise
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._close()
+        self.stop()
         if kind is None:
             self._raise_failure()
 
@@ -104,7 +118,8 @@ class Session(Control):
         if failure:
             raise failure
 
-    def _close(self) -> None:
+    def stop(self) -> None:
+        """Stops it, and waits until it is gone."""
         self._process.terminate()  # Closing the lifeline would not do: a forked child may hold it too.
         os.close(self._lifeline)
         try:
@@ -117,7 +132,10 @@ class Session(Control):
     def _take(self, event: dict[str, Any]) -> None:
         if event["type"] == "log":
             self._on_line(event["source"], event["line"])
-        elif event["type"] == "control":
+            return
+        if self._on_event:
+            self._on_event(event)
+        if event["type"] == "control":
             self.path = event["socket"]
         elif event["type"] == "ready":
             self.endpoints = event["endpoints"]

@@ -1,0 +1,49 @@
+#include "plan/pod_fields.hpp"
+
+namespace muster {
+namespace {
+
+JsonObject volume_source(const Volume& volume) {
+  JsonObject scratch;
+  switch (volume.kind) {
+    case Volume::Kind::host_path: return {{"hostPath", json_object({{"path", volume.source}})}};
+    case Volume::Kind::claim: return {{"persistentVolumeClaim", json_object({{"claimName", volume.source}})}};
+    case Volume::Kind::config_map: return {{"configMap", json_object({{"name", volume.source}})}};
+    case Volume::Kind::secret: return {{"secret", json_object({{"secretName", volume.source}})}};
+    case Volume::Kind::memory: scratch["medium"] = "Memory"; break;
+    case Volume::Kind::scratch: break;
+  }
+  if (!volume.size.empty()) scratch["sizeLimit"] = volume.size;
+  return {{"emptyDir", scratch}};
+}
+
+}  // namespace
+
+JsonObject pod_volume(const Volume& volume) {
+  JsonObject made = volume_source(volume);
+  made["name"] = volume.name;
+  return made;
+}
+
+JsonObject volume_mount(const Volume& volume) {
+  JsonObject mount{{"name", volume.name}, {"mountPath", volume.path}};
+  if (volume.read_only) mount["readOnly"] = true;
+  return mount;
+}
+
+JsonObject avoid_nodes(const std::vector<std::string>& nodes) {
+  JsonArray rules;  // A field rule takes one value, and the rules of a term must all hold.
+  for (const std::string& node : nodes) {
+    rules.emplace_back(JsonObject{{"key", "metadata.name"}, {"operator", "NotIn"}, {"values", json_array({node})}});
+  }
+  JsonArray terms;
+  terms.emplace_back(JsonObject{{"matchFields", rules}});
+  return {{"nodeAffinity",
+           JsonObject{{"requiredDuringSchedulingIgnoredDuringExecution", JsonObject{{"nodeSelectorTerms", terms}}}}}};
+}
+
+JsonObject pre_stop_hook(const std::vector<std::string>& command) {
+  return {{"preStop", JsonObject{{"exec", JsonObject{{"command", json_array(command)}}}}}};
+}
+
+}  // namespace muster

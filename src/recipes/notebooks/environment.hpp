@@ -1,0 +1,40 @@
+#pragma once
+
+// A name for an image and its packages, for notebooks and experiments alike.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/cursor.hpp"
+#include "runtime/json.hpp"
+
+namespace muster {
+
+struct StoredEnvironment {
+  std::string name;
+  std::string image;
+  std::string description;
+  std::string kernel;
+  std::vector<std::string> channels;
+  std::vector<std::string> conda;
+  std::vector<std::string> pip;
+};
+
+/// From Submarine's EnvironmentSpec, in which any field may be missing. Throws `InputError`.
+StoredEnvironment read_environment(const Cursor& at);
+StoredEnvironment read_environment_file(const Node& document, const std::string& file);
+/// A spec's `environment`, over the `stored` one that it names.
+StoredEnvironment environment_of(const Cursor& at, const std::optional<StoredEnvironment>& stored);
+JsonObject to_json(const StoredEnvironment& environment);
+/// Throws `InputError` unless it can be stored.
+void check_storable(const StoredEnvironment& environment);
+
+/// The stored environment that a Submarine spec needs; empty if it names none, or spells it out.
+std::string environment_named_in(const Node& spec);
+
+/// Has an init step install the packages into a volume, and puts them on the paths of the pod's first container, which
+/// must have a command.
+void add_packages(JsonObject& pod, const StoredEnvironment& environment);
+
+}  // namespace muster
