@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,13 @@ print(len(asyncio.run(WebClusterAPI(sys.argv[1]).get_nodes_info(role=NodeRole.WO
 """
 
 
+@pytest.fixture
+def short_home():
+    """Xorbits keeps Unix sockets there, whose paths have a limit."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield folder
+
+
 def start(muster, *flags, **keys):
     run = muster("mars", wrapped({**SMALL, **keys}), *flags).ready()
     return run, "http://" + run.says(r"scheduler\.web is at (\S+)")
@@ -42,9 +50,9 @@ def start(muster, *flags, **keys):
 
 @pytest.mark.disruptive
 @pytest.mark.parametrize("engine, package", [("mars", "mars"), ("xorbits", "xorbits._mars")])
-def test_a_group_by_on_two_workers_matches_pandas(muster, engine, package):
+def test_a_group_by_on_two_workers_matches_pandas(muster, engine, package, short_home):
     shared_memory = set(Path("/dev/shm").iterdir())
-    env = {"extra_env": {"EVERYWHERE": "1"}, "worker_extra_env": {"ONLY_HERE": "$(EVERYWHERE)"}}
+    env = {"extra_env": {"EVERYWHERE": "1", "HOME": short_home}, "worker_extra_env": {"ONLY_HERE": "$(EVERYWHERE)"}}
     keys = {"engine": engine, "python": PYTHONS[engine], "node_blacklist": ["node-1"], "worker_disk_num": 1, **env}
     run, endpoint = start(muster, "--log-level", "info", worker_disk_size="1.5G", **keys)
     assert muster.spawn([PYTHONS[engine], "-c", GROUP_BY, package, endpoint]).exits(0).out == "chunks on 2 workers\n"

@@ -50,6 +50,8 @@ def serving(definitions):
     names = [f"crd/{each['metadata']['name']}" for each in definitions]
     try:
         kubectl("create", "-f", "-", stdin=text)
+        # It fails on a definition that has no conditions yet.
+        kubectl("wait", "--for=jsonpath={.status.acceptedNames.plural}", *names)
         kubectl("wait", "--for=condition=established", *names)
         yield
     finally:

@@ -125,6 +125,7 @@ class Layout {
     const std::string cache = settings_.cache > 0 ? std::to_string(settings_.cache) : "";
     if (!cache.empty()) made.main.env.emplace("MARS_CACHE_MEM_SIZE", cache);
     made.volumes.push_back({.name = "mars-shared", .kind = Volume::Kind::memory, .path = "/dev/shm", .size = cache});
+    if (local_) made.main.env["MUSTER_MARS_STORE"] = Reference{.kind = Kind::volume, .name = "mars-shared"};
     std::vector<Value> folders;
     for (const Volume& volume : settings_.spill_volumes()) {
       made.volumes.push_back(volume);

@@ -18,6 +18,8 @@ import urllib.request
 from typing import Any
 
 PACKAGE, ROLE, IDLE_TIMEOUT, PRE_STOP, *ARGUMENTS = sys.argv[1:]
+# A folder in place of shared memory, whose segments would outlive a worker that has no /dev/shm of its own.
+STORE = os.environ.get("MUSTER_MARS_STORE")
 
 
 def part(name: str) -> Any:
@@ -63,34 +65,39 @@ def await_names(addresses: str) -> None:
             time.sleep(0.2)
 
 
-def stop(*_: object) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+async def leave(runner: Any) -> None:
+    """Mars's own way out, by KeyboardInterrupt, is lost whenever that lands in a finalizer."""
     if json.loads(PRE_STOP):
-        subprocess.call(json.loads(PRE_STOP))
-    raise KeyboardInterrupt  # The one way in which Mars stops in good order.
+        with contextlib.suppress(OSError):
+            await asyncio.get_running_loop().run_in_executor(None, subprocess.call, json.loads(PRE_STOP))
+    # When the whole cluster ends, the others may be gone already.
+    for step in [runner.stop_services, *([lambda: sign_off(runner)] if ROLE == "worker" else [])]:
+        with contextlib.suppress(Exception):
+            await asyncio.wait_for(step(), 2)
+    os._exit(0)  # muster, or the container's end, takes the subprocesses.
 
 
 def main() -> None:
     runner = part(f"deploy.oscar.{ROLE}").main
-    start_services, stop_services = runner.start_services, runner.stop_services
+    start_services = runner.start_services
+    leaving = []
 
     async def start() -> None:
         await_names(runner.args.supervisors)
         if ROLE == "supervisor" and not runner.args.host.startswith("127."):
             runner.config["web"]["host"] = "0.0.0.0"  # A port-forward arrives on loopback.
+        if STORE:
+            storage = runner.config["storage"]
+            storage["backends"] = [name.replace("shared_memory", "filesystem") for name in storage["backends"]]
+            storage["filesystem"] = {"root_dirs": STORE, "level": "memory"}
         await start_services()
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, lambda: leaving.append(loop.create_task(leave(runner))))
         print(f"{ROLE} serves at {runner.pool.external_address}", flush=True)
         if float(IDLE_TIMEOUT) > 0:
             threading.Thread(target=end_when_idle, args=(runner.args.web_port,), daemon=True).start()
 
-    async def leave() -> None:
-        # When the whole cluster ends, the others may be gone already.
-        for step in [stop_services, *([lambda: sign_off(runner)] if ROLE == "worker" else [])]:
-            with contextlib.suppress(Exception):
-                await asyncio.wait_for(step(), 3)
-
-    runner.start_services, runner.stop_services = start, leave
-    signal.signal(signal.SIGTERM, stop)
+    runner.start_services = start
     runner(ARGUMENTS)
 
 

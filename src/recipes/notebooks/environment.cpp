@@ -15,7 +15,7 @@ if [ "$1" != -- ]; then
   (
     for word; do shift; [ -n "$past" ] || [ "$word" = -- ] && past=1 || set -- "$@" "$word"; done
     rm -rf /environment/conda
-    exec "$conda" create -y -q -p /environment/conda "$@"
+    exec "$conda" create -y -p /environment/conda "$@"
   )
   PATH=/environment/conda/bin:$PATH
 fi
