@@ -13,18 +13,15 @@ option(MUSTER_DEVELOPER "Build tests and examples, with sanitizers and warnings 
 
 include(cmake/toolchain.cmake)
 
-find_package(Threads REQUIRED)
-find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json url)
-find_package(OpenSSL 3 REQUIRED)
-find_package(spdlog REQUIRED)
-find_package(fmt REQUIRED)
-find_package(yaml-cpp REQUIRED)
+include(cmake/dependencies.cmake)
+include(GNUInstallDirs)
 find_package(CLI11 REQUIRED)
-find_package(LibArchive REQUIRED)
 
 add_subdirectory(src)
 
 if(MUSTER_DEVELOPER)
   add_subdirectory(examples)
   add_subdirectory(tests)
+elseif(PROJECT_IS_TOP_LEVEL)
+  include(cmake/install.cmake)
 endif()

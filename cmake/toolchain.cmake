@@ -1,8 +1,4 @@
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  message(FATAL_ERROR
-    "g++ ${CMAKE_CXX_COMPILER_VERSION} miscompiles coroutines: it frees temporaries in co_await expressions twice. "
-    "Use clang 19: run tools/setup, then configure a fresh build folder with -DCMAKE_CXX_COMPILER=clang++-19.")
-endif()
+include("${CMAKE_CURRENT_LIST_DIR}/compiler.cmake")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -5,12 +5,18 @@ function(muster_layer name)
   list(FILTER sources EXCLUDE REGEX "main\\.cpp$")
   list(TRANSFORM LAYER_USES PREPEND muster_)
   add_library(muster_${name} STATIC ${sources})
-  target_include_directories(muster_${name} PUBLIC "${PROJECT_SOURCE_DIR}/include" PRIVATE "${PROJECT_SOURCE_DIR}/src" "${CMAKE_CURRENT_BINARY_DIR}/embedded")
+  target_include_directories(muster_${name} PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
+    PRIVATE "${PROJECT_SOURCE_DIR}/src" "${CMAKE_CURRENT_BINARY_DIR}/embedded")
   target_link_libraries(muster_${name} PUBLIC muster_flags ${LAYER_USES} PRIVATE fmt::fmt ${LAYER_LIBRARIES})
 endfunction()
 
 include("${PROJECT_SOURCE_DIR}/cmake/embed.cmake")
-muster_embed(recipes/mars/service.py)
+foreach(file recipes/mars/service.py server/openapi.yaml)
+  muster_embed(${file})
+endforeach()
+foreach(file index.html style.css app.js log-view.js timeline.js util.js)
+  muster_embed(server/web/${file})
+endforeach()
 
 muster_layer(runtime LIBRARIES Threads::Threads Boost::json OpenSSL::Crypto spdlog::spdlog)
 muster_layer(plan USES runtime LIBRARIES Boost::json yaml-cpp)
@@ -25,10 +31,13 @@ muster_layer(session USES backend LIBRARIES LibArchive::LibArchive)
 muster_layer(control USES session)
 muster_layer(drivers USES control recipes)
 muster_layer(jobs USES drivers)
-muster_layer(cli USES jobs LIBRARIES CLI11::CLI11)
+muster_layer(server USES jobs LIBRARIES OpenSSL::Crypto)
+muster_layer(cli USES server LIBRARIES CLI11::CLI11)
 
 # What an embedder links.
 add_library(muster::muster ALIAS muster_session)
+set_property(GLOBAL PROPERTY MUSTER_LIBRARY_LAYERS
+  muster_runtime muster_plan muster_logs muster_store muster_process muster_http muster_kube muster_backend muster_session)
 
 add_executable(muster cli/main.cpp)
 target_include_directories(muster PRIVATE .)
@@ -38,10 +47,17 @@ set_target_properties(muster PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINA
 set_source_files_properties(kube/client.cpp cli/arguments.cpp
   PROPERTIES COMPILE_DEFINITIONS "MUSTER_VERSION=\"${PROJECT_VERSION}\"")
 
+# A project that fetches muster builds only what it links.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  set_target_properties(muster muster_recipes muster_control muster_drivers muster_jobs muster_server muster_cli
+    PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
 add_executable(muster_guard process/guard/main.cpp)
 target_include_directories(muster_guard PRIVATE .)
 target_compile_options(muster_guard PRIVATE -Os -fno-exceptions)
-target_link_options(muster_guard PRIVATE -nostdlib++ -s)
+# Static, so that it also runs where muster brings its own C library.
+target_link_options(muster_guard PRIVATE -nostdlib++ -s -static)
 set_target_properties(muster_guard PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 set(guard_file "${CMAKE_CURRENT_BINARY_DIR}/muster_guard")
 set_source_files_properties(process/guard.cpp PROPERTIES

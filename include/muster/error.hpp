@@ -20,6 +20,12 @@ class InputError : public Error {
   using Error::Error;
 };
 
+/// Something else has the name that was asked for.
+class NameTaken : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Thrown by every wait in a cancelled scope; `what()` is the first reason given. Let it pass.
 /// It is no `std::runtime_error`, so handlers for failures do not swallow it.
 class Cancelled : public std::exception {

@@ -106,6 +106,9 @@ struct SessionOptions {
   std::function<void(const Event&)> on_event;
   /// Awaited after lines were passed on. While it waits, the program that wrote them is slowed.
   std::function<Task<>()> log_room;
+
+  /// For a detached coordinator: the UID of the anchor that was made for it, and that owns its own pod.
+  std::string inherited_anchor;
 };
 
 class Coordinator;

@@ -37,6 +37,10 @@ struct Reference {
   int offset = 0;
 };
 
+namespace detail {
+struct ValueFields;
+}
+
 /// Text with late-bound parts. Literal text is never interpreted.
 class Value {
  public:
@@ -58,6 +62,7 @@ class Value {
   [[nodiscard]] bool empty() const noexcept { return literal_.empty() && !reference_ && parts_.empty(); }
 
  private:
+  friend detail::ValueFields;
   enum class Form : std::uint8_t { plain, joined, json_string, base64 };
 
   Form form_ = Form::plain;

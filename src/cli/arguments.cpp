@@ -19,6 +19,9 @@ void add_up(CLI::App& app, Arguments& to) {
   add_place(up, to);
   up.add_option("--name", to.name, "The session's name, instead of the file's");
   add_timeout(up, to);
+  add_detach(up, to);
+  // What the pod of a detached coordinator runs.
+  add_output(*app.add_subcommand("coordinate")->group(""), to, {"text", "json"});
   add_session_flags(up, to);
 }
 
@@ -141,6 +144,7 @@ void add_flags_of(const CLI::App& command, std::vector<std::string>& flags) {
 Vocabulary vocabulary_of(const CLI::App& app) {
   Vocabulary vocabulary;
   for (const CLI::App* command : app.get_subcommands({})) {
+    if (command->get_group().empty()) continue;
     std::vector<std::string>& flags = vocabulary[command->get_name()];
     add_flags_of(*command, flags);
   }
@@ -172,10 +176,12 @@ Arguments parse_arguments(int argc, char** argv) {
       "muster");
   app.set_version_flag("--version", "muster " MUSTER_VERSION);
   app.require_subcommand(1);
+  app.option_defaults()->take_last();  // As in kubectl.
   add_up(app, arguments);
   add_job_commands(app, arguments);
   add_notebook_commands(app, arguments);
   const CLI::App& mars = add_mars(app, arguments);
+  add_serve(app, arguments);
   add_access(app, arguments);
   add_upkeep(app, arguments);
   const CLI::App& graphscope = add_graphscope(app, arguments);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "jobs/detached.hpp"
 #include "muster/session.hpp"
 #include "recipes/jobs/script.hpp"
 #include "recipes/jobs/submarine.hpp"
@@ -33,6 +34,8 @@ struct Arguments {
   bool dry_run = false;
   std::optional<int> lifeline;
 
+  bool detach = false;
+  CoordinatorImage coordinator;
   std::string via;
   bool update = false;
   /// `NAME=FOLDER`.
@@ -77,6 +80,9 @@ struct Arguments {
   bool input = false;
   bool terminal = false;
   std::string address = "127.0.0.1";
+  int port = 8080;
+  std::string certificate;
+  std::string key;
   bool role = false;
   Duration older_than = std::chrono::days(7);
 };

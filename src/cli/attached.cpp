@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include "cli/progress.hpp"
 #include "control/server.hpp"
+#include "jobs/records.hpp"
+#include "plan/session_file.hpp"
 #include "session/report.hpp"
 
 namespace muster::cli {
@@ -100,9 +102,12 @@ Task<int> run_attached(Context& context, Plan plan, SessionOptions options, Driv
 
 Task<int> up(Context& context) {
   const Arguments& arguments = context.arguments;
-  const std::string text = co_await read_input(arguments.subject);
-  co_return co_await run_attached(context, parse_plan(text, input_name(arguments.subject), arguments.name),
-                                  arguments.session);
+  const std::string file = input_name(arguments.subject);
+  const Node document = parse_document(co_await read_input(arguments.subject), file);
+  Plan plan = read_plan(document, file, arguments.name);
+  if (!arguments.detach) co_return co_await run_attached(context, std::move(plan), arguments.session);
+  co_return co_await run_detached(context, {std::move(plan), arguments.session, spec_for_record(document),
+                                            arguments.record_ttl.value_or(usual_record_ttl)});
 }
 
 }  // namespace muster::cli

@@ -58,6 +58,8 @@ Task<int> exec(Context& context);
 Task<int> copy(Context& context);
 Task<int> forward(Context& context);
 Task<int> scale(Context& context);
+Task<int> serve(Context& context);
+Task<int> coordinate(Context& context);
 Task<int> notebook(Context& context);
 Task<int> environment(Context& context);
 Task<int> run_graphscope(Context& context);

@@ -50,7 +50,7 @@ std::string for_fish(const Vocabulary& vocabulary) {
 
 std::string completion_script(const std::string& shell, const Vocabulary& vocabulary) {
   if (shell == "fish") return for_fish(vocabulary);
-  return (shell == "zsh" ? "autoload -Uz bashcompinit && bashcompinit\n" : "") + for_bash(vocabulary);
+  return (shell == "zsh" ? "#compdef muster\nautoload -Uz bashcompinit && bashcompinit\n" : "") + for_bash(vocabulary);
 }
 
 }  // namespace muster::cli

@@ -64,6 +64,20 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   return *app.add_subcommand(name, summary)->footer("Examples:\n  " + join(examples, "\n  "));
 }
 
+void add_coordinator_image(CLI::App& app, Arguments& to) {
+  app.add_option("--coordinator-image", to.coordinator.image,
+                 "An image whose entrypoint is muster, for detached coordinators");
+  add_repeated(app, "--coordinator-pull-secret", to.coordinator.pull_secrets, "NAME", "A Secret for pulling it");
+}
+
+void add_detach(CLI::App& app, Arguments& to) {
+  app.add_flag("-d,--detach", to.detach, "Run the coordinator in a pod, so that this machine can go");
+  add_coordinator_image(app, to);
+  add_duration(
+      app, "--record-ttl", [&to](Duration value) { to.record_ttl = value; },
+      "How long the cluster keeps the finished job's record; 7d unless given, 0 for none");
+}
+
 void add_session_flags(CLI::App& app, Arguments& to) {
   add_duration(app, "--lease", to.session.lease,
                "How long the cluster keeps the session once muster is silent; 10m unless given");

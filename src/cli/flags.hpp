@@ -19,6 +19,8 @@ void add_output(CLI::App& app, Arguments& to, const std::vector<std::string>& fo
 void add_place(CLI::App& app, Arguments& to, bool may_be_local = true);
 void add_exec_via(CLI::App& app, Arguments& to);
 void add_log_view(CLI::App& app, Arguments& to);
+void add_coordinator_image(CLI::App& app, Arguments& to);
+void add_detach(CLI::App& app, Arguments& to);
 /// For every command that runs a session.
 void add_session_flags(CLI::App& app, Arguments& to);
 
@@ -26,6 +28,7 @@ void add_session_flags(CLI::App& app, Arguments& to);
 void add_job_commands(CLI::App& app, Arguments& to);
 void add_notebook_commands(CLI::App& app, Arguments& to);
 void add_notebook_options(CLI::App& app, Arguments& to);
+void add_serve(CLI::App& app, Arguments& to);
 CLI::App& add_mars(CLI::App& app, Arguments& to);
 
 }  // namespace muster::cli

@@ -22,9 +22,7 @@ void add_job_flags(CLI::App& app, Arguments& to, const std::string& default_way)
       ->check(CLI::IsMember({"auto", "operator", "session"}));
   app.add_option("--name", to.name, "The job's name");
   add_repeated(app, "--stand-in", to.stand_ins, "VOLUME=FOLDER", "With --local, a folder in place of a volume");
-  add_duration(
-      app, "--record-ttl", [&to](Duration value) { to.record_ttl = value; },
-      "How long the cluster keeps the finished job's record; 7d unless given, 0 for none");
+  add_detach(app, to);
   add_timeout(app, to);
   add_session_flags(app, to);
 }

@@ -23,6 +23,8 @@ Task<int> run_command(Context& context) {
                                                                        {"submit", submit},
                                                                        {"run", run_script},
                                                                        {"top", top},
+                                                                       {"serve", serve},
+                                                                       {"coordinate", coordinate},
                                                                        {"scale", scale},
                                                                        {"mars", run_mars},
                                                                        {"notebook", notebook},

@@ -6,6 +6,7 @@
 
 #include "cli/attached.hpp"
 #include "drivers/mars/cupid_deployer.hpp"
+#include "jobs/records.hpp"
 #include "recipes/mars/cluster.hpp"
 #include "runtime/worker.hpp"
 
@@ -35,10 +36,12 @@ Task<SessionOptions> options_for(SessionOptions options, Settings& settings) {
     if (options.namespace_name.empty()) options.namespace_name = name;
   }
   if (settings.timeout) options.timeout = std::chrono::seconds(*settings.timeout);
-  if (address.empty() || options.local) co_return options;
-  for (auto& [name, part] : settings.parts)
-    part.env.insert({{"KUBE_API_ADDRESS", address}, {"KUBE_NAMESPACE", options.namespace_name}});
-  if (!options.kubeconfig.empty() || !options.context.empty()) co_return options;
+  if (options.local) co_return options;
+  for (auto& [name, part] : settings.parts) {
+    if (!address.empty()) part.env.emplace("KUBE_API_ADDRESS", address);
+    if (!options.namespace_name.empty()) part.env.emplace("KUBE_NAMESPACE", options.namespace_name);
+  }
+  if (address.empty() || !options.kubeconfig.empty() || !options.context.empty()) co_return options;
   const std::optional<http::Url> server = http::parse_url(address, "http");
   if (!server || (co_await load_config(options)).server.text() != server->text()) options.kubeconfig = "/dev/null";
   co_return options;
@@ -46,6 +49,9 @@ Task<SessionOptions> options_for(SessionOptions options, Settings& settings) {
 
 Task<int> on_cupid(Context& context, Settings settings, SessionOptions options) {
   if (options.local) throw InputError("there is no Cupid with --local");
+  if (settings.name != "mars" || settings.xorbits || context.arguments.detach)
+    throw InputError(
+        "Cupid's objects have fixed names, run Mars and stay by themselves; leave out name, engine and --detach");
   const bool hyper = environment_value("VM_ENGINE_TYPE") == "hyper";
   if (context.arguments.dry_run) {
     settings.namespace_name = options.namespace_name.empty() ? "default" : options.namespace_name;
@@ -70,16 +76,20 @@ Task<int> on_cupid(Context& context, Settings settings, SessionOptions options) 
 Task<int> run_mars(Context& context) {
   Settings settings = co_await read_mars_settings(context.arguments);
   const SessionOptions options = co_await options_for(context.arguments.session, settings);
+  if (Part& notebook = settings.parts.at("notebook"); notebook.replicas > 0 && notebook.env["JUPYTER_TOKEN"].empty()) {
+    context.console.say("the notebook's token is " + (notebook.env["JUPYTER_TOKEN"] = random_token(48)));
+  }
   if (context.arguments.cupid) co_return co_await on_cupid(context, std::move(settings), options);
 
   if (settings.log_conf.empty() && co_await run_blocking([] { return std::filesystem::exists("logging.conf"); }))
     settings.log_conf = "logging.conf";
-  if (Part& notebook = settings.parts.at("notebook"); notebook.replicas > 0 && notebook.env["JUPYTER_TOKEN"].empty()) {
-    context.console.say("the notebook's token is " + (notebook.env["JUPYTER_TOKEN"] = random_token(48)));
-  }
   // PyODPS always adds its extension, which is for MaxCompute and in no image of today's Mars.
   std::erase(settings.modules, "odps.mars_extension");
-  co_return co_await run_attached(context, plan_of(std::move(settings), options.local), options);
+  Plan plan = plan_of(std::move(settings), options.local);
+  if (context.arguments.detach)
+    co_return co_await run_detached(
+        context, {std::move(plan), options, "", context.arguments.record_ttl.value_or(usual_record_ttl)});
+  co_return co_await run_attached(context, std::move(plan), options);
 }
 
 }  // namespace muster::cli

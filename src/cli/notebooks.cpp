@@ -50,12 +50,14 @@ Task<int> remove_notebook(Context& context, kube::Client& client, std::string na
   } catch (const NotFound&) {
     found = false;
   }
-  if (!co_await remove_notebook_remains(client, name, context.arguments.delete_workspace) && !found) {
+  const NotebookRemains removed = co_await remove_notebook_remains(client, name, context.arguments.delete_workspace);
+  if (!removed.any && !found) {
     throw NotFound(fmt::format("there is no notebook named \"{}\" in the namespace {}", name, client.namespace_name()));
   }
-  context.console.say(name + (context.arguments.delete_workspace
-                                  ? " is gone, with its workspace"
-                                  : " is gone; a workspace stays until --delete-workspace is given"));
+  const char* const otherwise = context.arguments.delete_workspace
+                                    ? "; no workspace was deleted, since muster had made none for it"
+                                    : "; a workspace stays until --delete-workspace is given";
+  context.console.say(name + " is gone" + (removed.workspace ? ", with its workspace" : otherwise));
   co_return 0;
 }
 

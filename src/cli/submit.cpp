@@ -7,6 +7,7 @@
 #include "cli/attached.hpp"
 #include "cli/followed.hpp"
 #include "cli/notebooks.hpp"
+#include "cli/settings.hpp"
 #include "jobs/environments.hpp"
 #include "jobs/submission.hpp"
 #include "runtime/worker.hpp"
@@ -16,7 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-constexpr Duration usual_record_ttl = std::chrono::days(7);
 constexpr Duration pickup_patience = 5s;
 /// What a ConfigMap holds, less a margin.
 constexpr std::size_t largest_code = 1'000'000;
@@ -32,7 +32,7 @@ class Submission {
         client_(client),
         manifest_(std::move(manifest)),
         script_(std::move(script)),
-        follow_(arguments_.follow || script_) {}
+        follow_(arguments_.follow || (script_ && !arguments_.detach)) {}
 
   Task<int> run() {
     std::string via = arguments_.via.empty() ? (script_ ? "session" : "auto") : arguments_.via;
@@ -65,9 +65,14 @@ class Submission {
     co_return "session";
   }
 
+  [[nodiscard]] std::string spec() const {
+    return to_yaml(without_secrets(object_for(manifest_.document, manifest_.name, options_.namespace_name)));
+  }
+  [[nodiscard]] Duration record_ttl(std::optional<Duration> wanted) const {
+    return arguments_.record_ttl.value_or(wanted.value_or(usual_record_ttl));
+  }
   [[nodiscard]] Recorder recorder(std::optional<Duration> wanted) const {
-    const Json spec = without_secrets(object_for(manifest_.document, manifest_.name, options_.namespace_name));
-    return {to_yaml(spec), arguments_.record_ttl.value_or(wanted.value_or(usual_record_ttl)), context_.notice()};
+    return {spec(), record_ttl(wanted), context_.notice()};
   }
 
   Task<int> as_session() {
@@ -77,9 +82,18 @@ class Submission {
       place.stand_ins[entry.substr(0, entry.find('='))] = entry.substr(entry.find('=') + 1);
     }
     JobPlan made = script_ ? plan_script(*script_, place) : plan_job(manifest_, place);
-    if (!follow_ && !arguments_.dry_run) throw InputError("a session ends with muster, so it needs --follow");
+    const bool detached = arguments_.detach || (!follow_ && !arguments_.dry_run);
+    if (detached && !arguments_.detach && options_.local)
+      throw InputError("a local session ends with muster, so it needs --follow");
+    if (detached && !arguments_.detach && (co_await coordinator_image(arguments_)).image.empty()) {
+      throw InputError(fmt::format("a session needs --follow, or else an image for a detached coordinator: {}",
+                                   how_to_name_an_image));
+    }
     for (const std::string& note : made.notes) context_.console.say(note);
     if (made.timeout) options_.timeout = *made.timeout;
+    if (detached)
+      co_return co_await run_detached(context_,
+                                      {std::move(made.plan), options_, spec(), record_ttl(made.time_to_live)});
     std::optional<RecordingDriver> driver;
     if (client_ != nullptr) driver.emplace(*client_, recorder(made.time_to_live));
     co_return co_await run_attached(context_, std::move(made.plan), options_, driver ? &*driver : nullptr);

@@ -1,4 +1,4 @@
-// The flags of mars, notebook and environment.
+// The flags of mars, notebook, environment and serve.
 
 #include "cli/flags.hpp"
 
@@ -94,6 +94,25 @@ void add_notebook_commands(CLI::App& app, Arguments& to) {
   add_verb(environment, to, "delete", "Remove one");
 }
 
+void add_serve(CLI::App& app, Arguments& to) {
+  CLI::App& serve = add_command(app, "serve", "Serve the REST API and the web page",
+                                {"muster serve    # prints a link with a token",
+                                 "muster serve --users users.yaml --address 0.0.0.0 --tls-cert tls.crt --tls-key "
+                                 "tls.key --allow-host muster.example"});
+  add_place(serve, to);
+  serve.add_option("--address", to.address, "The IP address to listen on; 127.0.0.1 unless given");
+  serve.add_option("--port", to.port, "8080 unless given, and 0 for any")->check(CLI::Range(0, 65535));
+  serve.add_option("--users", to.file, "The file of users, with their tokens and namespaces");
+  add_repeated(serve, "--allow-host", to.operands, "NAME", "A DNS name that it answers to");
+  CLI::Option* certificate =
+      serve.add_option("--tls-cert", to.certificate, "Serve TLS with this PEM certificate chain");
+  certificate->needs(serve.add_option("--tls-key", to.key, "Its key")->needs(certificate));
+  serve.add_option("--git-image", to.experiment.git_image, "The image that clones a Submarine spec's code");
+  add_coordinator_image(serve, to);
+  add_timeout(serve, to);
+  add_notebook_options(serve, to);
+}
+
 CLI::App& add_mars(CLI::App& app, Arguments& to) {
   CLI::App& mars =
       add_command(app, "mars", "Run a Mars or Xorbits cluster; each key of the deployer's JSON is a flag too",
@@ -102,6 +121,7 @@ CLI::App& add_mars(CLI::App& app, Arguments& to) {
   add_place(mars, to);
   mars.add_option("--config-file", to.subject, "The deployer's keys as YAML or JSON, or - for stdin");
   mars.add_flag("--cupid", to.cupid, "Create standing objects in Cupid's dialect, wait for them and exit");
+  add_detach(mars, to);
   add_session_flags(mars, to);
   return mars;
 }

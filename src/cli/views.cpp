@@ -77,7 +77,9 @@ Task<std::string> link_to_chief(Context& context, Json status) {
 
 /// A session that is only looked at is no reason to fail.
 Task<int> status_after_following(Context& context, Jobs& jobs, Json first, Json last) {
-  if (!is_job(first)) co_return 0;
+  const bool is_detached =
+      Field(first)["members"].find("unit", coordinator_role).exists() || Field(first)["record"].exists();
+  if (!is_job(first) && !is_detached) co_return 0;
   try {
     if (last.is_null()) last = co_await jobs.get(Field(first)["name"].text());
   } catch (const NotFound&) {
@@ -85,7 +87,7 @@ Task<int> status_after_following(Context& context, Jobs& jobs, Json first, Json 
   }
   // The record of an earlier run says nothing about this one.
   const bool is_earlier = parse_time(Field(last)["ended"].text()) < parse_time(Field(first)["started"].text());
-  if (Field(last)["outcome"].exists() && (!is_earlier || Field(last)["uid"].exists()))
+  if (Field(last)["outcome"].exists() && (!is_earlier || Field(last)["uid"].json() == Field(first)["uid"].json()))
     co_return static_cast<int>(Field(last)["outcome"]["status"].integer());
   context.console.say("it is gone, and has left no outcome");
   co_return status_muster_failed;

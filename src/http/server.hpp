@@ -1,31 +1,58 @@
 #pragma once
 
 #include <functional>
+#include <string>
 
 #include "http/message.hpp"
+#include "http/tls.hpp"
+#include "muster/runtime.hpp"
 #include "runtime/socket.hpp"
 
 namespace muster::http {
 
+struct ServerOptions {
+  std::size_t largest_body = std::size_t{4} << 20;
+  /// Further clients wait in the kernel's queue.
+  std::size_t most_connections = 10000;
+  /// For a client to send its whole request; and three times this to take each piece of the answer.
+  Duration patience = std::chrono::seconds(30);
+  /// It must outlive the server.
+  const TlsContext* tls = nullptr;
+  /// For every answer.
+  Headers headers;
+};
+
 /// The answer to one request. Its body lasts until the handler returns.
 class Reply {
  public:
-  explicit Reply(ByteStream& stream) : stream_(stream) {}
+  Reply(ByteStream& stream, const ServerOptions& options)
+      : headers(options.headers), stream_(stream), patience_(options.patience * 3) {}
 
   Task<> send(int status, std::string content_type, std::string body);
   /// Starts a body of unknown length, for `write` to add to.
   Task<> begin(std::string content_type);
-  Task<> write(std::string_view bytes) { return stream_.write(bytes); }
+  Task<> write(std::string_view bytes);
   /// Waits until the client has hung up.
   Task<> abandoned();
+  /// 0 until it has begun.
+  [[nodiscard]] int status() const noexcept { return status_; }
+
+  Headers headers;
 
  private:
+  std::string head(int status, const std::string& content_type);
+
   ByteStream& stream_;
+  Duration patience_;
+  int status_ = 0;
 };
 
 using Handler = std::function<Task<>(const Request&, Reply&)>;
 
 /// Answers one request a connection, until cancelled. An `Error` ends only its own connection.
-Task<> serve(Listener& listener, Handler handler);
+Task<> serve(Listener& listener, Handler handler, ServerOptions options = {});
+
+/// `Not Found` for 404.
+std::string status_name(int status);
 
 }  // namespace muster::http

@@ -38,14 +38,15 @@ std::vector<Owned<X509>> read_certificates(const std::string& pem, const std::st
 }
 
 void use_identity(SSL_CTX* context, const TlsOptions& options) {
-  const std::vector<Owned<X509>> chain = read_certificates(options.certificate, "the client certificate");
+  const std::string whose = options.as_server ? "the server" : "the client";
+  const std::vector<Owned<X509>> chain = read_certificates(options.certificate, whose + " certificate");
   const auto no_passphrase = [](char*, int, int, void*) { return -1; };
   const Owned<EVP_PKEY> key(PEM_read_bio_PrivateKey(reader_of(options.key).get(), nullptr, no_passphrase, nullptr),
                             EVP_PKEY_free);
-  if (!key) throw Rejected("the client key is not an unencrypted PEM key: " + last_error());
+  if (!key) throw Rejected(whose + " key is not an unencrypted PEM key: " + last_error());
   if (SSL_CTX_use_certificate(context, chain[0].get()) != 1 || SSL_CTX_use_PrivateKey(context, key.get()) != 1 ||
       SSL_CTX_check_private_key(context) != 1) {
-    throw Rejected("the client certificate and key cannot be used together: " + last_error());
+    throw Rejected(whose + " certificate and key cannot be used together: " + last_error());
   }
   for (std::size_t at = 1; at < chain.size(); ++at) SSL_CTX_add1_chain_cert(context, chain[at].get());
 }
@@ -58,9 +59,13 @@ class TlsStream : public ByteStream {
     SSL_set_bio(ssl_.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
   }
 
+  /// As the server, for an empty `name`.
   Task<> shake_hands(std::string name) {
     SSL* ssl = ssl_.get();
-    if (is_ip_address(name)) {
+    const auto step = name.empty() ? SSL_accept : SSL_connect;
+    if (name.empty()) {
+      name = "a client";
+    } else if (is_ip_address(name)) {
       X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), name.c_str());
     } else {
       SSL_set_tlsext_host_name(ssl, name.c_str());
@@ -69,7 +74,7 @@ class TlsStream : public ByteStream {
     }
     while (true) {
       ERR_clear_error();
-      const int state = SSL_get_error(ssl, SSL_connect(ssl));
+      const int state = SSL_get_error(ssl, step(ssl));
       if (state != SSL_ERROR_NONE && state != SSL_ERROR_WANT_READ) reject(name);
       co_await send_pending();
       if (state == SSL_ERROR_NONE) co_return;
@@ -138,13 +143,13 @@ class TlsStream : public ByteStream {
 }  // namespace
 
 TlsContext::TlsContext(const TlsOptions& options)
-    : context_(SSL_CTX_new(TLS_client_method()), SSL_CTX_free), server_name_(options.server_name) {
+    : context_(SSL_CTX_new(TLS_method()), SSL_CTX_free), server_name_(options.server_name) {
   SSL_CTX* context = context_.get();
   constexpr std::string_view protocols = "\x08http/1.1";
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
   SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
   SSL_CTX_set_alpn_protos(context, reinterpret_cast<const unsigned char*>(protocols.data()), protocols.size());
-  SSL_CTX_set_verify(context, options.insecure ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, nullptr);
+  SSL_CTX_set_verify(context, options.insecure || options.as_server ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, nullptr);
   X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
   if (!options.authorities.empty()) {
     for (const Owned<X509>& authority : read_certificates(options.authorities, "the certificate authority")) {
@@ -154,6 +159,10 @@ TlsContext::TlsContext(const TlsOptions& options)
     SSL_CTX_set_default_verify_paths(context);
   }
   if (!options.certificate.empty()) use_identity(context, options);
+}
+
+Task<std::unique_ptr<ByteStream>> TlsContext::accept(std::unique_ptr<ByteStream> lower) const {
+  return secure(std::move(lower), "");
 }
 
 Task<std::unique_ptr<ByteStream>> TlsContext::secure(std::unique_ptr<ByteStream> lower, std::string host) const {

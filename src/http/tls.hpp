@@ -18,6 +18,8 @@ struct TlsOptions {
   std::string server_name;
   std::string certificate;
   std::string key;
+  /// The certificate and key are a server's own.
+  bool as_server = false;
 };
 
 class TlsContext {
@@ -27,6 +29,9 @@ class TlsContext {
 
   /// Shakes hands over `lower`. Throws `Rejected` if the server's certificate is not trusted for `host`.
   [[nodiscard]] Task<std::unique_ptr<ByteStream>> secure(std::unique_ptr<ByteStream> lower, std::string host) const;
+
+  /// The same as the server.
+  [[nodiscard]] Task<std::unique_ptr<ByteStream>> accept(std::unique_ptr<ByteStream> lower) const;
 
  private:
   std::shared_ptr<ssl_ctx_st> context_;

@@ -20,11 +20,12 @@ using namespace std::chrono_literals;
 
 class AllJobs : public Jobs {
  public:
-  AllJobs(kube::Config config, ClusterView view, kube::Notice notice)
+  AllJobs(std::unique_ptr<kube::Client> own, kube::Client& client, ClusterView view, kube::Notice notice)
       : notice_([this, notice = std::move(notice)](const std::string& text) {
           if (told_.insert(text).second) notice(text);
         }),
-        client_(std::move(config), notice_, 30s),
+        own_client_(std::move(own)),
+        client_(client),
         view_(std::move(view)),
         here_(
             view_.state_folder,
@@ -94,7 +95,7 @@ class AllJobs : public Jobs {
       co_await record->remove();
     }
     if (type == "notebook" || (!found && type.empty()))
-      found = co_await remove_notebook_remains(client_, name, false) || found;
+      found = (co_await remove_notebook_remains(client_, name, false)).any || found;
     if (!found) throw missing(name);
     co_await here_.discard(
         json_object({{"name", name}, {"type", type}, {"started", format_time(std::chrono::system_clock::now())}}));
@@ -144,8 +145,26 @@ class AllJobs : public Jobs {
 
   Task<> scale(std::string name, std::string role, int replicas) override {
     if (co_await here_.is_running(name)) co_return co_await here_.scale(name, std::move(role), replicas);
-    if (!co_await find_live(name)) throw missing(name);
-    throw Error(name + " can be scaled only where its coordinator runs");
+    const std::unique_ptr<ClusterJob> job = co_await find_live(name);
+    if (!job) throw missing(name);
+    const std::vector<JobPod> pods = co_await job->pods();
+    const auto coordinator = std::find_if(pods.begin(), pods.end(), is_coordinator);
+    if (coordinator == pods.end()) throw Error(name + " can be scaled only where its coordinator runs");
+    std::string said;
+    const auto hear = [&](Stream, std::string_view bytes) -> Task<> {
+      said += bytes;
+      co_return;
+    };
+    // The image's entrypoint is muster, wherever that lies.
+    const Exit exit = co_await kube::exec_over_websocket(
+        client_,
+        {coordinator->container(coordinator->main),
+         {"/proc/1/exe", "scale", "--", name + "/" + role, std::to_string(replicas)}},
+        {.output = hear});
+    const std::string reason =
+        said.empty() ? "the coordinator's command " + exit.reason : replace_all(trim(said), "muster: error: ", "");
+    if (exit.status == 2) throw InputError(reason);
+    if (!exit.ok()) throw Error(reason);
   }
 
   Task<Replicas> replicas(std::string name, std::string which) override {
@@ -249,7 +268,8 @@ class AllJobs : public Jobs {
 
   std::set<std::string> told_;
   kube::Notice notice_;
-  kube::Client client_;
+  std::unique_ptr<kube::Client> own_client_;
+  kube::Client& client_;
   ClusterView view_;
   LocalJobs here_;
 };
@@ -257,7 +277,13 @@ class AllJobs : public Jobs {
 }  // namespace
 
 std::unique_ptr<Jobs> make_cluster_jobs(kube::Config config, ClusterView view, kube::Notice notice) {
-  return std::make_unique<AllJobs>(std::move(config), std::move(view), std::move(notice));
+  auto own = std::make_unique<kube::Client>(std::move(config), notice, 30s);
+  kube::Client& client = *own;
+  return std::make_unique<AllJobs>(std::move(own), client, std::move(view), std::move(notice));
+}
+
+std::unique_ptr<Jobs> make_cluster_jobs(kube::Client& client, ClusterView view, kube::Notice notice) {
+  return std::make_unique<AllJobs>(nullptr, client, std::move(view), std::move(notice));
 }
 
 }  // namespace muster

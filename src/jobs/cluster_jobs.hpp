@@ -16,5 +16,7 @@ struct ClusterView {
 /// The sessions, standing objects and records in the configuration's namespace. Where this machine runs or ran a
 /// session's coordinator, that is asked instead of the cluster, since it also knows the tasks and every line.
 std::unique_ptr<Jobs> make_cluster_jobs(kube::Config config, ClusterView view, kube::Notice notice);
+/// `client` must outlive it.
+std::unique_ptr<Jobs> make_cluster_jobs(kube::Client& client, ClusterView view, kube::Notice notice);
 
 }  // namespace muster

@@ -2,10 +2,15 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "backend/kubernetes/anchor.hpp"
+#include "jobs/detached.hpp"
 #include "jobs/job_logs.hpp"
 #include "jobs/status.hpp"
 #include "kube/watch.hpp"
+#include "logs/tails.hpp"
+#include "recipes/jobs/submarine.hpp"
 
 namespace muster {
 namespace {
@@ -34,8 +39,10 @@ JsonObject status_of(Field anchor, WallTime server_time) {
   for (const char* key : {"type", "chief", "gpus_requested"}) {
     if (Field(published)[key].exists()) status[key] = Field(published)[key].json();
   }
+  if (notes[submarine_spec_annotation].exists()) status["submarine_spec"] = notes[submarine_spec_annotation].text();
   if (parse_time(notes[annotation::expires].text()) < server_time) status["phase"] = "Lost";
   if (metadata["deletionTimestamp"].exists()) status["phase"] = "Stopping";
+  status["uid"] = metadata["uid"].text();
   if (parse_integer(notes[annotation::version].text()) > anchor_version) {
     status["phase"] = "Unknown";
     status["problem"] =
@@ -100,26 +107,40 @@ class SessionJob : public ClusterJob {
 
   Task<> logs(LogQuery query, LogHandler handle) override {
     const bool follow = query.follow;
+    const std::vector<JobPod> present = co_await pods();
+    // A detached coordinator has every line, those of tasks and of replaced pods too.
+    const bool detached = std::any_of(present.begin(), present.end(), is_coordinator);
+    std::optional<Tails> tails;
+    const LogHandler given = handle;
+    if (detached && query.tail && !follow) {
+      tails.emplace(*std::exchange(query.tail, std::nullopt));
+      handle = [&](const LogLines& lines) -> Task<> { co_return tails->add(lines); };
+    }
+    if (detached) handle = lines_of_coordinator(std::exchange(query.filter, {{coordinator_role}, {}, "", ""}), handle);
     JobLogs logs(client_, std::move(query), std::move(handle));
     co_await with_scope([&](Scope& scope) -> Task<> {
-      for (const JobPod& pod : co_await pods()) logs.pod_changed(scope, pod);
+      for (const JobPod& pod : present) logs.pod_changed(scope, pod);
       if (!follow) co_return;
       const kube::WatchHandlers handlers{
           .changed = [&](const Json& pod) { logs.pod_changed(scope, replica_in(pod)); },
           .removed = [&](const std::string&, const std::string& uid) { logs.pod_removed(uid); }};
-      co_await race(await_removal(client_, anchor_.collection, name_, anchor_.uid()),
-                    kube::watch(client_, kube::pods(client_.namespace_name()), selector(), handlers));
+      co_await race(await_end(), kube::watch(client_, kube::pods(client_.namespace_name()), selector(), handlers));
       logs.all_removed();
     });
+    for (const LogLines& line : tails ? tails->lines() : std::vector<LogLines>()) co_await given(line);
   }
 
   Task<> remove() override {
     co_await client_.remove(anchor_.collection.path(name_), {.uid = anchor_.uid(), .foreground = true});
+    co_await await_end();
+  }
+
+ private:
+  Task<> await_end() {
     co_await await_removal(client_, anchor_.collection, name_, anchor_.uid());
     co_await await_no_pods(client_, client_.namespace_name(), anchor_.uid());
   }
 
- private:
   [[nodiscard]] http::Query selector() const {
     return {{"labelSelector", fmt::format("{}={}", label::anchor, anchor_.uid())}};
   }

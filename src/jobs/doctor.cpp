@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 
 namespace muster {
@@ -105,6 +106,17 @@ Task<std::vector<Finding>> examine(kube::Client& client) {
     findings.push_back({Level::problem, "cluster", error.what()});
   }
   co_return findings;
+}
+
+JsonArray session_rules(const std::vector<std::string>& needless) {
+  JsonArray rules;
+  for (const Right& right : rights) {
+    if (std::count(needless.begin(), needless.end(), right.resource) > 0) continue;
+    rules.emplace_back(JsonObject{{"apiGroups", json_array({std::string(right.group)})},
+                                  {"resources", json_array({std::string(right.resource)})},
+                                  {"verbs", json_array(split(replace_all(right.verbs, " ", ""), ','))}});
+  }
+  return rules;
 }
 
 std::string smallest_role(const std::string& namespace_name) {

@@ -19,6 +19,8 @@ struct Finding {
 /// It changes nothing.
 Task<std::vector<Finding>> examine(kube::Client& client);
 
+/// The rules of the smallest Role, without those for the `needless` resources.
+JsonArray session_rules(const std::vector<std::string>& needless);
 /// The smallest Role with which all of muster works, as YAML.
 std::string smallest_role(const std::string& namespace_name);
 

@@ -58,6 +58,26 @@ std::int64_t gpus_in(Field container) {
   return count_gpus(amounts);
 }
 
+/// When each step of its start began.
+JsonArray timeline_of(Field pod, const std::string& main) {
+  const auto since = [&](const char* type) {
+    const Field condition = pod["status"]["conditions"].find("type", type);
+    return condition[condition["status"].text() == "True" ? "lastTransitionTime" : ""];
+  };
+  const Field state = pod["status"]["containerStatuses"].find("name", main)["state"];
+  const Field started = state[state["running"].exists() ? "running" : "terminated"]["startedAt"];
+  JsonArray steps;
+  for (const auto& [step, time] : {std::pair{"waiting for a node", pod["metadata"]["creationTimestamp"]},
+                                   {"setting up", since("PodScheduled")},
+                                   {"pulling and creating", since("Initialized")},
+                                   {"waiting for its probe", started},
+                                   {"ready", state["terminated"].exists() ? started : since("Ready")}}) {
+    if (!time.exists()) break;
+    steps.emplace_back(json_object({{"step", step}, {"time", time.text()}}));
+  }
+  return steps;
+}
+
 std::string time_of(Field event) {
   for (const Field time : {event["series"]["lastObservedTime"], event["lastTimestamp"], event["eventTime"]}) {
     if (time.exists()) return time.text();
@@ -73,6 +93,8 @@ kube::ContainerRef JobPod::container(std::string container_name) const {
   const Field metadata = Field(object)["metadata"];
   return {metadata["namespace"].text(), metadata["name"].text(), std::move(container_name)};
 }
+
+bool is_coordinator(const JobPod& pod) { return Field(pod.object)["metadata"]["labels"][label::coordinator].exists(); }
 
 void sort_pods(std::vector<JobPod>& pods) {
   const auto created = [](const JobPod& pod) { return Field(pod.object)["metadata"]["creationTimestamp"].text(); };
@@ -101,7 +123,8 @@ JsonObject member_of(const JobPod& pod, const Warnings& warnings) {
                     {"node", state.node},
                     {"pod", object["metadata"]["name"].text()},
                     {"container", pod.main},
-                    {"gpus", gpus_requested(object["spec"])}};
+                    {"gpus", gpus_requested(object["spec"])},
+                    {"timeline", timeline_of(object, pod.main)}};
   if (comes_back)
     member["restarts"] = object["status"]["containerStatuses"].find("name", pod.main)["restartCount"].integer();
   if (state.exit && state.exit->kind == Exit::Kind::unavailable) member["stuck"] = state.exit->hint;
@@ -172,7 +195,8 @@ Replicas replicas_among(kube::Client& client, const std::vector<JobPod>& pods, c
     const kube::PodState state = kube::diagnose(pod.object, pod.main);
     if (!state.running && !which.empty())
       throw NotFound(fmt::format("{} does not run: {}", pod.name(), state.exit ? state.exit->reason : state.waiting));
-    if (state.running) replicas.push_back(std::make_unique<PodAccess>(client, pod, via_kubectl));
+    if (state.running && !(which.empty() && is_coordinator(pod)))
+      replicas.push_back(std::make_unique<PodAccess>(client, pod, via_kubectl));
   }
   if (replicas.empty())
     throw NotFound(fmt::format("\"{}\" has no running replica or role \"{}\"; {}", job, which, suggest(which, names)));

@@ -26,6 +26,7 @@ struct JobPod {
   [[nodiscard]] kube::ContainerRef container(std::string container_name) const;
 };
 
+bool is_coordinator(const JobPod& pod);
 /// By role and index, and newer before older.
 void sort_pods(std::vector<JobPod>& pods);
 

@@ -56,6 +56,9 @@ Task<std::unique_ptr<ClusterJob>> create_notebook(kube::Client& client, Notebook
     const std::optional<Json> existing = co_await client.find(claims.path(metadata["name"].text()));
     if (!existing) {
       claim = co_await client.create(claims, objects.claim);
+    } else if (Field(*existing)["metadata"]["deletionTimestamp"].exists()) {
+      throw NameTaken(
+          fmt::format("the claim {} is still being deleted; try again once it is gone", metadata["name"].text()));
     } else if (Field(*existing)["metadata"]["labels"].text_map() == metadata["labels"].text_map()) {
       notice("using the workspace that an earlier notebook of this name has left");
     } else {
@@ -106,7 +109,7 @@ Task<std::string> notebook_token(kube::Client& client, std::string name) {
   co_return base64_decode(Field(secret)["data"]["token"].text()).value_or("");
 }
 
-Task<bool> remove_notebook_remains(kube::Client& client, std::string name, bool workspace_too) {
+Task<NotebookRemains> remove_notebook_remains(kube::Client& client, std::string name, bool workspace_too) {
   const std::string& place = client.namespace_name();
   std::vector<std::string> paths{kube::Collection{"networking.k8s.io/v1", "ingresses", place}.path(name),
                                  kube::Collection{"v1", "services", place}.path(name),
@@ -114,7 +117,7 @@ Task<bool> remove_notebook_remains(kube::Client& client, std::string name, bool 
   for (const char* group : traefik_groups) paths.push_back(kube::Collection{group, "ingressroutes", place}.path(name));
   if (workspace_too)
     paths.push_back(kube::Collection{"v1", "persistentvolumeclaims", place}.path(workspace_claim_name(name)));
-  bool found = false;
+  NotebookRemains found;
   for (const std::string& path : paths) {
     const Json object = co_await look(client, path);
     const Field metadata = Field(object)["metadata"];
@@ -123,7 +126,8 @@ Task<bool> remove_notebook_remains(kube::Client& client, std::string name, bool 
     const bool from_submarine =
         routes.size() == 1 && routes[0]["match"].text() == fmt::format("PathPrefix(`{}`)", notebook_path(place, name));
     if (metadata["labels"][notebook_label].text() != name && !from_submarine) continue;
-    found = true;
+    found.any = true;
+    found.workspace = contains(path, "/persistentvolumeclaims/");
     co_await client.remove(path, {.uid = metadata["uid"].text()});
   }
   co_return found;

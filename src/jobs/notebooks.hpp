@@ -15,8 +15,12 @@ Task<std::unique_ptr<ClusterJob>> create_notebook(kube::Client& client, Notebook
 Task<std::unique_ptr<ClusterJob>> set_notebook_running(kube::Client& client, std::string name, bool running);
 Task<std::string> notebook_token(kube::Client& client, std::string name);
 
-/// Removes a route and token that have outlived their notebook, and the workspace if asked. Returns whether there were
-/// any.
-Task<bool> remove_notebook_remains(kube::Client& client, std::string name, bool workspace_too);
+struct NotebookRemains {
+  bool any = false;
+  bool workspace = false;
+};
+
+/// Removes a route and token that have outlived their notebook, and the workspace if asked. Returns what there was.
+Task<NotebookRemains> remove_notebook_remains(kube::Client& client, std::string name, bool workspace_too);
 
 }  // namespace muster

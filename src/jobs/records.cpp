@@ -7,6 +7,7 @@
 #include "backend/kubernetes/anchor.hpp"
 #include "jobs/status.hpp"
 #include "logs/lines.hpp"
+#include "recipes/jobs/submarine.hpp"
 #include "store/saved_log.hpp"
 
 namespace muster {
@@ -135,6 +136,8 @@ class RecordedJob : public ClusterJob {
 
 }  // namespace
 
+std::string spec_for_record(const Node& document) { return to_yaml(without_secrets(to_json(document))); }
+
 std::vector<std::string> Recorder::last_lines_of(const std::string& source) const {
   LastLines last;
   for (const LogLines& line : tails_.lines()) {
@@ -186,6 +189,8 @@ Task<> Recorder::write(kube::Client& client, JsonObject status) {
 Task<> RecordingDriver::conclude(Coordinator& coordinator) {
   JsonObject status = coordinator.status();
   complete_status(status, std::chrono::system_clock::now());
+  if (const Labels& notes = coordinator.plan().annotations; notes.contains(submarine_spec_annotation))
+    status["submarine_spec"] = notes.at(submarine_spec_annotation);
   if (status["reason"] != deleted_reason) co_await recorder_.write(client_, std::move(status));
 }
 

@@ -6,11 +6,17 @@
 #include "drivers/driver.hpp"
 #include "jobs/cluster_job.hpp"
 #include "logs/tails.hpp"
+#include "plan/document.hpp"
 
 namespace muster {
 
 constexpr const char* record_label = "muster/record";
 constexpr int cluster_record_version = 1;
+
+constexpr Duration usual_record_ttl = std::chrono::days(7);
+
+/// A session file as its record keeps it.
+std::string spec_for_record(const Node& document);
 
 /// Gathers a job's last lines, and writes its record.
 class Recorder {

@@ -71,12 +71,21 @@ std::optional<JobPod> claim_for_cupid(Field, const Json& pod) {
 }
 
 Standing read_cupid(Field job, const std::vector<JobPod>* pods) {
-  const bool has_pods = pods != nullptr && !pods->empty();
-  const bool running =
-      has_pods ? std::all_of(pods->begin(), pods->end(), is_under_way) : job["status"]["readyReplicas"].integer() > 0;
+  // A controller replaces the pods that have ended, and leaves them lying.
+  std::vector<JobPod> live = pods == nullptr ? std::vector<JobPod>() : *pods;
+  std::erase_if(live, [](const JobPod& pod) {
+    const std::string phase = Field(pod.object)["status"]["phase"].text();
+    return phase == "Succeeded" || phase == "Failed";
+  });
+  const auto has = [&](const char* role) {
+    return std::any_of(live.begin(), live.end(), [&](const JobPod& pod) { return pod.role == role; });
+  };
+  const bool running = pods == nullptr
+                           ? job["status"]["readyReplicas"].integer() > 0
+                           : has("scheduler") && has("worker") && std::all_of(live.begin(), live.end(), is_under_way);
   return {.phase = running ? "Running" : "Pending",
           .began = job["metadata"]["creationTimestamp"].text(),
-          .replicas = has_pods ? std::ssize(*pods) : 0,
+          .replicas = std::ssize(live),
           .more = {{"via", "cupid"}}};
 }
 

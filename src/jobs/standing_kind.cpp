@@ -6,6 +6,7 @@
 
 #include "jobs/status.hpp"
 #include "recipes/jobs/kinds.hpp"
+#include "recipes/jobs/submarine.hpp"
 #include "recipes/mars/cupid.hpp"
 #include "recipes/notebooks/notebook.hpp"
 #include "session/report.hpp"
@@ -111,6 +112,8 @@ JsonObject standing_status(const StandingKind& kind, Field job, const std::vecto
                     {"chief", standing.chief},
                     {"gpus_requested", standing.gpus}};
   status["active"] = standing.active;
+  if (metadata["annotations"][submarine_spec_annotation].exists())
+    status["submarine_spec"] = metadata["annotations"][submarine_spec_annotation].text();
   if (!standing.began.empty()) status["began"] = standing.began;
   if (!standing.ended.empty()) {
     status["ended"] = standing.ended;

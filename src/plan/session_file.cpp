@@ -272,7 +272,10 @@ TaskSpec read_task(const Cursor& at, std::string name) {
 }  // namespace
 
 Plan parse_plan(std::string_view text, const std::string& file, const std::string& name) {
-  const Node document = parse_document(text, file);
+  return read_plan(parse_document(text, file), file, name);
+}
+
+Plan read_plan(const Node& document, const std::string& file, const std::string& name) {
   const fs::path folder = fs::path(file).parent_path();
   Plan plan;
   const Cursor root(document, file, plan.origins);

@@ -8,6 +8,7 @@
 #include "backend/local/local_backend.hpp"
 #include "kube/api_error.hpp"
 #include "plan/graph.hpp"
+#include "plan/names.hpp"
 #include "runtime/worker.hpp"
 #include "session/dry_run.hpp"
 #include "session/report.hpp"
@@ -410,7 +411,11 @@ std::vector<Member> Coordinator::members() const {
 
 JsonObject Coordinator::status() const {
   JsonArray all;
-  for (const Member& member : members()) all.emplace_back(to_json(member));
+  for (const Member& member : members()) {
+    const int index =
+        member.name == member.unit ? 0 : split_replica_name(member.name).value_or(std::pair<std::string, int>()).second;
+    all.emplace_back(to_json(member)).as_object()["timeline"] = graph_.unit(member.unit)->instances.at(index).timeline;
+  }
   JsonObject status{{"name", graph_.plan().name},
                     {"backend", backend_->is_local() ? "local" : "kubernetes"},
                     {"namespace", backend_->namespace_name()},

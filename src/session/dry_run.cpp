@@ -12,7 +12,7 @@ std::string describe_plan(LiveGraph& graph, const SessionOptions& options) {
                         .namespace_name = options.namespace_name,
                         .labels = plan.labels,
                         .annotations = plan.annotations,
-                        .anchor_uid = "00000000-0000-0000-0000-000000000000"};
+                        .anchor_uid = dry_run_uid};
   std::vector<std::string> documents;
   const auto add = [&](JsonObject object) { documents.push_back(to_yaml(Json(std::move(object)))); };
   if (!options.local) {

@@ -25,6 +25,8 @@ struct Instance {
   LogSource* log = nullptr;
   Notifier changed;
   bool returning = false;
+  /// When each step of its first start began.
+  JsonArray timeline;
   /// The role has shrunk below it. It stays in its place, since others may point to it, and serves again if the role
   /// grows.
   bool retired = false;

@@ -10,6 +10,7 @@
 #include "runtime/worker.hpp"
 #include "session/mpi.hpp"
 #include "session/probe.hpp"
+#include "session/report.hpp"
 #include "session/transfer.hpp"
 
 namespace muster {
@@ -28,6 +29,21 @@ Outcome failure(const Exit& exit, const std::string& source, const std::vector<s
           fmt::format("{} {}{}", source, exit.reason, after),
           exit.hint,
           last_lines};
+}
+
+void note_step(Instance& instance) {
+  constexpr std::size_t most_steps = 20;
+  const Member& member = instance.member;
+  const std::string last = instance.timeline.empty() ? "" : Field(instance.timeline.back())["step"].text();
+  std::string step =
+      member.detail.empty() ? state_name(member.state) : member.detail.substr(0, member.detail.find(':'));
+  if (member.state == State::waiting) step.insert(0, "waiting ");
+  if (member.state >= State::ready || (member.state == State::running && member.detail.empty())) step = "ready";
+  if (step == last || last == "ready" || (instance.timeline.size() >= most_steps && step != "ready")) return;
+  if (member.state > State::ready && member.state != State::done) step = "ended";
+  if (last != "ended")
+    instance.timeline.emplace_back(
+        json_object({{"step", step}, {"time", format_time(std::chrono::system_clock::now())}}));
 }
 
 /// Waits until one of `hosts` no longer has the replica that it has now, and says what that means for a task in it.
@@ -74,6 +90,7 @@ void Supervisor::set(Instance& instance, State state, std::string detail) {
   member.detail = std::move(detail);
   instance.returning = state == State::restarting || (instance.returning && state < State::ready);
   count(1);
+  note_step(instance);
   if (unit.ready_count >= (unit.role ? unit.role->min_ready.value_or(unit.width) : unit.width)) unit.ready.set();
   instance.changed.notify();
   reports_.changed(instance);
@@ -191,6 +208,8 @@ Task<> Supervisor::limit_start(Instance& instance) {
     co_return;
   const Unit& unit = *instance.unit;
   if (unit.role && unit.role->min_ready && unit.ready_count >= *unit.role->min_ready) co_return;
+  // It was added to a role that works without it, and whoever added it hears of this.
+  if (unit.role && unit.ready.is_set() && instance.member.restarts == 0) co_return;
   reports_.failed(*instance.unit, timed_out(instance, timeout_));
 }
 

@@ -10,7 +10,7 @@ import pytest
 from support.muster import BINARY, WEB_SERVER, role, sh
 
 COMMANDS = ["up", "list", "get", "logs", "delete", "exec", "cp", "forward", "doctor", "gc", "completion", "graphscope"]
-COMMANDS += ["submit", "run", "top", "prune", "scale", "mars", "notebook", "environment"]
+COMMANDS += ["submit", "run", "top", "prune", "scale", "mars", "notebook", "environment", "serve"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

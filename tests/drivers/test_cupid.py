@@ -23,7 +23,7 @@ KEYS = {
     **{"worker_num": 2, "worker_cpu": 8, "worker_mem": 32 * GIB, "min_worker_num": None, "worker_cache_mem": "15G"},
     **{"worker_disk_num": 2, "worker_disk_size": int(1.5 * GIB), "worker_spill_paths": ["/spill"]},
     **{"web_num": 1, "web_cpu": 1, "web_mem": 2 * GIB},
-    **{"with_notebook": True, "notebook_cpu": 1, "notebook_mem": 2 * GIB, "notebook_extra_env": {"MINE": "hunter2"}},
+    **{"with_notebook": True, "notebook_cpu": 1, "notebook_mem": 2 * GIB, "notebook_extra_env": {"JUPYTER_TOKEN": "hunter2"}},
     **{"with_graphscope": True, "coordinator_cpu": 1, "coordinator_mem": 2 * GIB},
     "extra_env": {"SHARED": "yes"},
     "extra_modules": ["odps.mars_extension"],
@@ -63,7 +63,7 @@ def test_the_manifests(local, hyper):
             **({} if hyper else {"MARS_K8S_REMOUNT_SHM": "1"}),
         },
         "marsweb": {**served("50002", "MARS_UI_PORT"), **others, **modules},
-        "marsnotebook": {**served("50003", "MARS_NOTEBOOK_PORT"), **others, "MINE": "hunter2"},
+        "marsnotebook": {**served("50003", "MARS_NOTEBOOK_PORT"), **others, "JUPYTER_TOKEN": "hunter2"},
         "gscoordinator": {**served("64800", "GS_COORDINATOR_GATEWAY_PORT", GS_COORDINATOR_PORT="63800"), **others},
     }
     for controller in controllers:
@@ -130,7 +130,7 @@ def test_it_waits_for_every_role_and_exits(kube):
 
     dumps = {file.name: file.read_text() for file in kube.folder.glob("pod_*.json")}
     assert set(dumps) == {f"pod_{name}.json" for name in NAMES}
-    assert "MINE" in dumps["pod_marsnotebook.json"] and "hunter2" not in "".join(dumps.values())
+    assert "JUPYTER_TOKEN" in dumps["pod_marsnotebook.json"] and "hunter2" not in "".join(dumps.values())
     assert re.search(r"^marsscheduler +Running +6/6 +mars", kube("list").exits(0).out, re.M)
     kube("delete", "marsscheduler").exits(0)
     kube.namespace.await_removal("replicationcontrollers,roles,rolebindings,pods", "--all")

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from support.cluster import IMAGE, kubectl
-from support.jobs import PYTHON, UPSTREAM, listed, submit
+from support.jobs import ENGINES, PYTHON, UPSTREAM, listed, submit
 from support.muster import BINARY, BUILD, python
 from support.notebooks import RUN_CODE, traefik, traefik_definitions, volume_for
 from support.operators import definition, serving, upstream_definitions
@@ -102,6 +102,7 @@ def test_a_stored_environment_serves_a_notebook_and_an_experiment(kube, packages
     command(kube, "environment", "create", "tools", *flags, f"--channel=file://{packages}", "--update").exits(0)
     assert re.search(rf"^tools +{IMAGE} +greet ", command(kube, "environment", "list").exits(0).out, re.M)
     env = {"PATH": f"{packages}:{PYTHON.rpartition('/')[0]}:/usr/bin", "CONDA_CHANNELS": f"file://{packages}"}
+    env["MAMBA_SSL_VERIFY"] = str(ENGINES / "ssl/cacert.pem")  # The image has none, and micromamba insists.
     use = "import answer, os; print(answer.VALUE, os.popen('greet').read().strip())"
 
     meta = {"name": "demo", "framework": "pytorch", "cmd": f'python3 -c "{use}"', "envVars": env}
@@ -168,6 +169,7 @@ def test_a_server_that_needs_no_token_never_gets_traffic(kube):
     create.says("answers 404 without a token")
     create.stop()
     assert listed(kube)["demo"]["phase"] == "Pending"
+    notebook(kube, "delete", "demo", "--delete-workspace").exits(0, "no workspace was deleted")
 
 
 def test_notebook_and_route_are_made_as_one(kube):
@@ -196,3 +198,4 @@ def test_a_manifests_own_home_volume_is_kept(local):
     (local.folder / "n.yaml").write_text(yaml.safe_dump(manifest(volumeMounts=[{"name": "v", "mountPath": "/home/jovyan"}])))
     out = local.spawn([BINARY, "submit", "n.yaml", "--dry-run"]).exits(0).out
     assert [each["kind"] for each in yaml.safe_load_all(out)] == ["StatefulSet", "Secret", "Service", "Ingress"]
+    local.spawn([BINARY, "submit", "n.yaml", "--dry-run", "--claim=other"]).exits(2, "mounts /home/jovyan itself")

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from muster import InputError
-from muster.jupyter.ciao import read_cell
+from muster.jupyter.cell import run_cell
+from muster.jupyter.ciao import load_config, read_cell
 from support.cluster import IMAGE, ROOT
 from support.jobs import PYTHON, TRAIN, assert_trained
 from support.muster import BINARY
@@ -128,3 +129,21 @@ def test_a_cells_limits_outrank_the_config():
 def test_bad_magics_are_refused(cell, words):
     with pytest.raises(InputError, match=words):
         read_cell(cell, {})
+
+
+def test_another_programs_config_is_passed_over(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "config.yaml").write_text("namespace: theirs\nlearning_rate: 0.1\n")
+    assert load_config() == {}
+    (tmp_path / "config.yaml").write_text("namespace: mine\n")
+    assert load_config() == {"namespace": "mine"}
+
+
+def test_a_cells_flags_outrank_the_common_ones(monkeypatch):
+    monkeypatch.setenv("MUSTER_BINARY", str(BINARY))
+    monkeypatch.setenv("MUSTER_RUN_FLAGS", "--image=common:1 -e A=1 --kubeconfig=/dev/null")
+    shown = []
+    run_cell("pass", ["--image=own:1", "-e", "B=2", "--dry-run"], lambda _, text: shown.append(text))
+    (text,) = shown
+    assert "own:1" in text and "common:1" not in text and "name: A" in text and "name: B" in text

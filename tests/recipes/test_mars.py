@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -85,6 +86,20 @@ def test_scaling_changes_the_count_that_mars_reports(muster):
     run.stop()
 
 
+@pytest.mark.long
+@pytest.mark.disruptive
+def test_a_worker_spills_what_its_cache_does_not_hold(kube):
+    run, endpoint = start(kube, worker_num=1, worker_cache_mem="32M", worker_disk_size="1G")
+    code = "import sys, mars, mars.tensor as t; mars.new_session(sys.argv[1]); held = (t.ones(12_000_000, chunk_size=500_000) + 1).execute(); "
+    code += "print(held.sum().execute().fetch(), flush=True); sys.stdin.read()"
+    client = kube.spawn([PYTHONS["mars"], "-c", code, endpoint], stdin=subprocess.PIPE)
+    client.prints(r"^24000000\.0$")
+    assert int(kube("exec", "mars/worker", "--", "du", "-sm", "/diskdriver0").exits(0).out.split()[0]) > 50
+    client.process.stdin.close()
+    client.exits(0)
+    run.stop()
+
+
 @pytest.mark.disruptive
 def test_an_idle_cluster_ends_by_itself(local):
     run = local("mars", wrapped({**SMALL, "worker_num": 1}), "--instance-idle-timeout=3").exits(0)
@@ -136,7 +151,7 @@ def test_a_file_flags_and_the_encoded_argument_agree(local):
     assert (env["MARS_SPILL_DIRS"], env["MARS_LOAD_MODULES"]) == ("/diskdriver0:/mnt/hostpath0", "a,b")
     assert container["image"] == "team/mars:v0.10.0" and env["MARS_CACHE_MEM_SIZE"] == "1073741824"
     volumes = {each.pop("name"): each for each in worker["volumes"]}
-    assert volumes["mars-shared"] == {"emptyDir": {"medium": "Memory", "sizeLimit": "1073741824"}}
+    assert volumes["mars-shared"] == {"emptyDir": {"medium": "Memory", "sizeLimit": "1342177280"}}
     assert volumes["data"] == {"persistentVolumeClaim": {"claimName": "data"}}
 
 

@@ -29,3 +29,11 @@ def test_what_cannot_be_scaled_is_refused(local):
     local("scale", "demo/v", "0").exits(2, "0 is not between 1")
     local("scale", "demo/x", "2").exits(2, 'unknown role or task "x"')
     run.stop()
+
+
+def test_a_new_replica_that_never_gets_ready_does_not_end_the_session(local):
+    only_first = role(sh("[ $MUSTER_INDEX = 1 ] || echo run; exec sleep 300"), ready={"log": "run"})
+    run = local.up("--timeout=4s", roles={"w": only_first}).ready()
+    local("scale", "demo/w", "2").exits(1, "w-1 was not ready")
+    local("scale", "demo/w", "1").exits(0)
+    run.stop()

@@ -63,6 +63,16 @@ Task<> await_no_pods(kube::Client& client, std::string namespace_name, std::stri
   co_await race(gone.wait(), kube::watch(client, kube::pods(namespace_name), selector, handlers));
 }
 
+Task<bool> await_leftover(kube::Client& client, const Ownership& owner, kube::Collection collection, std::string name) {
+  const std::optional<Json> existing = co_await client.find(collection.path(name));
+  if (!existing) co_return true;
+  const Field labels = Field(*existing)["metadata"]["labels"];
+  const bool left_over = labels[label::session].text() == owner.session && labels[label::anchor].exists() &&
+                         labels[label::anchor].text() != owner.anchor_uid;
+  if (left_over) co_await await_removal(client, collection, name, Field(*existing)["metadata"]["uid"].text());
+  co_return left_over;
+}
+
 Anchor::Anchor(kube::Client& client, Ownership& owner, const SessionOptions& options, kube::Notice notice)
     : client_(client), owner_(owner), options_(options), notice_(std::move(notice)), holder_(new_holder()) {}
 
@@ -95,7 +105,28 @@ Task<bool> Anchor::try_create() {
   co_return co_await try_create();
 }
 
+Task<> Anchor::inherit() {
+  while (true) {
+    renewed_ = now();
+    const Json current = (co_await client_.find(collection().path(owner_.session))).value_or(nullptr);
+    const Field metadata = Field(current)["metadata"];
+    if (metadata["uid"].text() != options_.inherited_anchor || metadata["deletionTimestamp"].exists())
+      throw Error("the session was deleted from the cluster");
+    epoch_ = parse_integer(metadata["annotations"][annotation::epoch].text()).value_or(0) + 1;
+    status_ = metadata["annotations"][annotation::status].text();
+    try {
+      co_await write(current, {{"metadata", JsonObject{{"resourceVersion", metadata["resourceVersion"].text()},
+                                                       {"annotations", json_object(annotations())}}}});
+      owner_.anchor_uid = options_.inherited_anchor;
+      co_return;
+    } catch (const kube::ApiError& error) {
+      if (error.status != 409) throw;
+    }
+  }
+}
+
 Task<> Anchor::claim() {
+  if (!options_.inherited_anchor.empty()) co_return co_await inherit();
   // A create that is under way gets a moment to finish, so that `release` knows what to delete.
   while (!co_await stoppable(try_create(), sleep_for(3s))) {
     if (std::optional<Json> existing = co_await client_.find(collection().path(owner_.session))) {
@@ -110,18 +141,18 @@ Task<> Anchor::displace(Json existing) {
   const std::string place =
       fmt::format("the name \"{}\" is in use in the namespace {}", owner_.session, owner_.namespace_name);
   if (metadata["labels"][label::kind].text() != "anchor") {
-    throw Error(place + " by an object that is not muster's; choose another with --name");
+    throw NameTaken(place + " by an object that is not muster's; choose another with --name");
   }
   if (parse_integer(notes[annotation::version].text()) > anchor_version) {
-    throw Error(fmt::format("{} by an anchor of version {}, which needs a newer muster", place,
-                            notes[annotation::version].text()));
+    throw NameTaken(fmt::format("{} by an anchor of version {}, which needs a newer muster", place,
+                                notes[annotation::version].text()));
   }
   // A Job's deadline is the cluster's to enforce. Nothing enforces a ConfigMap's, but the next claimant.
   const bool lapsed = !owner_.anchor_is_job && parse_time(notes[annotation::expires].text()) < client_.server_time();
   const bool ending = metadata["deletionTimestamp"].exists() || has_expired(existing) || lapsed;
   const bool ours = !options_.identity.empty() && notes[annotation::identity].text() == options_.identity;
   if (!ending && !ours && !options_.take_over) {
-    throw Error(
+    throw NameTaken(
         fmt::format("{} by a session that is already running, held by {}; choose another with --name, end it "
                     "with `muster delete {}`, or replace it with --take-over",
                     place, notes[annotation::holder].text(), owner_.session));
@@ -267,7 +298,9 @@ Task<> Anchor::keep() {
 
 Task<> Anchor::release() {
   if (owner_.anchor_uid.empty() || taken_over_) co_return;
-  if (co_await client_.remove(collection().path(owner_.session), {.uid = owner_.anchor_uid, .foreground = true})) {
+  // A detached coordinator's rights go with the anchor, so it could not see the end.
+  if (co_await client_.remove(collection().path(owner_.session), {.uid = owner_.anchor_uid, .foreground = true}) &&
+      options_.inherited_anchor.empty()) {
     co_await await_removal(client_, collection(), owner_.session, owner_.anchor_uid);
   }
 }

@@ -28,6 +28,10 @@ Task<> await_removal(kube::Client& client, kube::Collection collection, std::str
 /// Waits until no pod of that anchor exists. An anchor goes before its pods where the account may not block it.
 Task<> await_no_pods(kube::Client& client, std::string namespace_name, std::string anchor_uid);
 
+/// What an earlier session of this name has left is on its way out, since its anchor is gone. Waits for such an object
+/// to go, and returns false if the name is someone else's.
+Task<bool> await_leftover(kube::Client& client, const Ownership& owner, kube::Collection collection, std::string name);
+
 /// The object that owns a session's other objects, locks its name, and has the cluster remove it all when the
 /// coordinator falls silent for a lease.
 class Anchor {
@@ -55,6 +59,7 @@ class Anchor {
   [[nodiscard]] kube::Collection collection() const;
   [[nodiscard]] Labels annotations() const;
   Task<bool> try_create();
+  Task<> inherit();
   Task<> displace(Json existing);
   Task<Json> write(Json current, JsonObject changes);
   Task<> renew();

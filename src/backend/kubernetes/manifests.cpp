@@ -15,7 +15,6 @@ namespace muster {
 namespace {
 using namespace std::chrono_literals;
 
-constexpr int unprivileged_user = 65532;
 constexpr const char* workspace_volume = "muster-workspace";
 constexpr const char* remote_shell_volume = "muster-rsh";
 constexpr const char* remote_shell_annotation = "muster/rsh";
@@ -37,38 +36,6 @@ JsonArray literal(const std::vector<std::string>& words) {
 void set_unless_empty(JsonObject& object, std::string_view key, Json value) {
   const bool empty = value.is_null() || value == "" || value == JsonObject() || value == JsonArray();
   if (!empty) object[key] = std::move(value);
-}
-
-JsonObject metadata(const Ownership& owner, const std::string& name, Labels labels, Labels annotations) {
-  labels.insert(owner.labels.begin(), owner.labels.end());
-  annotations.insert(owner.annotations.begin(), owner.annotations.end());
-  labels[label::session] = owner.session;
-  JsonObject result{{"name", name}};
-  if (!labels.contains(label::kind)) {
-    labels[label::anchor] = owner.anchor_uid;
-    result["ownerReferences"].emplace_array().emplace_back(
-        JsonObject{{"apiVersion", owner.anchor_is_job ? "batch/v1" : "v1"},
-                   {"kind", owner.anchor_is_job ? "Job" : "ConfigMap"},
-                   {"name", owner.session},
-                   {"uid", owner.anchor_uid},
-                   {"blockOwnerDeletion", owner.blocks_anchor}});
-  }
-  set_unless_empty(result, "namespace", Json(owner.namespace_name));
-  set_unless_empty(result, "labels", json_object(labels));
-  set_unless_empty(result, "annotations", json_object(annotations));
-  return result;
-}
-
-void restrict(JsonObject& spec, int user) {
-  spec["securityContext"] = JsonObject{
-      {"runAsNonRoot", true}, {"runAsUser", user}, {"seccompProfile", json_object({{"type", "RuntimeDefault"}})}};
-  for (const char* group : {"initContainers", "containers"}) {
-    if (!spec.contains(group)) continue;
-    for (Json& container : spec[group].as_array()) {
-      container.as_object()["securityContext"] =
-          JsonObject{{"allowPrivilegeEscalation", false}, {"capabilities", JsonObject{{"drop", json_array({"ALL"})}}}};
-    }
-  }
 }
 
 std::vector<Volume> volumes_of(const RoleSpec& role) {
@@ -169,12 +136,44 @@ void add_placement(JsonObject& spec, const PodOptions& pod) {
 
 }  // namespace
 
+JsonObject owned_metadata(const Ownership& owner, const std::string& name, Labels labels, Labels annotations) {
+  labels.insert(owner.labels.begin(), owner.labels.end());
+  annotations.insert(owner.annotations.begin(), owner.annotations.end());
+  labels[label::session] = owner.session;
+  JsonObject result{{"name", name}};
+  if (!labels.contains(label::kind)) {
+    labels[label::anchor] = owner.anchor_uid;
+    result["ownerReferences"].emplace_array().emplace_back(
+        JsonObject{{"apiVersion", owner.anchor_is_job ? "batch/v1" : "v1"},
+                   {"kind", owner.anchor_is_job ? "Job" : "ConfigMap"},
+                   {"name", owner.session},
+                   {"uid", owner.anchor_uid},
+                   {"blockOwnerDeletion", owner.blocks_anchor}});
+  }
+  set_unless_empty(result, "namespace", Json(owner.namespace_name));
+  set_unless_empty(result, "labels", json_object(labels));
+  set_unless_empty(result, "annotations", json_object(annotations));
+  return result;
+}
+
+void restrict_pod(JsonObject& spec, int user) {
+  spec["securityContext"] = JsonObject{
+      {"runAsNonRoot", true}, {"runAsUser", user}, {"seccompProfile", json_object({{"type", "RuntimeDefault"}})}};
+  for (const char* group : {"initContainers", "containers"}) {
+    if (!spec.contains(group)) continue;
+    for (Json& container : spec[group].as_array()) {
+      container.as_object()["securityContext"] =
+          JsonObject{{"allowPrivilegeEscalation", false}, {"capabilities", JsonObject{{"drop", json_array({"ALL"})}}}};
+    }
+  }
+}
+
 std::string variable_in_pod(const std::string& name) { return fmt::format("{}({})", live_dollar, name); }
 
 JsonObject anchor_manifest(const Ownership& owner, Duration lease, const Labels& annotations) {
   JsonObject anchor{{"apiVersion", owner.anchor_is_job ? "batch/v1" : "v1"},
                     {"kind", owner.anchor_is_job ? "Job" : "ConfigMap"},
-                    {"metadata", metadata(owner, owner.session, {{label::kind, "anchor"}}, annotations)}};
+                    {"metadata", owned_metadata(owner, owner.session, {{label::kind, "anchor"}}, annotations)}};
   set_unless_empty(anchor["metadata"].as_object(), "ownerReferences", owner.anchor_owners);
   if (owner.anchor_is_job) anchor["spec"] = podless_job_spec(lease + 1s);
   return anchor;
@@ -184,7 +183,7 @@ JsonObject podless_job_spec(Duration lifetime) {
   JsonObject never_run{{"restartPolicy", "Never"}};
   never_run["containers"].emplace_array().emplace_back(
       json_object({{"name", "never-run"}, {"image", "registry.k8s.io/pause:3.10"}}));
-  restrict(never_run, unprivileged_user);
+  restrict_pod(never_run, unprivileged_user);
   return {{"parallelism", 0},
           {"ttlSecondsAfterFinished", 0},
           {"activeDeadlineSeconds", whole_seconds(lifetime)},
@@ -194,7 +193,7 @@ JsonObject podless_job_spec(Duration lifetime) {
 JsonObject headless_service_manifest(const Ownership& owner) {
   return {{"apiVersion", "v1"},
           {"kind", "Service"},
-          {"metadata", metadata(owner, owner.session, {}, {})},
+          {"metadata", owned_metadata(owner, owner.session, {}, {})},
           {"spec", JsonObject{{"clusterIP", "None"},
                               {"publishNotReadyAddresses", true},
                               {"selector", json_object({{label::anchor, owner.anchor_uid}})}}}};
@@ -216,7 +215,7 @@ JsonObject exposed_service_manifest(const Ownership& owner, const ServicePlan& s
   labels[label::role] = service.role;
   return {{"apiVersion", "v1"},
           {"kind", "Service"},
-          {"metadata", metadata(owner, service.name, labels, exposure.annotations)},
+          {"metadata", owned_metadata(owner, service.name, labels, exposure.annotations)},
           {"spec", spec}};
 }
 
@@ -252,7 +251,7 @@ JsonObject pod_manifest(const Ownership& owner, const ReplicaRequest& request) {
   set_unless_empty(spec, "initContainers", init);
   add_placement(spec, role.pod);
   if (role.pod.run_as_user) spec["securityContext"] = JsonObject{{"runAsUser", *role.pod.run_as_user}};
-  if (owner.restricted) restrict(spec, role.pod.run_as_user.value_or(unprivileged_user));
+  if (owner.restricted) restrict_pod(spec, role.pod.run_as_user.value_or(unprivileged_user));
   Json merged = std::move(spec);
   if (const std::optional<Json> overlay = parse_json(role.pod.overlay)) merge_overlay(merged, *overlay);
   for (const auto& [host, address] : request.hosts) {
@@ -268,7 +267,7 @@ JsonObject pod_manifest(const Ownership& owner, const ReplicaRequest& request) {
   if (!ports.empty()) annotations[ports_annotation] = to_json_text(ports);
   return {{"apiVersion", "v1"},
           {"kind", "Pod"},
-          {"metadata", metadata(owner, name, labels, annotations)},
+          {"metadata", owned_metadata(owner, name, labels, annotations)},
           {"spec", merged}};
 }
 

@@ -17,6 +17,8 @@ constexpr const char* kind = "muster/kind";
 constexpr const char* anchor = "muster/anchor";
 constexpr const char* role = "muster/role";
 constexpr const char* index = "muster/index";
+/// On the pod of a detached coordinator.
+constexpr const char* coordinator = "muster/coordinator";
 }  // namespace label
 
 /// On pods: the name of the main container, which kubectl picks by it too.
@@ -26,6 +28,8 @@ constexpr const char* ports_annotation = "muster/ports";
 /// In a role that collects results: the container that outlives the program.
 constexpr const char* keeper_container = "muster-keeper";
 constexpr const char* pod_workspace = "/muster";
+constexpr int unprivileged_user = 65532;
+constexpr const char* dry_run_uid = "00000000-0000-0000-0000-000000000000";
 
 /// Text that the kubelet replaces with a variable's value, once it is in a container's command or environment.
 std::string variable_in_pod(const std::string& name);
@@ -56,6 +60,10 @@ struct Ownership {
            !images_without_shell.contains(role.main.image);
   }
 };
+
+JsonObject owned_metadata(const Ownership& owner, const std::string& name, Labels labels, Labels annotations);
+/// Makes a pod's spec meet the `restricted` Pod Security level.
+void restrict_pod(JsonObject& spec, int user);
 
 JsonObject anchor_manifest(const Ownership& owner, Duration lease, const Labels& annotations);
 /// Of a Job that runs nothing, and that the cluster deletes after `lifetime`, with all that it owns.

@@ -37,15 +37,8 @@ Task<Json> PodSet::create(kube::Collection collection, std::function<JsonObject(
       }
     }
     if (!name_taken) continue;
-    // What an earlier session of this name has left is on its way out, since its anchor is gone.
-    const std::string name = Field(manifest().at("metadata"))["name"].text();
-    const std::optional<Json> existing = co_await client.find(collection.path(name));
-    if (!existing) continue;
-    const Field labels = Field(*existing)["metadata"]["labels"];
-    const bool left_over = labels[label::session].text() == owner.session && labels[label::anchor].exists() &&
-                           labels[label::anchor].text() != owner.anchor_uid;
-    if (!left_over) std::rethrow_exception(name_taken);
-    co_await await_removal(client, collection, name, Field(*existing)["metadata"]["uid"].text());
+    if (!co_await await_leftover(client, owner, collection, Field(manifest().at("metadata"))["name"].text()))
+      std::rethrow_exception(name_taken);
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "plan/names.hpp"
 #include "plan/validate.hpp"
+#include "recipes/jobs/submarine.hpp"
 
 namespace muster {
 
@@ -43,6 +44,8 @@ JobPlan plan_job(const JobManifest& job, const JobPlace& place) {
     if (!key.starts_with("kueue.x-k8s.io/")) continue;
     for (RoleSpec& role : plan.roles) role.pod.labels.emplace(key, value);
   }
+  if (const Cursor spec = root["metadata"]["annotations"][submarine_spec_annotation])
+    plan.annotations[submarine_spec_annotation] = spec.text();
   validate(plan);
   return std::move(draft.result);
 }

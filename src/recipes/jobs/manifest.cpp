@@ -132,7 +132,7 @@ void hide_secrets(Json& value, bool holds_settings) {
       const std::string key = entry.key();
       if (holds_settings ? sounds_secret(key) : (key == "value" && is_secret_variable) || key == "password")
         entry.value() = hidden;
-      hide_secrets(entry.value(), key.ends_with("Conf") || key == "envVars");
+      hide_secrets(entry.value(), key.ends_with("Conf") || key == "envVars" || key == "env");
     }
   }
 }

@@ -136,7 +136,10 @@ JobManifest from_experiment(const Node& document, const std::string& file, const
   const JsonObject manifest{
       {"apiVersion", kind.group_version},
       {"kind", kind.name},
-      {"metadata", json_object({{"name", named.name}, {"namespace", meta["namespace"].text_or("")}})},
+      {"metadata", JsonObject{{"name", named.name},
+                              {"namespace", meta["namespace"].text_or("")},
+                              {"annotations", json_object({{submarine_spec_annotation,
+                                                            to_json_text(without_secrets(to_object(document)))}})}}},
       {"spec", JsonObject{{kind.replicas_key, roles}, {"runPolicy", JsonObject{{"backoffLimit", backoff_limit}}}}}};
   return read_manifest(to_node(manifest, root["spec"].node().line), file);
 }

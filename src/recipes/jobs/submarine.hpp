@@ -8,6 +8,9 @@
 
 namespace muster {
 
+/// Holds the spec that a job or notebook came from, as JSON and without secrets, for the server to give back.
+constexpr const char* submarine_spec_annotation = "submarine.muster/spec";
+
 struct ExperimentOptions {
   /// Replaces the spec's own, unless it is empty.
   std::string name;

@@ -22,8 +22,9 @@ class Layout {
   Layout(Settings settings, bool local) : settings_(std::move(settings)), local_(local) {
     if (settings_.image == "mars" && settings_.image_registry.empty())
       settings_.image = settings_.xorbits ? "xprobe/xorbits" : "marsproject/mars";
+    if (settings_.image == "mars" && settings_.xorbits) settings_.image = "xorbits";
     // Today's schedulers serve the web API themselves.
-    settings_.parts.at("scheduler").env.merge(settings_.parts.at("web").env);
+    for (const auto& [name, value] : settings_.web_env) settings_.parts.at("scheduler").env[name] = value;
   }
 
   [[nodiscard]] Plan plan() const {
@@ -124,8 +125,12 @@ class Layout {
     if (part.memory > 0) made.main.command.emplace_back(fmt::format("--mem-bytes={}", part.memory));
     const std::string cache = settings_.cache > 0 ? std::to_string(settings_.cache) : "";
     if (!cache.empty()) made.main.env.emplace("MARS_CACHE_MEM_SIZE", cache);
-    made.volumes.push_back({.name = "mars-shared", .kind = Volume::Kind::memory, .path = "/dev/shm", .size = cache});
-    if (local_) made.main.env["MUSTER_MARS_STORE"] = Reference{.kind = Kind::volume, .name = "mars-shared"};
+    // Mars counts a chunk before it is serialised, and keeps its locks there too.
+    made.volumes.push_back({.name = "mars-shared",
+                            .kind = Volume::Kind::memory,
+                            .path = "/dev/shm",
+                            .size = cache.empty() ? "" : std::to_string(settings_.cache + settings_.cache / 4)});
+    made.main.env["MUSTER_MARS_STORE"] = Reference{.kind = Kind::volume, .name = "mars-shared"};
     std::vector<Value> folders;
     for (const Volume& volume : settings_.spill_volumes()) {
       made.volumes.push_back(volume);

@@ -63,6 +63,8 @@ std::vector<std::string> command_of(const Cupid& cupid, const std::string& part,
   if (is_mars_service(part) && cupid.port_of(part) != 0)
     words.insert(words.end(), {"-p", std::to_string(cupid.port_of(part))});
   if (part != "coordinator") return words;
+  if (!cupid.settings.coordinator_command.empty()) words = cupid.settings.coordinator_command;
+  for (std::string& word : words) word = escape_dollars(word);
   std::vector<std::string> names;
   std::vector<std::string> addresses;
   for (const auto& [name, address] : workers) {

@@ -18,7 +18,7 @@ import urllib.request
 from typing import Any
 
 PACKAGE, ROLE, IDLE_TIMEOUT, PRE_STOP, *ARGUMENTS = sys.argv[1:]
-# A folder in place of shared memory, whose segments would outlive a worker that has no /dev/shm of its own.
+# A folder in place of shared memory, which has no size and so never spills.
 STORE = os.environ.get("MUSTER_MARS_STORE")
 
 
@@ -89,7 +89,8 @@ def main() -> None:
         if STORE:
             storage = runner.config["storage"]
             storage["backends"] = [name.replace("shared_memory", "filesystem") for name in storage["backends"]]
-            storage["filesystem"] = {"root_dirs": STORE, "level": "memory"}
+            size = os.environ.get("MARS_CACHE_MEM_SIZE", "")
+            storage["filesystem"] = {"root_dirs": STORE, "level": "memory", "size": int(size) if size.isdigit() else None}
         await start_services()
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGTERM, lambda: leaving.append(loop.create_task(leave(runner))))

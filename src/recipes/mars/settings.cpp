@@ -80,6 +80,13 @@ int number_at(const Cursor& at, int fallback, int lowest, int highest = 10000) {
   return static_cast<int>(*number);
 }
 
+std::optional<int> seconds_at(const Cursor& at) {
+  if (!at) return std::nullopt;
+  const auto time = parse_duration(at.text());
+  if (!time) at.fail("expected seconds, or a duration such as 5m");
+  return static_cast<int>(std::chrono::ceil<std::chrono::seconds>(*time).count());
+}
+
 std::vector<std::string> names_at(const Cursor& at) { return at.is_scalar() ? split(at.text(), ',') : at.texts(); }
 
 std::vector<std::string> command_at(const Cursor& at) {
@@ -233,15 +240,16 @@ Settings read_settings(Node document, const std::string& file, const Node& flags
                     .python = root["python"].text_or("python3"),
                     .service_type = root["service_type"].text_or("ClusterIP")};
   for (const char* name : part_names) settings.parts[name] = read_part(root, name);
+  settings.web_env = root["web_extra_env"].text_map();
+  for (const auto& [name, value] : root["scheduler_extra_env"].text_map()) settings.web_env.erase(name);
   read_workers(root, settings);
   for (const Cursor& item : root["extra_volumes"].items()) settings.volumes.push_back(read_volume(item));
   settings.pre_stop = command_at(root["pre_stop_command"]);
   settings.coordinator_command = command_at(root["coordinator_command"]);
   settings.modules = names_at(root["extra_modules"]);
   settings.node_blacklist = names_at(root["node_blacklist"]);
-  constexpr int ten_years = 315'360'000;
-  if (root["instance_idle_timeout"]) settings.idle_timeout = number_at(root["instance_idle_timeout"], 0, 0, ten_years);
-  if (root["timeout"]) settings.timeout = number_at(root["timeout"], 0, 0, ten_years);
+  settings.idle_timeout = seconds_at(root["instance_idle_timeout"]);
+  settings.timeout = seconds_at(root["timeout"]);
   settings.log_level = lower_case(root["log_level"].text_or(""));
   if (const std::vector<std::string> levels{"", "debug", "info", "warn", "warning", "error", "critical"};
       std::count(levels.begin(), levels.end(), settings.log_level) == 0) {

@@ -38,6 +38,8 @@ struct Settings {
   std::string service_type = "ClusterIP";
   /// `scheduler`, `worker`, `web`, `notebook` and `coordinator`.
   std::map<std::string, Part> parts;
+  /// What `web_extra_env` sets and `scheduler_extra_env` does not.
+  Labels web_env;
   int min_workers = 1;
   /// Bytes; 0 if unknown.
   std::int64_t cache = 0;

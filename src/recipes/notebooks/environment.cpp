@@ -8,14 +8,15 @@
 namespace muster {
 namespace {
 
-// Arguments: conda's, then --, then pip's.
+// $0 is what a new Python needs, or a dash. Arguments: conda's, then --, then pip's.
 constexpr const char* install_script = R"sh(set -e
 if [ "$1" != -- ]; then
   conda=$(command -v micromamba || command -v mamba || command -v conda) || { echo "the image has no conda" >&2; exit 127; }
   (
     for word; do shift; [ -n "$past" ] || [ "$word" = -- ] && past=1 || set -- "$@" "$word"; done
     rm -rf /environment/conda
-    exec "$conda" create -y -p /environment/conda "$@"
+    "$conda" create -y -p /environment/conda "$@"
+    [ "$0" = - ] || [ ! -e /environment/conda/bin/python3 ] || exec "$conda" install -y -p /environment/conda "$@" "$0"
   )
   PATH=/environment/conda/bin:$PATH
 fi
@@ -92,9 +93,9 @@ std::string environment_named_in(const Node& spec) {
   return environment["dockerImage"].text.empty() ? environment["name"].text : "";
 }
 
-void add_packages(JsonObject& pod, const StoredEnvironment& environment) {
+void add_packages(JsonObject& pod, const StoredEnvironment& environment, const std::string& for_python) {
   if (environment.conda.empty() && environment.pip.empty()) return;
-  std::vector<std::string> install{"sh", "-c", install_script, "install"};
+  std::vector<std::string> install{"sh", "-c", install_script, for_python.empty() ? "-" : for_python};
   for (const std::string& channel : environment.conda.empty() ? environment.conda : environment.channels)
     install.push_back("--channel=" + channel);
   install.insert(install.end(), environment.conda.begin(), environment.conda.end());

@@ -35,6 +35,7 @@ std::string environment_named_in(const Node& spec);
 
 /// Has an init step install the packages into a volume, and puts them on the paths of the pod's first container, which
 /// must have a command.
-void add_packages(JsonObject& pod, const StoredEnvironment& environment);
+/// If conda brings a Python, which then stands in for the image's, `for_python` is installed with it.
+void add_packages(JsonObject& pod, const StoredEnvironment& environment, const std::string& for_python = "");
 
 }  // namespace muster

@@ -58,6 +58,7 @@ Notebook from_spec(const Cursor& root, const std::optional<StoredEnvironment>& s
   if (notebook.environment.image.empty()) root["environment"].fail("name a stored environment, or an image");
   if (const std::string owner = meta["ownerId"].text_or(""); !owner.empty())
     notebook.labels[notebook_owner_label] = owner;
+  notebook.annotations[submarine_spec_annotation] = to_json_text(without_secrets(to_object(root.node())));
   Labels env = root["spec"]["envVars"].text_map();
   for (auto& [name, value] : env) value = escape_dollars(value);
   notebook.pod["containers"] = only(
@@ -82,7 +83,7 @@ class Builder {
   NotebookObjects build(const NotebookPlace& place, const std::string& token) && {
     NotebookObjects made{.claim = add_workspace()};
     set_up_server();
-    add_packages(pod_, notebook_.environment);
+    add_packages(pod_, notebook_.environment, "jupyterlab");
     made.root = place.has_operator ? custom_resource() : stateful_set();
     made.dependents.push_back(
         object("v1", "Secret", token_secret_name(name_), "stringData", json_object({{"token", token}})));
@@ -114,15 +115,20 @@ class Builder {
     const std::vector<Field> mounts = Field(server()["volumeMounts"]).items();
     if (std::any_of(mounts.begin(), mounts.end(), [](Field mount) {
           return mount["mountPath"].text() == home || mount["mountPath"].text() == std::string(home) + "/";
-        }))
+        })) {
+      if (!options_.claim.empty() || !options_.storage_class.empty() || options_.storage != NotebookOptions().storage)
+        throw InputError(fmt::format("the manifest mounts {} itself; leave out --claim and --storage", home));
       return {};
+    }
+    const char* const volume =
+        Field(pod_["volumes"]).find("name", "workspace").exists() ? "muster-workspace" : "workspace";
     const bool lasting = options_.storage != "none" || !options_.claim.empty();
     const std::string claim = options_.claim.empty() ? workspace_claim_name(name_) : options_.claim;
     append(pod_, "volumes",
-           JsonObject{{"name", "workspace"},
+           JsonObject{{"name", volume},
                       {lasting ? "persistentVolumeClaim" : "emptyDir",
                        lasting ? json_object({{"claimName", claim}}) : JsonObject()}});
-    append(server(), "volumeMounts", json_object({{"name", "workspace"}, {"mountPath", home}}));
+    append(server(), "volumeMounts", json_object({{"name", volume}, {"mountPath", home}}));
     if (!lasting || !options_.claim.empty()) return {};
     if (const std::string problem = quantity_problem("storage", options_.storage); !problem.empty())
       throw InputError("--storage: " + problem);

@@ -6,13 +6,14 @@ import os
 import queue
 import secrets
 import shlex
+import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Callable
 
 from muster.control import MusterError
-from muster.session import Session
+from muster.session import Session, find_binary
 
 IMAGES = {
     "pytorch": "pytorch/pytorch:2.9.0-cuda12.8-cudnn9-runtime",
@@ -25,7 +26,7 @@ Write = Callable[[str, str], None]
 
 
 def _value_of(flag: str, flags: Sequence[str]) -> str | None:
-    for word, following in zip(flags, [*flags[1:], ""]):
+    for word, following in reversed(list(zip(flags, [*flags[1:], ""]))):
         if word == flag or word.startswith(flag + "="):
             return word[len(flag) + 1 :] or following
     return None
@@ -47,6 +48,13 @@ def _worth_saying(event: Mapping[str, Any]) -> str:
     if event["type"] == "member" and event["detail"] and event["state"] != "failed":
         return "" if event["detail"].startswith(_ROUTINE) else f"{event['name']} is {event['state']}: {event['detail']}"
     return str(event["message"]) if event["type"] == "notice" else ""
+
+
+def _print_only(arguments: Sequence[str], write: Write) -> None:
+    done = subprocess.run([find_binary(), *arguments], capture_output=True, text=True)
+    if done.returncode != 0:
+        raise MusterError(done.stderr.strip())
+    write("stdout", done.stdout)
 
 
 def run_cell(code: str, flags: Sequence[str], write: Write, images: Mapping[str, str] = IMAGES) -> None:
@@ -81,6 +89,8 @@ def run_cell(code: str, flags: Sequence[str], write: Write, images: Mapping[str,
         script = Path(folder, "cell.py")
         script.write_text(code, encoding="utf-8")
         arguments = _arguments(script, flags, images)
+        if {"--help", "-h", "--dry-run"} & set(arguments[: [*arguments, "--"].index("--")]):
+            return _print_only(arguments, write)
         job = Session(arguments, on_line=lambda source, line: put("stdout", f"[{source}] {line}\n"), on_event=on_event)
         job.start()
         try:

@@ -18,6 +18,7 @@ from muster.jupyter.cell import IMAGES
 
 ROLES = ("master", "ps", "worker")
 LIMITS = ("cpu", "memory", "gpu")
+KEYS = ("kubeconfig", "namespace", "s2i", "images", *ROLES)
 MAGICS = ("framework", "cleanPolicy", "image", *ROLES)
 
 
@@ -36,17 +37,26 @@ def _check(what: str, word: object, choices: Collection[str]) -> None:
         raise InputError(f'unknown {what} "{word}"; {advice}')
 
 
+def _is_ciaos(file: Path) -> bool:
+    """Many programs keep a config.yaml in the working folder."""
+    try:
+        keys = set(yaml.safe_load(file.read_bytes()))
+    except (OSError, TypeError, yaml.YAMLError):
+        return False
+    return keys <= set(KEYS) or "s2i" in keys
+
+
 def load_config() -> dict[str, Any]:
     for folder in (Path.home() / ".ciao", Path.cwd(), Path("/etc/ciao")):
         file = folder / "config.yaml"
-        if not file.is_file():
+        if not file.is_file() or (folder == Path.cwd() and not _is_ciaos(file)):
             continue
         try:
             config = yaml.safe_load(file.read_bytes()) or {}
             if not isinstance(config, dict):
                 raise InputError("expected a map of keys and values")
             for key, value in config.items():
-                _check("key", key, ("kubeconfig", "namespace", "s2i", "images", *ROLES))
+                _check("key", key, KEYS)
                 if key not in ("kubeconfig", "namespace") and not isinstance(value or {}, dict):
                     raise InputError(f"{key}: expected a map of keys and values")
         except (OSError, yaml.YAMLError, InputError) as error:

@@ -6,7 +6,6 @@ from typing import Any
 
 from ipykernel.kernelbase import Kernel
 
-from muster.control import MusterError
 from muster.jupyter.cell import run_cell
 from muster.jupyter.ciao import LIMITS, MAGICS, load_config, read_cell
 
@@ -30,7 +29,8 @@ class MusterKernel(Kernel):  # type: ignore[misc]
         try:
             if code.strip():
                 self._run(code)
-        except (MusterError, KeyboardInterrupt) as error:
+        # Whatever got past this would leave the cell running for ever.
+        except (Exception, KeyboardInterrupt) as error:
             text = str(error) or "interrupted; the job is gone"
             failure = {"ename": type(error).__name__, "evalue": text, "traceback": text.splitlines()}
             self.send_response(self.iopub_socket, "error", failure)

@@ -1,0 +1,58 @@
+{{- define "muster.labels" -}}
+app.kubernetes.io/name: muster
+app.kubernetes.io/instance: {{ index . 0 | quote }}
+app.kubernetes.io/component: {{ index . 1 }}
+{{- end }}
+
+{{/* The restricted Pod Security level, as the user that is given. */}}
+{{- define "muster.security" -}}
+runAsNonRoot: true
+runAsUser: {{ int . }}
+allowPrivilegeEscalation: false
+capabilities: {drop: [ALL]}
+seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{/* What `muster doctor --role` prints. */}}
+{{- define "muster.sessionRules" -}}
+- {apiGroups: [batch], resources: [jobs], verbs: [create, get, list, watch, patch, delete]}
+- {apiGroups: [""], resources: [pods, services], verbs: [create, get, list, watch, delete]}
+- {apiGroups: [""], resources: [pods/log], verbs: [get]}
+- {apiGroups: [""], resources: [pods/exec, pods/portforward], verbs: [get, create]}
+- {apiGroups: [""], resources: [events], verbs: [list, watch]}
+- {apiGroups: [""], resources: [configmaps], verbs: [create, get, list, patch, delete]}
+{{- end }}
+
+{{/* A Role or ClusterRole and its binding. Takes: name, namespace (empty for all), account, home, rules. */}}
+{{- define "muster.rights" -}}
+{{- $kind := ternary "Role" "ClusterRole" (not (empty .namespace)) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {name: {{ .name | quote }}{{ with .namespace }}, namespace: {{ quote . }}{{ end }}}
+rules:
+{{ .rules }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {name: {{ .name | quote }}{{ with .namespace }}, namespace: {{ quote . }}{{ end }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name | quote }}}
+subjects: [{kind: ServiceAccount, name: {{ .account | quote }}, namespace: {{ .home | quote }}}]
+{{- end }}
+
+{{- define "muster.serverRules" -}}
+{{ include "muster.sessionRules" . }}
+# Detached coordinators.
+- {apiGroups: [""], resources: [serviceaccounts], verbs: [create, get, list, watch]}
+- {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [create, get, list, watch]}
+- {apiGroups: [""], resources: [secrets], verbs: [create, get, list, watch, delete]}
+# Operators' jobs, and notebooks.
+- apiGroups: [kubeflow.org, sparkoperator.k8s.io]
+  resources: [tfjobs, pytorchjobs, mpijobs, notebooks, sparkapplications]
+  verbs: [create, get, list, watch, patch, delete]
+- {apiGroups: [apps], resources: [statefulsets], verbs: [create, get, list, watch, patch, delete]}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, get, delete]}
+- apiGroups: [networking.k8s.io, traefik.io, traefik.containo.us]
+  resources: [ingresses, ingressroutes]
+  verbs: [create, get, delete]
+{{- end }}

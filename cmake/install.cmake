@@ -1,0 +1,39 @@
+# `cmake --install`, and the .deb.
+include(CMakePackageConfigHelpers)
+
+get_property(layers GLOBAL PROPERTY MUSTER_LIBRARY_LAYERS)
+set_target_properties(muster_session PROPERTIES EXPORT_NAME muster)
+install(TARGETS muster_flags ${layers} EXPORT muster ARCHIVE DESTINATION "${CMAKE_INSTALL_LIBDIR}/muster"
+  INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(TARGETS muster)
+install(DIRECTORY include/muster TYPE INCLUDE)
+
+set(config_folder "${CMAKE_INSTALL_LIBDIR}/cmake/muster")
+install(EXPORT muster NAMESPACE muster:: FILE muster-targets.cmake DESTINATION "${config_folder}")
+write_basic_package_version_file(muster-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/muster-config.cmake cmake/dependencies.cmake cmake/compiler.cmake
+  "${PROJECT_BINARY_DIR}/muster-config-version.cmake" DESTINATION "${config_folder}")
+
+set(completions bash:bash-completion/completions/muster fish:fish/vendor_completions.d/muster.fish zsh:zsh/vendor-completions/_muster)
+foreach(entry IN LISTS completions)
+  string(REGEX MATCH "(.*):(.*)" parts "${entry}")
+  set(file "${PROJECT_BINARY_DIR}/share/${CMAKE_MATCH_2}")
+  get_filename_component(folder "${file}" DIRECTORY)
+  file(MAKE_DIRECTORY "${folder}")
+  install(CODE "execute_process(COMMAND \"$<TARGET_FILE:muster>\" completion ${CMAKE_MATCH_1} OUTPUT_FILE \"${file}\" COMMAND_ERROR_IS_FATAL ANY)")
+endforeach()
+install(DIRECTORY "${PROJECT_BINARY_DIR}/share/" TYPE DATA)
+install(FILES docs/muster.1 DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
+install(FILES README.md LICENSE SECURITY.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC PATTERN muster.1 EXCLUDE)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The muster project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Brings up distributed compute clusters on Kubernetes or on one machine")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS
+  "clang-19, libboost-json1.81-dev, libboost-url1.81-dev, libssl-dev, libspdlog-dev, libyaml-cpp-dev, libarchive-dev")
+include(CPack)

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "http/server.hpp"
+#include "server/cluster.hpp"
+
+namespace muster::server {
+
+/// One request of a known user.
+struct Call {
+  Access access;
+  const http::Request& request;
+  http::Reply& reply;
+  /// What the route's `{…}` steps have matched, decoded.
+  std::vector<std::string> steps;
+  Labels query;
+
+  /// YAML or JSON. Throws `InputError`.
+  [[nodiscard]] Node document() const;
+  /// Sends one JSON object a line, from `produce`, until that ends or the client hangs up. Its failure is the last
+  /// line.
+  Task<> stream(Task<> produce);
+};
+
+struct Route {
+  std::string_view method;
+  /// As in openapi.yaml.
+  std::string_view path;
+  /// Returns what to send, unless it has streamed.
+  Task<Json> (*answer)(Call& call);
+};
+
+/// Under /v1.
+const std::vector<Route>& own_routes();
+/// Under /api/v1; the caller puts their answers into Submarine's envelope. The first that matches counts.
+const std::vector<Route>& submarine_routes();
+
+/// The parameter `tail`. Throws `InputError`.
+std::int64_t tail_in(const Labels& query, std::int64_t fallback);
+
+}  // namespace muster::server

@@ -1,0 +1,76 @@
+"""Sessions whose coordinator is a pod."""
+
+import pytest
+import yaml
+
+from support.cluster import IMAGE
+from support.detached import await_nothing_but_the_record, finish_mpi_without_the_client
+from support.images import muster_image
+from support.jobs import listed, on_each_rank, submit
+from support.muster import role, sh
+
+pytestmark = pytest.mark.own_cluster
+
+
+@pytest.fixture
+def detached(kube):
+    kube.env["MUSTER_COORDINATOR_IMAGE"] = muster_image()
+    return kube
+
+
+def test_mpi_finishes_without_its_client(detached):
+    finish_mpi_without_the_client(detached)
+
+
+def test_submit_returns_without_an_operator_and_a_failure_stays_readable(detached):
+    submit(detached, on_each_rank(sh("echo rank $RANK; [ $RANK = 1 ] && exit 7; exec sleep 300"))).exits(0, "detached")
+    assert "[worker-0] rank 1" in detached("logs", "demo", "-f").exits(7).out
+    await_nothing_but_the_record(detached)
+    job = listed(detached)["demo"]
+    assert (job["phase"], job["type"]) == ("Failed", "pytorchjob") and "status 7" in job["reason"]
+
+
+def test_it_has_only_the_rights_that_it_needs_and_delete_removes_them(detached):
+    detached.namespace.kubectl("label", "namespace", detached.namespace.name, "pod-security.kubernetes.io/enforce=restricted")
+    detached.up("--detach", roles={"w": role(sh("echo $0; exec sleep 300"))}).exits(0)
+    (rights,) = detached.namespace.get("roles")["items"]
+    resources = {name for rule in rights["rules"] for name in rule["resources"]}
+    assert resources == {"jobs", "pods", "pods/log", "services", "events", "configmaps"}
+    detached.up("--detach", roles={"w": role()}).exits(125, "already running")
+    follower = detached("logs", "demo", "-f")
+    follower.prints(r"^\[w-0\] sh$")
+    assert detached("exec", "demo", "--", "printenv", "MUSTER_ROLE").exits(0).out == "w\n"
+    detached("delete", "demo").exits(0)
+    follower.wait()
+    await_nothing_but_the_record(detached)
+    assert listed(detached) == {}
+
+
+def test_the_lease_removes_a_session_whose_coordinator_is_cut_off(detached):
+    detached.up("--detach", "--lease=10s", roles={"w": role()}).exits(0)
+    detached.namespace.kubectl("wait", "--for=create", "pod/demo-w-0")
+    detached.namespace.kubectl("delete", "rolebinding", "demo-muster-0")
+    await_nothing_but_the_record(detached)
+
+
+@pytest.mark.parametrize(
+    "image, words", [("absent:1", "cannot pull the image absent:1"), (IMAGE, "entrypoint must be muster")]
+)
+def test_a_coordinator_that_cannot_start_leaves_nothing(kube, image, words):
+    kube.up("--detach", f"--coordinator-image={image}", roles={"w": role()}).exits(125, words)
+    await_nothing_but_the_record(kube)
+
+
+def test_the_image_comes_from_the_settings(kube):
+    kube.up("--detach", roles={"w": role()}).exits(2, "--coordinator-image")
+    (kube.folder / ".config/muster").mkdir(parents=True)
+    (kube.folder / ".config/muster/settings.yaml").write_text("coordinator_image: team/muster:1\n")
+    out = kube.up("--detach", "--dry-run", roles={"w": role()}).exits(0).out
+    assert list(yaml.safe_load_all(out))[-1]["spec"]["containers"][0]["image"] == "team/muster:1"
+
+
+def test_what_cannot_be_detached_is_refused(detached):
+    detached.up("--detach", roles={"w": role(collect=["out"])}).exits(2, "nowhere to collect")
+    (detached.folder / "big").write_bytes(bytes(2 << 20))
+    detached.up("--detach", roles={"w": role(files=["big"])}).exits(2, "holds 1 MB")
+    detached.up("--detach", "--local", roles={"w": role()}).exits(2, "needs a cluster")
