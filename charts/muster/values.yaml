@@ -8,9 +8,11 @@ server:
   # As in docs/server.md. Or name a Secret that has such a file as users.yaml.
   users: []
   usersSecret: ""
-  # Where the server may act; the release's own namespace unless given. Users need to be given these too.
+  # Where the server may act. Users need to be given these too.
   namespaces: []
-  # In all namespaces instead, for users with "*".
+  # Allows users' pods, or the GraphScope coordinator, in the release's own namespace, where they can act as the server.
+  shareNamespace: false
+  # In all namespaces instead. A user with "*" then has the server's own too, and so all its rights.
   clusterWide: false
   # Names that it answers to, besides its Service's.
   hosts: []

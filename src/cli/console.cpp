@@ -57,6 +57,7 @@ bool Console::wants_colour(const std::string& choice) const {
 }
 
 void Console::print(std::string_view text) {
+  if (muted) return;
   if (!separate_err_) erase_status();
   out_.write(text);
 }
@@ -71,7 +72,9 @@ void Console::print_error(std::string_view bytes) {
   err().write(bytes);
 }
 
-void Console::say(std::string_view message) { print_error("muster: " + printable(trim(message)) + "\n"); }
+void Console::say(std::string_view message) {
+  if (!muted) print_error("muster: " + printable(trim(message)) + "\n");
+}
 
 void Console::show_status(std::vector<std::string> lines) {
   status_ = std::move(lines);

@@ -28,6 +28,9 @@ class Console {
   void show_status(std::vector<std::string> lines);
   Task<> room();
 
+  /// While this is set, text for `print` and `say` is dropped.
+  bool muted = false;
+
   [[nodiscard]] bool has_status_block() const noexcept { return interactive_; }
   [[nodiscard]] bool wants_colour(const std::string& choice) const;
   Output& out() noexcept { return out_; }

@@ -82,7 +82,7 @@ class Submission {
       place.stand_ins[entry.substr(0, entry.find('='))] = entry.substr(entry.find('=') + 1);
     }
     JobPlan made = script_ ? plan_script(*script_, place) : plan_job(manifest_, place);
-    const bool detached = arguments_.detach || (!follow_ && !arguments_.dry_run);
+    const bool detached = arguments_.detach || (!follow_ && (!arguments_.dry_run || context_.console.muted));
     if (detached && !arguments_.detach && options_.local)
       throw InputError("a local session ends with muster, so it needs --follow");
     if (detached && !arguments_.detach && (co_await coordinator_image(arguments_)).image.empty()) {
@@ -199,12 +199,8 @@ Script find_script(const Arguments& arguments) {
   return script;
 }
 
-}  // namespace
-
-Task<int> submit(Context& context) {
+Task<int> submit_one(Context& context, Node document, std::string file) {
   const Arguments& arguments = context.arguments;
-  const std::string file = input_name(arguments.subject);
-  Node document = parse_document(co_await read_input(arguments.subject), file);
   if (is_notebook(document)) co_return co_await submit_notebook(context, std::move(document), file);
   const bool from_submarine = is_submarine_spec(document);
   std::optional<JobManifest> manifest;
@@ -219,6 +215,36 @@ Task<int> submit(Context& context) {
   Submission submission(context, place, client.get(), manifest ? *manifest : from_experiment(document, file, options),
                         std::nullopt);
   co_return co_await submission.run();
+}
+
+/// A silent dry run of each, so that a mistake in the last one is found before the first is made.
+Task<> rehearse(Context& context, std::vector<Node> documents, std::string file) {
+  const auto try_all = [&]() -> Task<> {
+    context.console.muted = context.arguments.dry_run = true;
+    for (const Node& document : documents) co_await submit_one(context, document, file);
+  };
+  const auto restore = [&]() -> Task<> {
+    context.console.muted = context.arguments.dry_run = false;
+    co_return;
+  };
+  co_await finally(try_all(), restore(), 1s);
+}
+
+}  // namespace
+
+Task<int> submit(Context& context) {
+  const Arguments& arguments = context.arguments;
+  const std::string file = input_name(arguments.subject);
+  const std::vector<Node> documents = parse_documents(co_await read_input(arguments.subject), file);
+  if (documents.empty()) throw InputError(file + " is empty");
+  if (documents.size() > 1 && (arguments.follow || !arguments.name.empty()))
+    throw InputError(fmt::format("{} has {} documents, but --follow and --name are for one", file, documents.size()));
+  if (documents.size() > 1 && !arguments.dry_run) co_await rehearse(context, documents, file);
+  for (const Node& document : documents) {
+    if (arguments.dry_run && &document != documents.data()) context.console.print("---\n");
+    if (const int status = co_await submit_one(context, document, file); status != 0) co_return status;
+  }
+  co_return 0;
 }
 
 Task<int> run_script(Context& context) {

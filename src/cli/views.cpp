@@ -87,8 +87,11 @@ Task<int> status_after_following(Context& context, Jobs& jobs, Json first, Json 
   }
   // The record of an earlier run says nothing about this one.
   const bool is_earlier = parse_time(Field(last)["ended"].text()) < parse_time(Field(first)["started"].text());
-  if (Field(last)["outcome"].exists() && (!is_earlier || Field(last)["uid"].json() == Field(first)["uid"].json()))
-    co_return static_cast<int>(Field(last)["outcome"]["status"].integer());
+  if (Field(last)["outcome"].exists() && (!is_earlier || Field(last)["uid"].json() == Field(first)["uid"].json())) {
+    const Outcome outcome = outcome_from(Field(last)["outcome"]);
+    if (is_detached && outcome.status != 0) context.console.say("error: " + describe(outcome));
+    co_return outcome.status;
+  }
   context.console.say("it is gone, and has left no outcome");
   co_return status_muster_failed;
 }

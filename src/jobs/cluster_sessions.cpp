@@ -36,7 +36,7 @@ JsonObject status_of(Field anchor, WallTime server_time) {
                     {"started", metadata["creationTimestamp"].text()},
                     {"holder", notes[annotation::holder].text()},
                     {"expires", notes[annotation::expires].text()}};
-  for (const char* key : {"type", "chief", "gpus_requested"}) {
+  for (const char* key : {"type", "chief", "gpus_requested", "reason"}) {
     if (Field(published)[key].exists()) status[key] = Field(published)[key].json();
   }
   if (notes[submarine_spec_annotation].exists()) status["submarine_spec"] = notes[submarine_spec_annotation].text();
@@ -92,6 +92,12 @@ class SessionJob : public ClusterJob {
     JobEvents events = co_await read_events(client_, replicas, anchor_.uid());
     JsonObject status = status_of(anchor_.object, client_.server_time());
     add_members(status, replicas, events.warnings);
+    const Json published =
+        parse_json(Field(anchor_.object)["metadata"]["annotations"][annotation::status].text()).value_or(nullptr);
+    for (const Field member : Field(published)["podless"].items()) {
+      if (!Field(status["members"]).find("name", member["name"].text()).exists())
+        append(status, "members", member.json());
+    }
     status["events"] = std::move(events.shown);
     complete_status(status, client_.server_time());
     co_return status;
@@ -106,17 +112,40 @@ class SessionJob : public ClusterJob {
   }
 
   Task<> logs(LogQuery query, LogHandler handle) override {
-    const bool follow = query.follow;
     const std::vector<JobPod> present = co_await pods();
+    if (std::none_of(present.begin(), present.end(), is_coordinator)) co_return co_await read(present, query, handle);
     // A detached coordinator has every line, those of tasks and of replaced pods too.
-    const bool detached = std::any_of(present.begin(), present.end(), is_coordinator);
-    std::optional<Tails> tails;
-    const LogHandler given = handle;
-    if (detached && query.tail && !follow) {
-      tails.emplace(*std::exchange(query.tail, std::nullopt));
-      handle = [&](const LogLines& lines) -> Task<> { co_return tails->add(lines); };
-    }
-    if (detached) handle = lines_of_coordinator(std::exchange(query.filter, {{coordinator_role}, {}, "", ""}), handle);
+    const LogFilter filter = std::exchange(query.filter, {{coordinator_role}, {}, "", ""});
+    if (!query.tail) co_return co_await read(present, query, lines_of_coordinator(filter, handle));
+
+    // Its log mixes the sources, so their last lines take a reading of their own.
+    Tails tails(*std::exchange(query.tail, std::nullopt));
+    WallTime newest;
+    std::size_t at_newest = 0;
+    co_await read(present, {.since = query.since, .filter = query.filter},
+                  lines_of_coordinator(filter, [&](const LogLines& line) -> Task<> {
+                    at_newest = line.time == std::exchange(newest, line.time) ? at_newest + 1 : 1;
+                    co_return tails.add(line);
+                  }));
+    for (const LogLines& line : tails.lines()) co_await handle(line);
+    if (!query.follow) co_return;
+    co_await read(present, query, lines_of_coordinator(filter, [&](const LogLines& line) -> Task<> {
+                    if (line.time == newest && at_newest > 0) {
+                      --at_newest;
+                    } else if (line.time >= newest) {
+                      co_await handle(line);
+                    }
+                  }));
+  }
+
+  Task<> remove() override {
+    co_await client_.remove(anchor_.collection.path(name_), {.uid = anchor_.uid(), .foreground = true});
+    co_await await_end();
+  }
+
+ private:
+  Task<> read(std::vector<JobPod> present, LogQuery query, LogHandler handle) {
+    const bool follow = query.follow;
     JobLogs logs(client_, std::move(query), std::move(handle));
     co_await with_scope([&](Scope& scope) -> Task<> {
       for (const JobPod& pod : present) logs.pod_changed(scope, pod);
@@ -127,15 +156,8 @@ class SessionJob : public ClusterJob {
       co_await race(await_end(), kube::watch(client_, kube::pods(client_.namespace_name()), selector(), handlers));
       logs.all_removed();
     });
-    for (const LogLines& line : tails ? tails->lines() : std::vector<LogLines>()) co_await given(line);
   }
 
-  Task<> remove() override {
-    co_await client_.remove(anchor_.collection.path(name_), {.uid = anchor_.uid(), .foreground = true});
-    co_await await_end();
-  }
-
- private:
   Task<> await_end() {
     co_await await_removal(client_, anchor_.collection, name_, anchor_.uid());
     co_await await_no_pods(client_, client_.namespace_name(), anchor_.uid());

@@ -70,7 +70,7 @@ JsonArray timeline_of(Field pod, const std::string& main) {
   for (const auto& [step, time] : {std::pair{"waiting for a node", pod["metadata"]["creationTimestamp"]},
                                    {"setting up", since("PodScheduled")},
                                    {"pulling and creating", since("Initialized")},
-                                   {"waiting for its probe", started},
+                                   {"getting ready", started},
                                    {"ready", state["terminated"].exists() ? started : since("Ready")}}) {
     if (!time.exists()) break;
     steps.emplace_back(json_object({{"step", step}, {"time", time.text()}}));
@@ -125,6 +125,7 @@ JsonObject member_of(const JobPod& pod, const Warnings& warnings) {
                     {"container", pod.main},
                     {"gpus", gpus_requested(object["spec"])},
                     {"timeline", timeline_of(object, pod.main)}};
+  if (is_coordinator(pod) && member["detail"] == "") member["detail"] = "the coordinator";
   if (comes_back)
     member["restarts"] = object["status"]["containerStatuses"].find("name", pod.main)["restartCount"].integer();
   if (state.exit && state.exit->kind == Exit::Kind::unavailable) member["stuck"] = state.exit->hint;

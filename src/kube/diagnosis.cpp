@@ -106,9 +106,12 @@ void read_containers(Field pod, const std::string& main, PodState& state) {
       if (running || has_run || status["lastState"]["terminated"]["containerID"].exists()) state.started.insert(name);
       if (!running && state.started.contains(name)) state.ended.insert(name);
       if (name == main) state.running = running;
-      // Kubernetes itself restarts such a sidecar, and stops it after the main container.
+      // Kubernetes itself restarts such a sidecar, and stops it after the main container. It matters only if its crash
+      // loop keeps that from starting.
       const bool lasting = spec["restartPolicy"].text() == "Always";
-      if (lasting && state.started.contains(name)) continue;
+      const bool holds_up = status["state"]["waiting"]["reason"].text() == "CrashLoopBackOff" &&
+          pod["status"]["containerStatuses"].find("name", main)["state"]["waiting"].exists();
+      if (lasting && state.started.contains(name) && !holds_up) continue;
       if (running && std::string_view(specs) == "initContainers") state.waiting = "running the init step " + name;
       if (state.exit && !state.exit->ok()) continue;
       if (!terminated.exists()) {

@@ -8,6 +8,7 @@
 #include <yaml-cpp/parser.h>
 
 #include <algorithm>
+#include <boost/locale/encoding_utf.hpp>
 #include <cctype>
 #include <charconv>
 #include <map>
@@ -21,6 +22,8 @@
 namespace muster {
 namespace {
 
+/// yaml-cpp can take some hundred bytes for each that it reads.
+constexpr std::size_t largest_document = std::size_t{4} << 20;
 constexpr std::size_t deepest_nesting = 100;
 constexpr std::size_t largest_expansion = std::size_t{64} << 20;
 
@@ -69,7 +72,7 @@ class Builder : public YAML::EventHandler {
   void OnSequenceEnd() override { close(); }
   void OnMapEnd() override { close(); }
 
-  Node root;
+  std::vector<Node> roots;
 
  private:
   void charge(std::size_t bytes, int line) {
@@ -128,10 +131,10 @@ class Builder : public YAML::EventHandler {
     if (anchor != YAML::NullAnchor) anchors_[anchor] = node;
     if (!open_.empty()) {
       open_.back().first.children.push_back(std::move(node));
-    } else if (root.is_null()) {
-      root = std::move(node);
+    } else if (node["kind"].text == "List" && node["items"].kind == Node::Kind::list) {
+      roots.insert(roots.end(), node["items"].children.begin(), node["items"].children.end());
     } else if (!node.is_null()) {
-      fail(node.line, "a second document starts here, but only one is read");
+      roots.push_back(std::move(node));
     }
   }
 
@@ -140,6 +143,20 @@ class Builder : public YAML::EventHandler {
   std::map<YAML::anchor_t, Node> anchors_;
   std::size_t spent_ = 0;
 };
+
+/// Without a byte-order mark. YAML counts a lone carriage return as a line break, which yaml-cpp does not.
+std::string as_utf8_lines(std::string_view bytes) {
+  std::string text(bytes);
+  if (const bool big_endian = bytes.starts_with("\xFE\xFF"); big_endian || bytes.starts_with("\xFF\xFE")) {
+    std::u16string units;
+    const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(bytes[big_endian ? at : at ^ 1]); };
+    for (std::size_t at = 0; at + 1 < bytes.size(); at += 2)
+      units += static_cast<char16_t>(byte(at) << 8 | byte(at + 1));
+    text = boost::locale::conv::utf_to_utf<char>(units);
+  }
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  return replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
+}
 
 /// JSON writes characters past U+FFFF as two \u escapes, which YAML refuses.
 std::string join_surrogate_escapes(std::string_view json) {
@@ -204,12 +221,16 @@ const Node& Node::operator[](std::string_view wanted) const {
   return kind == Kind::map && found != children.end() ? *found : absent;
 }
 
-Node parse_document(std::string_view text, const std::string& file) {
+std::vector<Node> parse_documents(std::string_view text, const std::string& file) {
   Builder builder(file);
-  const bool json = trim(text).starts_with('{') && parse_json(text).has_value();
-  // YAML counts a lone carriage return as a line break, which yaml-cpp does not.
-  std::istringstream input(
-      replace_all(replace_all(json ? join_surrogate_escapes(text) : std::string(text), "\r\n", "\n"), "\r", "\n"));
+  if (text.size() > largest_document) throw InputError(file + " is larger than the limit of 4 MiB");
+  const std::string lines = as_utf8_lines(text);
+  if (const std::size_t zero = lines.find('\0'); zero != std::string::npos) {
+    builder.fail(static_cast<int>(split(lines.substr(0, zero + 1), '\n').size()),
+                 "this has a zero byte, so it is not UTF-8 text; save it as that");
+  }
+  const bool json = trim(lines).starts_with('{') && parse_json(lines).has_value();
+  std::istringstream input(json ? join_surrogate_escapes(lines) : lines);
   try {
     YAML::Parser parser(input);
     // yaml-cpp can report empty documents for ever at a stray comma.
@@ -217,12 +238,20 @@ Node parse_document(std::string_view text, const std::string& file) {
       if (documents == 1000) builder.fail(1, "this is not valid YAML: it has a stray comma, or too many documents");
     }
   } catch (const YAML::Exception& error) {
-    if (const int line = line_indented_by_tab(text); line != 0 && line <= error.mark.line + 2) {
+    if (const int line = line_indented_by_tab(lines); line != 0 && line <= error.mark.line + 2) {
       builder.fail(line, "YAML does not allow tabs in indentation; use spaces");
     }
     builder.fail(error.mark.line + 1, "this is not valid YAML: " + error.msg);
   }
-  return std::move(builder.root);
+  return std::move(builder.roots);
+}
+
+Node parse_document(std::string_view text, const std::string& file) {
+  std::vector<Node> documents = parse_documents(text, file);
+  if (documents.size() > 1)
+    throw InputError(
+        fmt::format("{}:{}: a second document starts here, but only one is read", file, documents[1].line));
+  return documents.empty() ? Node() : std::move(documents.front());
 }
 
 Json to_json(const Node& node) {

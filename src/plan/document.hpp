@@ -28,8 +28,11 @@ struct Node {
   [[nodiscard]] bool is_null() const noexcept { return kind == Kind::null; }
 };
 
-/// Reads the one document in `text`. Throws `InputError` that starts with `file:line`.
+/// Reads the one document in `text`, which is UTF-8, or UTF-16 with a byte-order mark. Throws `InputError` that starts
+/// with `file:line`.
 Node parse_document(std::string_view text, const std::string& file);
+/// The same for any number of documents. Empty ones are left out, and kubectl's `List` stands for its items.
+std::vector<Node> parse_documents(std::string_view text, const std::string& file);
 
 /// Unquoted numbers and booleans become such; other scalars become strings.
 boost::json::value to_json(const Node& node);

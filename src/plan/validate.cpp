@@ -16,6 +16,8 @@ namespace muster {
 namespace {
 
 constexpr int most_replicas = 10000;
+constexpr std::size_t most_units = 1000;
+constexpr int most_members = 50000;
 
 template <class Map>
 std::vector<std::string> keys_of(const Map& map) {
@@ -303,6 +305,17 @@ void validate(const Plan& plan) {
   const Checker root(plan, "");
   (root / "name").name(plan.name);
   (root / "name").require(plan.name[0] >= 'a', "a session's name must start with a letter");
+  (root / "roles")
+      .require(plan.roles.size() + plan.tasks.size() <= most_units,
+               fmt::format("there are more roles and tasks than the limit of {}", most_units));
+  std::int64_t members = 0;
+  for (const RoleSpec& role : plan.roles) members += std::min(role.replicas, most_replicas);
+  for (const TaskSpec& task : plan.tasks) {
+    if (const RoleSpec* home = find_role(plan, task.role)) members += std::min(home->replicas, most_replicas);
+  }
+  (root / "roles")
+      .require(members <= most_members,
+               fmt::format("there are more replicas, and tasks in them, than the limit of {}", most_members));
   (root / "labels").labels(plan.labels);
   (root / "annotations").labels(plan.annotations, true);
   for (const RoleSpec& role : plan.roles) (root / "roles" / role.name).role(role);

@@ -91,6 +91,15 @@ Fd bind_tcp(const std::string& host, int port) {
   return socket;
 }
 
+/// No delay, and a peer that has vanished is noticed within a minute.
+void tune(const Fd& socket) {
+  set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 30);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 5);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, 4);
+}
+
 }  // namespace
 
 std::string join_host_port(const std::string& host, int port) {
@@ -112,11 +121,7 @@ Task<Fd> connect_tcp(std::string host, int port) {
     try {
       std::optional<Fd> socket = co_await with_timeout(10s, connect_to(address));
       if (!socket) throw Error("no answer in 10s");
-      set_option(*socket, IPPROTO_TCP, TCP_NODELAY, 1);
-      set_option(*socket, SOL_SOCKET, SO_KEEPALIVE, 1);
-      set_option(*socket, IPPROTO_TCP, TCP_KEEPIDLE, 30);
-      set_option(*socket, IPPROTO_TCP, TCP_KEEPINTVL, 5);
-      set_option(*socket, IPPROTO_TCP, TCP_KEEPCNT, 4);
+      tune(*socket);
       co_return std::move(*socket);
     } catch (const Error& error) {
       failure = error.what();
@@ -176,7 +181,7 @@ Task<Fd> Listener::accept() {
     co_await socket_->readable();
     Fd peer(::accept4(socket_->get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     if (peer) {
-      set_option(peer, IPPROTO_TCP, TCP_NODELAY, 1);
+      tune(peer);
       co_return peer;
     }
     if (errno == EMFILE || errno == ENFILE) co_await sleep_for(100ms);

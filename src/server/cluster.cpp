@@ -124,7 +124,6 @@ Task<> Access::submit_session(Plan plan, std::string namespace_name, Order rest,
   if (cluster_.coordinator.image.empty())
     throw Refusal(409, "this needs a session, but the server was started without --coordinator-image");
   rest.plan = std::move(plan);
-  rest.options = cluster_.session;
   rest.options.take_over = update;
   co_await detach(client(namespace_name), std::move(rest), cluster_.coordinator, cluster_.notice);
 }
@@ -136,7 +135,9 @@ Task<Submitted> Access::submit(Node document, std::string namespace_name, bool u
   if (is_notebook(document)) co_return co_await submit_notebook(std::move(document), place);
   if (!from_submarine && document["kind"].is_null()) {
     const Plan plan = read_plan(document, body);
-    co_await submit_session(plan, place, {.spec = spec_for_record(document), .record_ttl = usual_record_ttl}, update);
+    co_await submit_session(
+        plan, place, {.options = cluster_.session, .spec = spec_for_record(document), .record_ttl = usual_record_ttl},
+        update);
     co_return Submitted{place, plan.name, plan.type};
   }
 
@@ -151,8 +152,11 @@ Task<Submitted> Access::submit(Node document, std::string namespace_name, bool u
     co_await (update ? update_object(cluster, collection, object) : create_together(cluster, collection, object));
   } else {
     const JobPlan made = plan_job(manifest, {.namespace_name = place});
+    SessionOptions session = cluster_.session;
+    if (made.timeout) session.timeout = *made.timeout;
     co_await submit_session(made.plan, place,
-                            {.spec = to_yaml(without_secrets(object)),
+                            {.options = session,
+                             .spec = to_yaml(without_secrets(object)),
                              .record_ttl = made.time_to_live ? Duration(*made.time_to_live) : usual_record_ttl},
                             update);
   }

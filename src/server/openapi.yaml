@@ -168,7 +168,10 @@ paths:
   /v1/jobs/{namespace}/{name}:
     parameters: [&namespace {$ref: "#/components/parameters/namespace"}, &name {$ref: "#/components/parameters/name"}, *type]
     get: {summary: "One job, with its members and events", responses: *job}
-    delete: {summary: "Removes it, and answers once it is gone", responses: *job}
+    delete:
+      summary: Removes it, and answers once it is gone
+      parameters: [{name: workspace, in: query, schema: {type: boolean}, description: A notebook's files too}]
+      responses: *job
   /v1/jobs/{namespace}/{name}/logs:
     get:
       summary: Streams its lines, with `source`, `line` and `time`

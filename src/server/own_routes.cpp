@@ -40,6 +40,8 @@ Task<Json> get_job(Call& call) { return find(call, job_type(call.query["type"]))
 Task<Json> delete_job(Call& call) {
   Json status = co_await get_job(call);
   co_await jobs_of(call, status).remove(call.steps.at(1));
+  if (call.query["workspace"] == "true" && Field(status)["type"].text() == "notebook")
+    co_await remove_notebook_remains(call.access.client(call.steps.at(0)), call.steps.at(1), true);
   status.as_object()["phase"] = "Deleted";
   co_return status;
 }

@@ -97,6 +97,9 @@ Node spec_in(const Call& call) {
     throw InputError(Notebooks ? "expected a notebook's spec, with meta, environment and spec"
                                : "expected an experiment's spec, with meta, meta.framework, environment and spec");
   }
+  if (contains(call.request.body, hidden_value))
+    throw InputError(
+        fmt::format("the spec has {} in place of a secret, as the server gave it back; fill that in", hidden_value));
   return document;
 }
 
@@ -128,14 +131,17 @@ Task<Json> remove(Call& call) {
 
 Task<Json> patch_experiment(Call& call) {
   const Node document = spec_in<false>(call);
-  const Submitted job = job_in(co_await find<false>(call));
+  const Json status = co_await find<false>(call);
+  const Submitted job = job_in(status);
   const Node& meta = document["meta"];
   const bool moves = !meta["namespace"].text.empty() && meta["namespace"].text != job.namespace_name;
   if (moves || lower_case(meta["name"].text) != job.name ||
       (lower_case(meta["framework"].text) == "pytorch") != (job.type == "pytorchjob")) {
     throw InputError("an experiment keeps its name, namespace and framework");
   }
-  co_return shown(co_await call.access.get(co_await call.access.submit(document, job.namespace_name, true)));
+  // Where only its record is left, whatever has the name now is another job.
+  const bool is_live = !Field(status)["record"].exists();
+  co_return shown(co_await call.access.get(co_await call.access.submit(document, job.namespace_name, is_live)));
 }
 
 JsonObject as_log(Field status, const std::map<std::string, JsonArray>& lines) {
@@ -182,6 +188,9 @@ kube::Client& place_of(Call& call) { return call.access.client(call.query["names
 
 Task<Json> create_environment(Call& call) {
   const StoredEnvironment environment = read_environment_file(call.document(), "the request");
+  for (const StoredEnvironment& other : co_await list_environments(place_of(call))) {
+    if (other.name == environment.name) throw Refusal(409, "this environment exists already; PATCH replaces it");
+  }
   co_await store_environment(place_of(call), environment, false);
   co_return as_environment(environment);
 }

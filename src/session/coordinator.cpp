@@ -85,7 +85,9 @@ Task<> Coordinator::conduct(Scope& scope) {
     ended_at_ = std::chrono::system_clock::now();
   };
   settle();
-  if (before_release && opened_.is_set() && !lost_.is_set()) co_await before_release();
+  // Whoever has detached a session can learn of its failure from the record alone.
+  if (before_release && (opened_.is_set() || !options_.inherited_anchor.empty()) && !lost_.is_set())
+    co_await before_release();
   co_await release();
   settle();
   co_await journal_.flush();
@@ -383,7 +385,22 @@ JsonObject Coordinator::summary() const {
           {"gpus_requested", gpus_of(plan)}};
 }
 
-void Coordinator::publish() { backend_->publish(summary()); }
+void Coordinator::publish() {
+  constexpr std::size_t most_shown = 30;
+  constexpr std::size_t longest_text = 300;
+  // What pods cannot tell a reader elsewhere: of each task, and each role that is held back, the first member.
+  JsonArray podless;
+  for (const auto& [name, unit] : graph_.units()) {
+    if (podless.size() == most_shown) break;
+    Member member = unit->instances.front().member;
+    member.detail = valid_utf8(member.detail.substr(0, longest_text));
+    if (unit->task || member.state == State::waiting) podless.emplace_back(to_json(member));
+  }
+  JsonObject published = summary();
+  published["podless"] = std::move(podless);
+  if (ending_.is_set()) published["reason"] = valid_utf8(outcome_.reason.substr(0, longest_text));
+  backend_->publish(published);
+}
 
 void Coordinator::notice(const std::string& message) const { emit({.type = Event::Type::notice, .message = message}); }
 

@@ -37,6 +37,7 @@ void note_step(Instance& instance) {
   const std::string last = instance.timeline.empty() ? "" : Field(instance.timeline.back())["step"].text();
   std::string step =
       member.detail.empty() ? state_name(member.state) : member.detail.substr(0, member.detail.find(':'));
+  if (step.starts_with("starting on ")) step = "starting on its node";
   if (member.state == State::waiting) step.insert(0, "waiting ");
   if (member.state >= State::ready || (member.state == State::running && member.detail.empty())) step = "ready";
   if (step == last || last == "ready" || (instance.timeline.size() >= most_steps && step != "ready")) return;

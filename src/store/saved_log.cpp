@@ -73,7 +73,7 @@ Task<> read_saved_log(const RunFolder& folder, bool follow, std::function<Task<>
   const auto read = [&](std::size_t size) {
     return reader.run([file, size] { return read_up_to(file->get(), size); });
   };
-  if (const std::string header = co_await read(saved_log_header.size()); header != saved_log_header) {
+  if (const std::string header = co_await read(saved_log_header.size()); !saved_log_header.starts_with(header)) {
     throw Error(fmt::format("{} starts with \"{}\", a format that needs a newer muster", folder.log(), trim(header)));
   }
   std::optional<AsyncFd> changes = follow ? watch_live_log(folder, IN_MODIFY) : std::nullopt;

@@ -74,3 +74,30 @@ def test_what_cannot_be_detached_is_refused(detached):
     (detached.folder / "big").write_bytes(bytes(2 << 20))
     detached.up("--detach", roles={"w": role(files=["big"])}).exits(2, "holds 1 MB")
     detached.up("--detach", "--local", roles={"w": role()}).exits(2, "needs a cluster")
+
+
+def test_a_failure_before_its_first_pod_is_recorded(detached):
+    detached.namespace.kubectl("create", "service", "clusterip", "demo", "--tcp=80")
+    detached.up("--detach", roles={"w": role()}).exits(0)
+    detached("logs", "demo", "-f").exits(125, 'services "demo" already exists')
+    detached.namespace.kubectl("delete", "service", "demo")
+    await_nothing_but_the_record(detached)
+
+
+def test_tails_count_for_each_source_and_what_has_no_pod_says_why_it_waits(detached):
+    roles = {"quiet": role(sh("seq 3; exec sleep 300"), ready={"log": "3"}), "late": role(after=["loud"])}
+    loud = {"each": "quiet", "command": sh("seq 50; until [ -e /tmp/go ]; do sleep 0.1; done; echo 51; exec sleep 300")}
+    detached.up("--detach", roles=roles, tasks={"loud": loud}).exits(0)
+    first = detached("logs", "demo", "-f")
+    first.prints(r"\] 50$")
+    first.stop()
+    follower = detached("logs", "demo", "-f", "--tail=2")
+    follower.prints(r"\] 50$")
+    detached("exec", "demo/quiet", "--", "touch", "/tmp/go").exits(0)
+    follower.prints(r"\] 51$")
+    assert (follower.lines("quiet-0"), follower.lines("loud-0")) == (["2", "3"], ["49", "50", "51"])
+    follower.stop()
+    members = {member["name"]: member for member in detached.status()["members"]}
+    assert members["late-0"]["detail"] == "for loud" and "loud-0" in members
+    detached("delete", "demo").exits(0)
+    await_nothing_but_the_record(detached)

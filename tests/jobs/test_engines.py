@@ -118,7 +118,7 @@ def test_an_mpi_daemon_that_cannot_start_fails_the_job(kube):
 
 def test_run_starts_mpi_ranks_in_the_delivered_folder(muster):
     script = muster.folder / "rank.py"
-    script.write_text("import os\nprint('rank', os.environ['OMPI_COMM_WORLD_RANK'], os.listdir())\n")
+    script.write_text("import os\nprint('rank %s %s\\n' % (os.environ['OMPI_COMM_WORLD_RANK'], os.listdir()), end='')")
     run = muster("run", script, "--framework=mpi", "--workers=2", f"--image={IMAGE}").exits(0)
     assert sorted(run.lines("launcher-0")) == ["rank 0 ['rank.py']", "rank 1 ['rank.py']"]
 

@@ -31,6 +31,7 @@ def test_report_17_a_crash_loop_that_the_kubelet_runs(kube):
         "image": role()["image"],
         "restartPolicy": "Always",
         "command": sh("echo broken; exit 9"),
+        "startupProbe": {"exec": {"command": ["false"]}},
     }
     kube.up(roles={"w": role(pod={"initContainers": [helper]})}).exits(9, "w-0/helper exited with status 9", "| broken")
 

@@ -22,7 +22,7 @@ from submarine.client.api.experiment_client import ExperimentClient
 from submarine.client.api.notebook_client import NotebookClient
 host, token, spec, notebook = *sys.argv[1:3], *map(json.loads, sys.argv[3:])
 experiments, notebooks = ExperimentClient(host), NotebookClient(host)
-for client in (experiments, notebooks):
+for client in (experiments.experiment_api, notebooks.notebook_api):
     client.api_client.set_default_header("Authorization", "Bearer " + token)
 made = experiments.create_experiment(spec)["experimentId"]
 assert [each["experimentId"] for each in experiments.list_experiments()] == [made]
@@ -60,9 +60,11 @@ def address_of(kube, component):
 
 
 @contextlib.contextmanager
-def server(kube, image=None):
+def server(kube):
     flags = ["--storage=none", f"--python={ENGINES}/bin/python3"]
-    with installed(kube, image=image or muster_image(), server={"users": users_of(kube.namespace.name), "args": flags}):
+    place = kube.namespace.name
+    values = {"users": users_of(place), "args": flags, "namespaces": [place], "shareNamespace": True}
+    with installed(kube, image=muster_image(), server=values):
         yield Api(f"http://{address_of(kube, 'server')}:8080")
 
 
@@ -105,6 +107,8 @@ def test_submarines_requests_work_across_the_loss_of_the_servers_pod(kube):
         logs = {pod["podName"]: pod["podLog"] for pod in api.submarine("GET", "/experiment/logs/" + made["experimentId"])["logContent"]}
         assert logs == {f"{name}-master-0": ["first 0"], f"{name}-worker-0": ["first 1"]}
 
+        job["meta"]["cmd"] = "login --token (hidden)"
+        assert "in place of a secret" in api.submarine("PATCH", path, job, 400)
         job["meta"]["cmd"] = "sh -c 'echo second; exec sleep 300'"
         assert api.submarine("PATCH", path, job)["experimentId"] == made["experimentId"]
         await_line(api, job, "second")
@@ -147,6 +151,8 @@ def test_the_chart_meets_the_restricted_level_and_names_what_is_missing(kube):
     chart = ROOT / "charts/muster"
     helm(kube, "template", chart).exits(1, "give `image`")
     values = "image=m,server.usersSecret=u,server.tlsSecret=t,graphscope.enabled=true,graphscope.image=g"
+    helm(kube, "template", chart, "--set", values).exits(1, "server.shareNamespace")
+    values += f",server.shareNamespace=true,server.namespaces={{{kube.namespace.name}}}"
     out = helm(kube, "template", "team", chart, "--set", values).exits(0).out
     kube.namespace.kubectl("create", "--dry-run=server", "--warnings-as-errors", "-f", "-", stdin=out)
     granted = next(each["rules"] for each in yaml.safe_load_all(out) if each and each["kind"] == "Role")

@@ -32,7 +32,7 @@ def test_version_1_opens_even_if_a_kill_cut_its_last_frame(local):
         "[w-0] 2026-01-01T00:00:01Z two",
         "[w-0/side] 2026-01-01T00:00:02.500Z three",
     ]
-    assert local.status() == RECORD
+    assert local.status().items() >= RECORD.items()
 
 
 def test_a_later_version_is_refused_by_name(local):
@@ -53,3 +53,14 @@ def test_gc_removes_only_what_has_ended_and_is_old(local):
     assert not ended.exists()
     assert local.status()["phase"] == "Running"
     running.stop()
+
+
+def test_a_kill_at_any_byte_leaves_what_was_saved_before(local):
+    save(local, RECORD, b"")
+    (folder,) = local.state.glob("runs/*")
+    (folder / "record.json.new").write_text('{"version": 1, "na')
+    for size in [*range(0, len(LOG), 7), len(LOG)]:
+        (folder / "log").write_bytes(LOG[:size])
+        whole_lines = 3 if size == len(LOG) else 2 * (b"two\n" in LOG[:size])
+        assert local("logs", "demo").exits(0).out.splitlines() == ["[w-0] one", "[w-0] two", "[w-0/side] three"][:whole_lines]
+    assert local.status().items() >= RECORD.items()

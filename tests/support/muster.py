@@ -14,7 +14,7 @@ import yaml
 
 from support.cluster import IMAGE, KUBECONFIG, ROOT, kubeconfig
 
-BUILD = ROOT / "build/dev"
+BUILD = ROOT / "build" / os.environ.get("MUSTER_TEST_BUILD", "dev")
 BINARY = BUILD / "muster"
 # Only a hang should reach this.
 PATIENCE = 120

@@ -5,6 +5,10 @@
 {{- $labels := include "muster.labels" (list .Release.Name "server") }}
 {{- $image := required "give `image`, built from docker/Dockerfile" .Values.image }}
 {{- $scheme := ternary "HTTP" "HTTPS" (empty $server.tlsSecret) }}
+{{- if and (not $server.shareNamespace) (or .Values.graphscope.enabled (has $home $server.namespaces)) }}
+{{- fail "whoever makes pods in the server's namespace can read its users and act as it; use another namespace, or set server.shareNamespace" }}
+{{- end }}
+{{- if not (or $server.namespaces $server.clusterWide) }}{{ fail "give server.namespaces or server.clusterWide" }}{{ end }}
 {{- if not $server.usersSecret }}
 {{- if not $server.users }}{{ fail "give server.users or server.usersSecret" }}{{ end }}
 apiVersion: v1
@@ -18,7 +22,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {name: {{ $name | quote }}}
 {{- $rules := include "muster.serverRules" . }}
-{{- range ternary (list "") (default (list $home) $server.namespaces) $server.clusterWide }}
+{{- range ternary (list "") $server.namespaces $server.clusterWide }}
 {{ include "muster.rights" (dict "name" (printf "%s-%s" $home $name) "namespace" . "account" $name "home" $home "rules" $rules) }}
 {{- end }}
 ---

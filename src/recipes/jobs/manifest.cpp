@@ -7,6 +7,7 @@
 #include <set>
 
 #include "plan/names.hpp"
+#include "plan/quantity.hpp"
 #include "recipes/jobs/replica_specs.hpp"
 #include "runtime/text.hpp"
 
@@ -83,8 +84,6 @@ Json convert(const Node& node, bool as_text) {
   return entries;
 }
 
-constexpr const char* hidden = "(hidden)";
-
 bool sounds_secret(std::string_view name) {
   const std::string lower = lower_case(name);
   constexpr std::array words{"password", "passwd", "secret", "token", "credential"};
@@ -96,7 +95,7 @@ std::string without_url_passwords(std::string text) {
   for (std::size_t at = text.find("://"); at != std::string::npos; at = text.find("://", at)) {
     at += 3;
     const std::size_t end = text.substr(at, text.find_first_of("/ ", at) - at).rfind('@');
-    if (end != std::string::npos) text.replace(at, end, hidden);
+    if (end != std::string::npos) text.replace(at, end, hidden_value);
   }
   return text;
 }
@@ -110,7 +109,7 @@ std::string without_settings(std::string text) {
     const char first = text[++end];
     const std::size_t last = first == '"' || first == '\'' ? text.find_first_of(space, text.find(first, end + 1))
                                                            : text.find_first_of(space, end);
-    text.replace(end, last - end, hidden);
+    text.replace(end, last - end, hidden_value);
   }
   return text;
 }
@@ -123,7 +122,7 @@ void hide_secrets(Json& value, bool holds_settings) {
     for (Json& item : value.get_array()) {
       const std::string text = item.is_string() ? Field(item).text() : "";
       if (std::exchange(follows_flag, text.starts_with('-') && !contains(text, "=") && sounds_secret(text)))
-        item = hidden;
+        item = hidden_value;
       hide_secrets(item, false);
     }
   } else if (value.is_object()) {
@@ -131,7 +130,7 @@ void hide_secrets(Json& value, bool holds_settings) {
     for (auto& entry : value.get_object()) {
       const std::string key = entry.key();
       if (holds_settings ? sounds_secret(key) : (key == "value" && is_secret_variable) || key == "password")
-        entry.value() = hidden;
+        entry.value() = hidden_value;
       hide_secrets(entry.value(), key.ends_with("Conf") || key == "envVars" || key == "env");
     }
   }
@@ -161,6 +160,18 @@ JobManifest read_manifest(Node document, const std::string& file, const std::str
   const Cursor spec = root.require("spec");
   if (job.kind->family != JobKind::Family::spark) read_replica_specs(*job.kind, spec);
   return job;
+}
+
+void check_amounts(const Cursor& pod) {
+  for (const char* group : {"initContainers", "containers"}) {
+    for (const Cursor& container : pod[group].items()) {
+      for (const char* bound : {"requests", "limits"}) {
+        for (const Cursor& amount : container["resources"][bound].entries()) {
+          if (const std::string problem = quantity_problem(amount.key(), amount.text_or("0")); !problem.empty()) amount.fail(problem);
+        }
+      }
+    }
+  }
 }
 
 Json to_object(const Node& node) { return convert(node, holds_only_text(node.key)); }

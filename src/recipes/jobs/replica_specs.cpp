@@ -58,6 +58,7 @@ std::vector<ReplicaSpec> read_replica_specs(const JobKind& kind, const Cursor& s
       entry.fail(fmt::format("unknown role \"{}\"; {}", entry.key(), suggest(entry.key(), known)));
     }
     entry.allow({"replicas", "restartPolicy", "template"});
+    check_amounts(entry["template"]["spec"]);
     const int replicas = count_at(entry["replicas"], 1);
     const int most = role == "worker" || role == "ps" || role == "evaluator" ? most_replicas : 1;
     if (replicas > most) entry["replicas"].fail(fmt::format("this role can have at most {}", most));

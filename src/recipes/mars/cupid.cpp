@@ -178,7 +178,7 @@ JsonObject Cupid::controller(const std::string& part, const Labels& workers) con
 JsonObject Cupid::controller_to_show(const std::string& part, const Labels& workers) const {
   Cupid blanked = *this;
   for (auto& [name, value] : blanked.settings.parts.at(part).env) {
-    if (name != "KUBE_NAMESPACE" && name != "KUBE_API_ADDRESS") value = "(hidden)";
+    if (name != "KUBE_NAMESPACE" && name != "KUBE_API_ADDRESS") value = hidden_value;
   }
   return blanked.controller(part, workers);
 }

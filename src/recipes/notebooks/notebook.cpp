@@ -39,6 +39,7 @@ Notebook from_manifest(const Cursor& root) {
   std::ignore = pod["containers"].items().front().require("image").text();
   for (const char* key : {"env", "volumeMounts", "command", "args", "ports"})
     std::ignore = pod["containers"].items().front()[key].items();
+  check_amounts(pod);
   const Cursor metadata = root["metadata"];
   Notebook notebook{metadata["name"].text_or(""), metadata["namespace"].text_or(""), metadata["labels"].text_map(),
                     metadata["annotations"].text_map(), to_object(pod.node()).as_object()};

@@ -5,7 +5,7 @@ import { Refused, batches, byId, formatDuration, make, request } from "./util.js
 /**
  * @typedef {import("./timeline.js").Timed & {state: string, detail: string, node: string, restarts?: number}} Member
  * @typedef {{name: string, namespace: string, type: string, phase: string, reason: string, started: string,
- *   ended?: string, duration: number, ready: number, replicas: number, url?: string, members?: Member[],
+ *   uid?: string, backend?: string, ended?: string, duration: number, ready: number, replicas: number, url?: string, members?: Member[],
  *   outcome?: {reason: string, hint: string, last_lines: string[]}}} Job
  */
 
@@ -35,6 +35,7 @@ async function attempt(work, where = byId("problem")) {
     where.textContent = "";
     await work();
   } catch (error) {
+    if (error instanceof Refused && error.status === 401) location.reload(); // It then asks for a token.
     if (!(error instanceof DOMException && error.name === "AbortError")) where.textContent = messageOf(error);
   }
 }
@@ -70,6 +71,7 @@ function drawJob(job) {
   const lines = [reason, ...last_lines.map((line) => `| ${line}`), hint && `What to try: ${hint}`];
   byId("reason").textContent = job.phase === "Succeeded" ? "" : lines.filter(Boolean).join("\n");
   byId("toggle").hidden = byId("show-token").hidden = job.type !== "notebook";
+  byId("delete").hidden = job.backend === "local" && job.type === "session" && Boolean(job.ended);
   byId("toggle").textContent = job.replicas ? "Stop" : "Start";
 
   const members = job.members ?? [];
@@ -99,12 +101,13 @@ async function refreshJob() {
     /** @type {Job} */
     const job = (view.job = await (await request(pathOf(view.key), { signal: view.stop.signal })).json());
     // The same name may be running anew.
-    if (!view.following || (view.following === "ended" && !job.ended)) void attempt(() => followLog(view));
-    view.following = job.ended ? "ended" : "live";
+    const run = job.uid ?? job.started;
+    if (view.following && view.following !== run && !job.ended) return navigate();
+    if (!view.following) void attempt(() => followLog(view));
+    view.following ??= run;
     drawJob(job);
   } catch (error) {
     if (!(error instanceof Refused && error.status === 404)) throw error;
-    view.following = "ended";
     if (!view.job) throw error;
     drawJob({ ...view.job, phase: "Gone", reason: "", outcome: undefined, members: [] });
   }
@@ -113,8 +116,9 @@ async function refreshJob() {
 }
 
 function navigate() {
+  if (location.hash.startsWith("#token=")) return location.reload();
   shown.stop.abort();
-  const key = location.hash.slice(1);
+  const key = document.hidden ? "" : location.hash.slice(1);
   shown = { key: /^[\w-]+\/[\w-]+\?type=\w+$/.test(key) ? key : "", stop: new AbortController() };
   byId("job").hidden = true;
   byId("nothing").hidden = false;
@@ -125,14 +129,20 @@ function navigate() {
 
 async function keepUpToDate() {
   for (;;) {
+    // A browser opens only six connections to a server, so a tab out of sight gives up its streams.
+    const hide = new AbortController();
+    document.onvisibilitychange = () => {
+      if (document.hidden) hide.abort();
+      navigate();
+    };
     await attempt(async () => {
-      for await (const events of batches("v1/events")) {
+      for await (const events of document.hidden ? [] : batches("v1/events", hide.signal)) {
         jobs = events.at(-1)?.jobs ?? jobs;
         drawLists();
         await attempt(refreshJob);
       }
     });
-    await new Promise((resume) => setTimeout(resume, 2000));
+    await new Promise((resume) => setTimeout(resume, 1000));
   }
 }
 

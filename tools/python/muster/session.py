@@ -88,6 +88,10 @@ class Session(Control):
         self._reader.start()
 
     @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
     def running(self) -> bool:
         return self._reader.is_alive()
 

@@ -1,0 +1,96 @@
+"""Shows whether muster grows with time, or faster than its work. It fails if it does.
+
+    tools/run --version
+    python3 bench/growth.py size
+    python3 bench/growth.py churn --minutes 30 --local
+    tools/cluster up && tools/cluster run python3 bench/growth.py churn --minutes 30
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+MUSTER = str(ROOT / "build/release/muster")
+sys.path.insert(0, str(ROOT / "tools/python"))
+
+import muster  # noqa: E402
+
+
+def size_of(pid: int) -> tuple[float, int]:
+    """Resident MiB, and open descriptors."""
+    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE") / 2**20, len(os.listdir(f"/proc/{pid}/fd"))
+
+
+def size() -> bool:
+    print("| Replicas | Lines | Time | Peak memory |\n|---|---|---|---|")
+    results = []
+    for replicas in (30, 300):
+        session = {"name": "size", "roles": {"w": {"replicas": replicas, "command": ["seq", "33334"]}}, "until": "w"}
+        with tempfile.NamedTemporaryFile("w") as file, tempfile.TemporaryFile() as output:
+            json.dump(session, file)
+            file.flush()
+            start = time.monotonic()
+            run = subprocess.Popen([MUSTER, "up", "--local", file.name], stdout=output, stderr=subprocess.DEVNULL)
+            _, status, usage = os.wait4(run.pid, 0)
+            results.append((time.monotonic() - start, usage.ru_maxrss / 1024))
+            output.seek(0)
+            lines = sum(1 for _ in output)
+        if status != 0 or lines != replicas * 33334:
+            raise RuntimeError(f"muster gave {lines} lines, and the status {status}")
+        print(f"| {replicas} | {lines:,} | {results[-1][0]:.2f} s | {results[-1][1]:.0f} MiB |")
+    return all(large <= 12 * small for small, large in zip(*results, strict=True))
+
+
+def churn(minutes: float, local: bool) -> bool:
+    """Replicas that keep ending, a role that grows and shrinks, and tasks that come and go."""
+    restart = {"policy": "always", "limit": 1000000, "backoff": "0s"}
+    brief = {"image": "host:local", "replicas": 2, "command": ["sh", "-c", "seq 1000; sleep 2"], "restart": restart}
+    idle = {"image": "host:local"}
+    lines = rounds = 0
+
+    def count(_source: str, _line: str) -> None:
+        nonlocal lines
+        lines += 1
+
+    plan: dict[str, Any] = {"name": "churn", "roles": {"brief": brief, "idle": idle, "elastic": idle}}
+    samples = []
+    with muster.up(plan, "--no-save", local=local, on_line=count) as session:
+        end = time.monotonic() + 60 * minutes
+        while time.monotonic() < end:
+            rounds += 1
+            session.scale("elastic", 1 + rounds % 2)
+            session.add_task(f"task{rounds}", each="idle", command=["sh", "-c", "seq 1000; sleep 1"])
+            session.wait_for(f"task{rounds}")
+            session.remove_task(f"task{rounds}")
+            samples.append(size_of(session.pid))
+        restarts = sum(member["restarts"] for member in session.status()["members"])
+    if lines < 1000 * (rounds + restarts):
+        raise RuntimeError(f"only {lines} lines came")
+    tenth = len(samples) // 10
+    early, late = ([sorted(column)[tenth // 2] for column in zip(*part, strict=True)] for part in (samples[tenth : 2 * tenth], samples[-tenth:]))
+    print(f"{restarts} restarts, {rounds} tasks, {lines:,} lines. Medians of the second and the last tenth:")
+    print(f"{early[0]:.1f} and {late[0]:.1f} MiB; {early[1]} and {late[1]} descriptors")
+    return bool(late[0] <= early[0] + 2 and late[1] <= early[1] + 8)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("what", choices=["size", "churn"])
+    parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument("--local", action="store_true")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as state:
+        os.environ.update(MUSTER_BINARY=MUSTER, MUSTER_STATE_DIR=state)
+        sys.exit(0 if (size() if arguments.what == "size" else churn(arguments.minutes, arguments.local)) else "it grows")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""Past each limit, muster refuses within a cap on memory and on processor time."""
+
+import json
+
+import pytest
+
+from support.jobs import on_each_rank
+from support.muster import BINARY, python, role
+from support.relays import Server
+
+# ASan needs more address space than any limit of the kernel's would leave it.
+CAPS = {"env": {"ASAN_OPTIONS": "hard_rss_limit_mb=1000:quarantine_size_mb=8"}}
+CPU = ["prlimit", "--cpu=60"]
+
+
+def session(roles, **more):
+    return json.dumps({"name": "demo", "roles": roles, **more})
+
+
+LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(30))
+MERGES = "a0: &a0 {k: v}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: *a{n}, k{n}: [*a{n}, *a{n}]}}\n" for n in range(40))
+WIDE = role(replicas=10000)
+FILES = {
+    "size": (lambda: "#" * (5 << 20), "limit of 4 MiB"),
+    "nesting": (lambda: "[" * (4 << 20), "limit of 100 levels"),
+    "nesting in JSON": (lambda: '{"a":' * 500000, "limit of 100 levels"),
+    "nesting in blocks": (lambda: "- " * 1000000, "limit of 100 levels"),
+    "aliases": (lambda: LAUGHS, "limit of 64 MiB"),
+    "merges": (lambda: MERGES, "limit of 64 MiB"),
+    "replicas": (lambda: session({"w": role(replicas=2000000000)}), "between 1 and 10000"),
+    "replicas in all": (lambda: session({f"w{n}": WIDE for n in range(900)}), "limit of 50000"),
+    "roles": (lambda: session({f"w{n}": role() for n in range(5000)}), "limit of 1000"),
+}
+
+
+@pytest.mark.parametrize("limit", FILES)
+def test_a_session_file(local, limit):
+    write, words = FILES[limit]
+    (local.folder / "file").write_text(write())
+    local("up", "file", through=CPU, **CAPS).exits(2, words)
+
+
+def test_an_endless_file(local):
+    local("up", "/dev/zero", through=CPU, **CAPS).exits(2, "larger than the limit")
+
+
+def test_a_jobs_replicas(local):
+    (local.folder / "file").write_text(json.dumps(on_each_rank(["true"], 2000000000)))
+    local("submit", "file", "-f", through=CPU, **CAPS).exits(2, "10000")
+
+
+def test_a_line_without_end_comes_in_pieces(local):
+    endless = python("import sys\nfor _ in range(40): sys.stdout.write('x' * (1 << 20))")
+    run = local.up(roles={"w": role(endless)}, until="w", through=CPU, **CAPS).exits(0)
+    assert [len(line) for line in run.lines("w-0")] == [8 << 20] * 5
+
+
+class EndlessReplies(Server):
+    async def serve(self, reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n")
+        while True:
+            writer.write(b" " * (1 << 20))
+            await writer.drain()
+
+
+def test_a_reply_without_end(local):
+    with EndlessReplies() as server:
+        local.use_kubeconfig({"server": f"http://127.0.0.1:{server.port}"}, {})
+        local.spawn([*CPU, BINARY, "environment", "list"], **CAPS).exits(1, "limit of 256 MiB")

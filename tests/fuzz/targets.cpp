@@ -1,0 +1,127 @@
+// One libFuzzer target for each folder in seeds/, chosen by MUSTER_FUZZ. Bad input may throw `Error`, and nothing else.
+
+#include <cstdlib>
+#include <map>
+
+#include "http/url.hpp"
+#include "kube/diagnosis.hpp"
+#include "kube/exec.hpp"
+#include "kube/log_cursor.hpp"
+#include "kube/report_filter.hpp"
+#include "kube/watch.hpp"
+#include "logs/lines.hpp"
+#include "plan/codec.hpp"
+#include "plan/quantity.hpp"
+#include "plan/template.hpp"
+#include "plan/validate.hpp"
+#include "recipes/graphscope/settings.hpp"
+#include "recipes/jobs/expansion.hpp"
+#include "recipes/jobs/job_plan.hpp"
+#include "recipes/jobs/submarine.hpp"
+#include "recipes/mars/cluster.hpp"
+#include "recipes/mars/cupid.hpp"
+#include "recipes/notebooks/notebook.hpp"
+#include "runtime/file.hpp"
+#include "store/saved_log.hpp"
+
+namespace muster {
+namespace {
+
+void require(bool holds) {
+  if (!holds) std::abort();
+}
+
+void session(const std::string& text) {
+  const Plan plan = parse_plan(text, "f");
+  validate(plan);
+  require(encode_plan(decode_plan(encode_plan(plan))) == encode_plan(plan));
+}
+
+void job(const std::string& text) {
+  const Node document = parse_document(text, "f");
+  to_yaml(without_secrets(to_object(document)));
+  if (is_notebook(document)) {
+    Notebook notebook = read_notebook(document, "f", "", std::nullopt);
+    notebook.namespace_name = "n";
+    notebook_objects(notebook, {}, {}, "token");
+    return;
+  }
+  const JobManifest manifest =
+      is_submarine_spec(document) ? from_experiment(document, "f", {}) : read_manifest(document, "f");
+  for (const bool local : {false, true}) validate(plan_job(manifest, {local, "n"}).plan);
+}
+
+void mars_settings(const std::string& text) {
+  const mars::Settings settings = text.starts_with("--")
+                                      ? mars::read_settings({}, "f", mars::read_words(split(text, ' ')).keys)
+                                      : mars::read_settings(parse_document(text, "f"), "f", {});
+  std::ignore = mars::Cupid{settings}.controller("worker");
+  validate(mars::plan_of(settings, false));
+}
+
+void graphscope_settings(const std::string& text) {
+  if (text.starts_with("--")) graphscope::from_flags(graphscope::read_flags(split(text, ' ')), false);
+  graphscope::from_config(text, "f", false);
+}
+
+void words(const std::string& text) {
+  quantity_problem("memory", text);
+  count_gpus({{"a/gpu", text}});
+  if (const auto duration = parse_duration(text)) format_duration(*duration);
+  if (const auto time = parse_time(text)) format_time(*time);
+  base64_decode(text);
+  require(base64_decode(base64_encode(text)) == text);
+  require(http::percent_decode(http::percent_encode(text)) == text);
+  http::percent_decode(text);
+  http::parse_url(text, "http");
+  require(!contains(printable(text), "\x1b"));
+  std::string quoted = "\"";
+  append_json_escaped(quoted, text);
+  require(Field(parse_json(quoted + '"').value_or(nullptr)).text() == valid_utf8(text));
+  std::ignore = Expansion{.variables = {{"A", "a"}}, .paths = {{"/data", "b"}}}.of(text);
+}
+
+void commands(const std::string& text) {
+  if (contains(text, "{{")) parse_template(text);
+  split_command(text);
+  parse_resource_string(text);
+}
+
+void streams(const std::string& text) {
+  kube::LogCursor cursor;
+  kube::ReportFilter reports("tok");
+  LineSplitter splitter(16);
+  for (const std::string& connection : split(text, '|')) {
+    cursor.begin();
+    LastLines().add(splitter.feed(reports.feed(cursor.feed(connection))));
+    std::ignore = cursor.complaint() + cursor.unfinished_line();
+  }
+  for (std::string_view rest = text; take_frame(rest);) continue;
+}
+
+void replies(const std::string& text) {
+  kube::exit_from_status(text);
+  std::ignore = kube::ApiError::from_reply(400, text).is_passing();
+  const Json event = parse_json(text).value_or(nullptr);
+  kube::diagnose(Field(event)["object"], "main", kube::read_warning(event));
+  kube::WatchState({}).apply(event);
+}
+
+}  // namespace
+}  // namespace muster
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  using namespace muster;
+  static const auto target =
+      std::map<std::string, void (*)(const std::string&)>{
+          {"session", session}, {"job", job},           {"mars", mars_settings}, {"graphscope", graphscope_settings},
+          {"words", words},     {"commands", commands}, {"streams", streams},    {"replies", replies}}
+          .at(environment_value("MUSTER_FUZZ"));
+  try {
+    target({data, size});
+  } catch (const Error&) {
+    return 0;
+  }
+  return 0;
+}
