@@ -11,6 +11,8 @@ project(muster VERSION 0.1.0 LANGUAGES CXX)
 
 option(MUSTER_DEVELOPER "Build tests and examples, with sanitizers and warnings as errors" OFF)
 
+option(MUSTER_BENCH "Build the benchmarks' programs" ${MUSTER_DEVELOPER})
+
 include(cmake/toolchain.cmake)
 
 include(cmake/dependencies.cmake)
@@ -18,6 +20,9 @@ include(GNUInstallDirs)
 find_package(CLI11 REQUIRED)
 
 add_subdirectory(src)
+if(MUSTER_BENCH)
+  add_subdirectory(bench/programs)
+endif()
 
 if(MUSTER_DEVELOPER)
   add_subdirectory(examples)

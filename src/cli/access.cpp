@@ -103,9 +103,11 @@ std::optional<std::pair<std::string, std::string>> split_remote(const std::strin
 
 Task<> copy_in(Replicas replicas, std::string local, std::string remote) {
   const Package package = co_await run_blocking([local] { return pack(local); });
+  Semaphore uploads(transfers_at_once);
   co_await with_scope([&](Scope& scope) -> Task<> {
     for (const std::unique_ptr<ReplicaAccess>& replica : replicas) {
       scope.spawn([&]() -> Task<> {
+        const Semaphore::Permit permit = co_await uploads.acquire();
         try {
           co_await upload(*replica, package, remote, last_step(local));
         } catch (const Error& error) {

@@ -160,25 +160,34 @@ Task<std::optional<Json>> Client::find(std::string path) {
 }
 
 Task<Listing> Client::list(Collection collection, http::Query selectors) {
+  Listing all;
+  co_await list_pages(std::move(collection), std::move(selectors), [&](Listing page) {
+    if (page.first) all.items.clear();
+    for (Json& item : page.items) all.items.push_back(std::move(item));
+    all.resource_version = page.resource_version;
+  });
+  co_return all;
+}
+
+Task<> Client::list_pages(Collection collection, http::Query selectors, std::function<void(Listing)> take) {
   const std::string first_page = http::with_query(collection.path() + "?limit=500", selectors);
-  Listing listing;
   std::string token;
   while (true) {
-    Json page;
+    Json reply;
     try {
-      page = co_await get(token.empty() ? first_page : http::with_query(first_page, {{"continue", token}}));
+      reply = co_await get(token.empty() ? first_page : http::with_query(first_page, {{"continue", token}}));
     } catch (const ApiError& error) {
       if (error.status != 410 || token.empty()) throw;
-      listing.items.clear();  // The snapshot has expired, and pages of two snapshots do not add up.
       token.clear();
       continue;
     }
-    if (Field(page)["items"].json().is_array()) {
-      for (Json& item : page.at("items").get_array()) listing.items.push_back(std::move(item));
-    }
-    listing.resource_version = Field(page)["metadata"]["resourceVersion"].text();
-    token = Field(page)["metadata"]["continue"].text();
-    if (token.empty()) co_return listing;
+    const Field metadata = Field(reply)["metadata"];
+    Listing page{.resource_version = metadata["resourceVersion"].text(), .first = token.empty()};
+    token = metadata["continue"].text();
+    page.last = token.empty();
+    if (Field(reply)["items"].json().is_array()) page.items = std::move(reply.at("items").get_array());
+    take(std::move(page));
+    if (token.empty()) co_return;
   }
 }
 

@@ -30,6 +30,9 @@ JsonObject owner_reference(Field owner);
 struct Listing {
   JsonArray items;
   std::string resource_version;
+  /// Its place, if it is one page of several.
+  bool first = true;
+  bool last = true;
 };
 
 struct Deletion {
@@ -54,6 +57,8 @@ class Client {
   Task<bool> serves(Collection collection);
   /// All pages, from one snapshot.
   Task<Listing> list(Collection collection, http::Query selectors);
+  /// The same, a page at a time. If the snapshot expires on the way, a first page comes again.
+  Task<> list_pages(Collection collection, http::Query selectors, std::function<void(Listing)> take);
   /// Makes exactly one object, even if a reply is lost. Someone else's object of that name is an error.
   Task<Json> create(Collection collection, JsonObject object);
   /// For reviews, which store nothing.

@@ -110,7 +110,7 @@ void read_containers(Field pod, const std::string& main, PodState& state) {
       // loop keeps that from starting.
       const bool lasting = spec["restartPolicy"].text() == "Always";
       const bool holds_up = status["state"]["waiting"]["reason"].text() == "CrashLoopBackOff" &&
-          pod["status"]["containerStatuses"].find("name", main)["state"]["waiting"].exists();
+                            pod["status"]["containerStatuses"].find("name", main)["state"]["waiting"].exists();
       if (lasting && state.started.contains(name) && !holds_up) continue;
       if (running && std::string_view(specs) == "initContainers") state.waiting = "running the init step " + name;
       if (state.exit && !state.exit->ok()) continue;

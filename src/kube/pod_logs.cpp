@@ -11,6 +11,9 @@ using namespace std::chrono_literals;
 /// Against connections that a middlebox has dropped without a word.
 constexpr Duration idle_limit = 5min;
 constexpr Duration reply_limit = 30s;
+/// The node sends each line by itself. After a small read, the next lines are left to gather in the socket.
+constexpr std::size_t worthwhile_read = 8192;
+constexpr Duration gathering_time = 10ms;
 
 }  // namespace
 
@@ -55,6 +58,7 @@ Task<bool> LogFollower::read_connection(bool follow) {
       if (reports_.endings >= 2) stored_.set();
       if (!own.empty()) co_await output_(own);
     }
+    if (bytes->size() < worthwhile_read) co_await sleep_for(gathering_time);
   }
   if (const std::string complaint = cursor_.complaint(); !complaint.empty()) throw ApiError::from_reply(400, complaint);
   co_return true;

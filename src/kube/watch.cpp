@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <set>
+#include <utility>
 
 #include "logs/lines.hpp"
 #include "runtime/trace.hpp"
@@ -23,26 +23,37 @@ Task<> read_events(Client& client, std::string path, WatchState& state) {
   }
 }
 
+std::pair<std::string, std::string> key_of(Field object) {
+  return {object["metadata"]["namespace"].text(), object["metadata"]["name"].text()};
+}
+
 }  // namespace
 
 void WatchState::update(const Json& object) {
   const Field metadata = Field(object)["metadata"];
-  Known& known = by_uid_[metadata["uid"].text()];
-  if (known.resource_version == metadata["resourceVersion"].text()) return;
-  known = {metadata["name"].text(), metadata["resourceVersion"].text()};
+  const Known current{metadata["uid"].text(), metadata["resourceVersion"].text()};
+  const Known before = std::exchange(known_[key_of(object)], current);
+  if (before.uid == current.uid && before.resource_version == current.resource_version) return;
+  if (before.uid != current.uid && !before.uid.empty() && handlers_.removed)
+    handlers_.removed(metadata["name"].text(), before.uid);
   if (handlers_.changed) handlers_.changed(object);
 }
 
-void WatchState::replace(const Listing& listing) {
-  std::set<std::string> present;
-  for (const Json& item : listing.items) present.insert(Field(item)["metadata"]["uid"].text());
-  for (auto entry = by_uid_.begin(); entry != by_uid_.end();) {
-    const bool gone = !present.contains(entry->first);
-    if (gone && handlers_.removed) handlers_.removed(entry->second.name, entry->first);
-    entry = gone ? by_uid_.erase(entry) : std::next(entry);
+void WatchState::replace(const Listing& page) {
+  if (page.first) {
+    for (auto& [key, known] : known_) known.listed = false;
   }
-  for (const Json& item : listing.items) update(item);
-  resource_version_ = listing.resource_version;
+  for (const Json& item : page.items) {
+    if (const auto found = known_.find(key_of(item)); found != known_.end()) found->second.listed = true;
+  }
+  for (auto entry = known_.begin(); page.last && entry != known_.end();) {
+    const bool gone = !entry->second.listed;
+    if (gone && handlers_.removed) handlers_.removed(entry->first.second, entry->second.uid);
+    entry = gone ? known_.erase(entry) : std::next(entry);
+  }
+  for (const Json& item : page.items) update(item);
+  if (!page.last) return;
+  resource_version_ = page.resource_version;
   if (handlers_.listed) handlers_.listed();
 }
 
@@ -54,7 +65,7 @@ void WatchState::apply(const Json& event) {
   if (type != "BOOKMARK") update(object.json());
   if (type == "DELETED") {
     const std::string uid = object["metadata"]["uid"].text();
-    by_uid_.erase(uid);
+    known_.erase(key_of(object));
     if (handlers_.removed) handlers_.removed(object["metadata"]["name"].text(), uid);
   }
   resource_version_ = object["metadata"]["resourceVersion"].text();
@@ -63,7 +74,10 @@ void WatchState::apply(const Json& event) {
 Task<> watch(Client& client, Collection collection, http::Query selectors, WatchHandlers handlers,
              std::chrono::seconds lifetime) {
   WatchState state(std::move(handlers));
-  state.replace(co_await client.list(collection, selectors));
+  const auto list = [&] {
+    return client.list_pages(collection, selectors, [&](const Listing& page) { state.replace(page); });
+  };
+  co_await list();
   const std::string path = http::with_query(
       fmt::format("{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={}", collection.path(), lifetime.count()),
       selectors);
@@ -71,7 +85,7 @@ Task<> watch(Client& client, Collection collection, http::Query selectors, Watch
   while (true) {
     const TimePoint started = now();
     try {
-      if (state.resource_version().empty()) state.replace(co_await client.list(collection, selectors));
+      if (state.resource_version().empty()) co_await list();
       co_await with_timeout(
           lifetime + std::min<Duration>(lifetime, 5s),
           read_events(client, http::with_query(path, {{"resourceVersion", state.resource_version()}}), state));

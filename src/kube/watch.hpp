@@ -23,8 +23,9 @@ class WatchState {
  public:
   explicit WatchState(WatchHandlers handlers) : handlers_(std::move(handlers)) {}
 
-  /// Reports the difference between what was known and `listing`, removals first.
-  void replace(const Listing& listing);
+  /// Takes a list, or its pages in turn, and reports how it differs from what was known.
+  /// An object's removal comes before the arrival of its namesake.
+  void replace(const Listing& page);
   /// Takes one event of the stream. Throws `ApiError` for an ERROR event.
   void apply(const Json& event);
   /// Where to resume; empty if a list is needed.
@@ -33,13 +34,16 @@ class WatchState {
 
  private:
   struct Known {
-    std::string name;
+    std::string uid;
     std::string resource_version;
+    bool listed = true;
   };
+  /// Namespace and name.
+  using Key = std::pair<std::string, std::string>;
   void update(const Json& object);
 
   WatchHandlers handlers_;
-  std::map<std::string, Known> by_uid_;
+  std::map<Key, Known> known_;
   std::string resource_version_;
 };
 

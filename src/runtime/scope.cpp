@@ -16,6 +16,22 @@ struct Enter : std::suspend_always {
   CancelNode& node;
 };
 
+/// Runs a task, destroys it, and gives its error without throwing that.
+class ErrorOf : public std::suspend_always {
+ public:
+  explicit ErrorOf(Task<> task) : task_(std::move(task)) {}
+  template <class Promise>
+  std::coroutine_handle<> await_suspend(std::coroutine_handle<Promise> caller) noexcept {
+    return callee_ = Handle::from_address(task_.await_suspend(caller).address());
+  }
+  [[nodiscard]] std::exception_ptr await_resume() const noexcept { return callee_.promise().error; }
+
+ private:
+  using Handle = std::coroutine_handle<Task<>::promise_type>;
+  Task<> task_;
+  Handle callee_;
+};
+
 /// The outermost frame of a launched task. It frees itself.
 struct Root {
   struct promise_type {
@@ -33,13 +49,7 @@ struct Root {
 Root run_root(Task<> task, CancelNode& node, std::function<void(const std::exception_ptr&)> ended) {
   co_await yield();
   co_await Enter(node);
-  std::exception_ptr error;
-  try {
-    Task<> running = std::move(task);
-    co_await running;
-  } catch (...) {
-    error = std::current_exception();
-  }
+  const std::exception_ptr error = co_await ErrorOf(std::move(task));
   ended(error);
 }
 
@@ -48,21 +58,12 @@ Task<> then_cancel(Task<> task, Scope& scope) {
   scope.cancel("its companion ended");
 }
 
-Task<std::exception_ptr> error_of(Task<> task) {
-  try {
-    co_await task;
-  } catch (...) {
-    co_return std::current_exception();
-  }
-  co_return nullptr;
-}
-
 Task<> stop_on_cancellation(CancelNode& caller, Task<> stop) {
   // One wait listens to two nodes: the caller's, and this task's own, which is cancelled when the work ends.
   CancelNode listener(&caller);
   Latch woken;
   launch(forever(), listener, [&](const std::exception_ptr&) { woken.set(); });
-  const std::exception_ptr work_ended = co_await error_of(woken.wait());
+  const std::exception_ptr work_ended = co_await ErrorOf(woken.wait());
   listener.cancel(std::make_shared<const std::string>("the work ended"));
   co_await shield(woken.wait());
   if (work_ended) std::rethrow_exception(work_ended);
@@ -96,8 +97,8 @@ Task<> shield(Task<> work) {
 }
 
 Task<> finally(Task<> work, Task<> clean_up, Duration limit) {
-  const std::exception_ptr work_error = co_await error_of(std::move(work));
-  const std::exception_ptr clean_up_error = co_await error_of(shield(race(std::move(clean_up), sleep_for(limit))));
+  const std::exception_ptr work_error = co_await ErrorOf(std::move(work));
+  const std::exception_ptr clean_up_error = co_await ErrorOf(shield(race(std::move(clean_up), sleep_for(limit))));
   if (work_error || clean_up_error) std::rethrow_exception(work_error ? work_error : clean_up_error);
 }
 
@@ -160,7 +161,7 @@ Task<> grace_period(Duration duration) {
   detail::CancelNode* const parent = co_await detail::CurrentNode{};
   detail::CancelNode node(parent, detail::CancelNode::Kind::grace);
   co_await detail::Enter(node);
-  if (co_await detail::error_of(sleep_for(duration))) parent->throw_if_cancelled();
+  if (co_await detail::ErrorOf(sleep_for(duration))) parent->throw_if_cancelled();
 }
 
 }  // namespace muster

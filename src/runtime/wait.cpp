@@ -61,12 +61,14 @@ class TimerWait : public Wait {
  public:
   explicit TimerWait(TimePoint time) : time_(time) {}
 
- private:
-  void start() override { timer_ = add_timer(time_, *this); }
+ protected:
   void interrupt() override {
     remove_timer(timer_);
     finish();
   }
+
+ private:
+  void start() override { timer_ = add_timer(time_, *this); }
 
   TimePoint time_;
   Timers::iterator timer_;
@@ -81,6 +83,28 @@ class QueueWait : public Wait {
   Link<Wait>& queue_;
 };
 
+/// For a wait that ends its coroutine. It leaves a cancellation in the promise, since unwinding to there would cost
+/// more than all the rest.
+template <class Base>
+class Last : public Base {
+ public:
+  using Base::Base;
+  template <class Promise>
+  void await_suspend(std::coroutine_handle<Promise> waiter) {
+    promise_ = &waiter.promise();
+    Base::await_suspend(waiter);
+  }
+  /// False if it was cancelled.
+  bool await_resume() const { return !promise_->error; }
+
+ private:
+  void interrupt() override {
+    promise_->error = std::make_exception_ptr(Cancelled(promise_->node->reason()));
+    Base::interrupt();
+  }
+  PromiseBase* promise_ = nullptr;
+};
+
 class NextTurn : public Wait {
   void start() override { finish(); }
 };
@@ -88,28 +112,30 @@ class NextTurn : public Wait {
 }  // namespace
 }  // namespace detail
 
-Task<> sleep_until(TimePoint time) { co_await detail::TimerWait(time); }
+Task<> sleep_until(TimePoint time) { co_await detail::Last<detail::TimerWait>(time); }
 
 Task<> sleep_for(Duration duration) {
   const TimePoint start = now();
-  co_await detail::TimerWait(start + std::min(duration, TimePoint::max() - start));
+  co_await detail::Last<detail::TimerWait>(start + std::min(duration, TimePoint::max() - start));
 }
 
 Task<> yield() { co_await detail::NextTurn(); }
 
 Task<> forever() {
-  Notifier never;
-  co_await never.wait();
+  detail::Link<detail::Wait> never;
+  co_await detail::Last<detail::QueueWait>(never);
 }
 
 void Notifier::notify() noexcept {
   while (detail::Wait* wait = waiters_.next()) wait->finish();
 }
 
-Task<> Notifier::wait() { co_await detail::QueueWait(waiters_); }
+Task<> Notifier::wait() { co_await detail::Last<detail::QueueWait>(waiters_); }
 
 Task<> Notifier::until(std::function<bool()> condition) {
-  while (!condition()) co_await detail::QueueWait(waiters_);
+  while (!condition()) {
+    if (!co_await detail::Last<detail::QueueWait>(waiters_)) break;
+  }
 }
 
 void Latch::set() noexcept {

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "backend/capacity.hpp"
 #include "backend/kubernetes/kubernetes_backend.hpp"
 #include "backend/local/local_backend.hpp"
 #include "kube/api_error.hpp"
@@ -98,6 +99,7 @@ Task<> Coordinator::conduct(Scope& scope) {
 
 Task<bool> Coordinator::claim() {
   try {
+    check_descriptors(graph_.plan(), backend_->is_local());
     if (co_await run_until(backend_->claim(), race(ending_.wait(), sleep_until(start_deadline_)))) co_return true;
     throw Error("the session could not be set up within the timeout of " + format_duration(options_.timeout));
   } catch (const std::runtime_error& error) {

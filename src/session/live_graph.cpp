@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "backend/capacity.hpp"
 #include "plan/graph.hpp"
 #include "plan/names.hpp"
 #include "plan/validate.hpp"
@@ -48,6 +49,8 @@ LiveGraph::LiveGraph(Plan plan, Backend& backend) : plan_(std::move(plan)), back
 void LiveGraph::check(const Plan& plan) const {
   validate(plan);
   backend_.check(plan);
+  // The first plan may be for a dry run or for a coordinator elsewhere, so it is checked when it runs.
+  if (!units_.empty()) check_descriptors(plan, backend_.is_local());
   for (const RoleSpec& role : plan.roles) {
     for (const Transfer& file : role.files) {
       if (std::error_code absent; units_.contains(role.name) || std::filesystem::exists(file.local, absent)) continue;

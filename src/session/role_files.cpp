@@ -55,7 +55,9 @@ Task<> deliver_to_all(Supervisor& supervisor, Unit& unit, Delivery delivery) {
 Task<> collect_results(LiveGraph& graph, Unit& unit, std::function<void(const std::string&)> notice) {
   if (!unit.role || unit.role->collect.empty()) co_return;
   const std::vector<Transfer>& results = unit.role->collect;
+  Semaphore downloads(transfers_at_once);
   const auto from = [&](Instance& instance) -> Task<> {
+    const Semaphore::Permit permit = co_await downloads.acquire();
     const std::shared_ptr<Replica> replica = instance.replica;
     if (!replica || !(replica->status.open || instance.is_ready() || instance.member.state == State::failed)) co_return;
     const Evaluator evaluate = graph.evaluator(unit, instance.index);

@@ -267,6 +267,7 @@ Task<> Supervisor::deliver(Instance& instance, Delivery delivery) {
   const Evaluator evaluate = graph_.evaluator(*instance.unit, instance.index);
   std::string remote = evaluate(delivery.remote);
   if (!remote.starts_with('/')) remote = evaluate(Reference{Reference::Kind::workspace}) + "/" + remote;
+  const Semaphore::Permit permit = co_await deliveries_.acquire();
   // A copy is safe to repeat, so a cut connection is no reason to fail.
   for (int tries = 1;; ++tries) {
     try {

@@ -2,9 +2,11 @@
 
 #include <functional>
 
+#include "runtime/semaphore.hpp"
 #include "session/cohort.hpp"
 #include "session/live_graph.hpp"
 #include "session/remote_shell.hpp"
+#include "session/transfer.hpp"
 
 namespace muster {
 
@@ -59,6 +61,7 @@ class Supervisor {
   const Latch& ending_;
   Reports reports_;
   Cohorts cohorts_;
+  Semaphore deliveries_{transfers_at_once};
 };
 
 /// The outcome when `instance` was not ready in time.

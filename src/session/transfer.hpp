@@ -11,6 +11,9 @@
 
 namespace muster {
 
+/// Each holds a connection and a thread.
+constexpr std::size_t transfers_at_once = 32;
+
 /// If `remote` is an existing folder and `name_inside` is given, the package goes into it under that name.
 Task<> upload(Launcher& launcher, Package package, std::string remote, std::string name_inside = "");
 /// Returns the entries that were left out as unsafe.

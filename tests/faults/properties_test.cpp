@@ -81,9 +81,13 @@ TEST_CASE("property: through events, gaps and lists, a watch's consumer ends wit
       if (deletes) server.erase(name);
       if (connected) state.apply(JsonObject{{"type", deletes ? "DELETED" : "MODIFIED"}, {"object", object}});
       if (dice.below(5) == 0 && (connected = !connected)) {
-        kube::Listing listing{.resource_version = now};
-        for (const auto& entry : server) listing.items.push_back(entry.second);
-        state.replace(listing);
+        kube::Listing page{.resource_version = now, .last = false};
+        for (const auto& entry : server) {
+          page.items.push_back(entry.second);
+          if (dice.below(2) == 0) state.replace(std::exchange(page, {{}, now, false, false}));
+        }
+        page.last = true;
+        state.replace(page);
       }
       if (connected) CHECK((seen == server && state.resource_version() == now));
     }

@@ -68,3 +68,17 @@ def test_a_reply_without_end(local):
     with EndlessReplies() as server:
         local.use_kubeconfig({"server": f"http://127.0.0.1:{server.port}"}, {})
         local.spawn([*CPU, BINARY, "environment", "list"], **CAPS).exits(1, "limit of 256 MiB")
+
+
+def test_more_connections_than_an_api_server_should_hold(local):
+    (local.folder / "file").write_text(session({"w": role(replicas=6000)}, tasks={"t": {"each": "w", "command": ["true"]}}))
+    local.spawn([BINARY, "up", "file"]).exits(2, "12000 connections", "limit of 10000")
+
+
+def test_more_descriptors_than_the_process_may_open(muster):
+    few = ["prlimit", "--nofile=200"]
+    muster.up(roles={"w": role(replicas=100)}, through=few).exits(2, "has a limit of 200", "ulimit -n")
+    run = muster.up(roles={"w": role()}, through=few).ready()
+    muster("scale", "demo/w", "100").exits(2, "has a limit of 200")
+    assert len(muster.status()["members"]) == 1
+    run.stop()

@@ -77,7 +77,7 @@ TEST_CASE("a list whose snapshot expires between pages starts again") {
                            {listing({pod("a", "a", 2)}, 3, "next")},
                            {listing({pod("b", "b", 3)}, 3)}});
     const Texts heard = co_await watch_through(server);
-    CHECK(heard == Texts{"+a", "+b"});
+    CHECK(heard == Texts{"+stale", "-stale", "+a", "+b"});
   });
 }
 

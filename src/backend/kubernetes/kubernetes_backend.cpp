@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "backend/capacity.hpp"
 #include "backend/kubernetes/entrypoint.hpp"
 #include "backend/kubernetes/pod_replica.hpp"
 #include "kube/service.hpp"
@@ -36,6 +37,12 @@ class KubernetesBackend : public Backend {
       check_services(plan, key, role.name);
     }
     for (const TaskSpec& task : plan.tasks) check_services(plan, "tasks." + task.name, task.name);
+    if (const std::size_t streams = streams_of(plan); streams > most_streams) {
+      refuse(plan, "roles",
+             fmt::format("logs and tasks would hold {} connections to the API server, over the limit of {}; split the "
+                         "work into several sessions",
+                         streams, most_streams));
+    }
   }
 
   Task<> claim() override {

@@ -13,6 +13,12 @@ using namespace std::chrono_literals;
 constexpr Duration removal_patience = 60s;
 constexpr Duration hurried_patience = 20s;
 
+/// They are half of a pod.
+Json without_managed_fields(Json pod) {
+  if (Field(pod)["metadata"].json().is_object()) pod.at("metadata").get_object().erase("managedFields");
+  return pod;
+}
+
 }  // namespace
 
 Task<Json> PodSet::create(kube::Collection collection, std::function<JsonObject()> manifest) {
@@ -61,7 +67,7 @@ kube::ContainerRef PodReplica::reference_to(const std::string& name) const {
 std::string PodReplica::path() const { return kube::pods(pods_.owner.namespace_name).path(name_); }
 
 void PodReplica::pod_changed(const Json& pod) {
-  if (uid_.empty() || Field(pod)["metadata"]["uid"].text() == uid_) pod_ = pod;
+  if (uid_.empty() || Field(pod)["metadata"]["uid"].text() == uid_) pod_ = without_managed_fields(pod);
   news_.notify();
 }
 
@@ -104,7 +110,7 @@ Task<> PodReplica::create() {
     return pod_manifest(pods_.owner, request_);
   });
   uid_ = Field(created)["metadata"]["uid"].text();
-  if (Field(pod_)["metadata"]["uid"].text() != uid_) pod_ = std::move(created);
+  if (Field(pod_)["metadata"]["uid"].text() != uid_) pod_ = without_managed_fields(std::move(created));
 }
 
 Task<> PodReplica::attend() {

@@ -167,7 +167,8 @@ void check_amounts(const Cursor& pod) {
     for (const Cursor& container : pod[group].items()) {
       for (const char* bound : {"requests", "limits"}) {
         for (const Cursor& amount : container["resources"][bound].entries()) {
-          if (const std::string problem = quantity_problem(amount.key(), amount.text_or("0")); !problem.empty()) amount.fail(problem);
+          if (const std::string problem = quantity_problem(amount.key(), amount.text_or("0")); !problem.empty())
+            amount.fail(problem);
         }
       }
     }

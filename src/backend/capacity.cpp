@@ -1,0 +1,35 @@
+#include "backend/capacity.hpp"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include "plan/graph.hpp"
+
+namespace muster {
+
+std::size_t streams_of(const Plan& plan) {
+  std::size_t streams = 0;
+  for (const RoleSpec& role : plan.roles) streams += role.replicas * (1 + role.sidecars.size());
+  for (const TaskSpec& task : plan.tasks) {
+    if (task.place == TaskSpec::Place::coordinator) continue;
+    const std::size_t in_each_replica = task.place == TaskSpec::Place::mpi ? 1 + task.mpi.slots : 1;
+    streams += in_each_replica * width_of(plan, task.role);
+  }
+  return streams;
+}
+
+void check_descriptors(const Plan& plan, bool local) {
+  // Two pipes, and the guard's socket and pidfd.
+  constexpr std::size_t for_a_process = 4;
+  // For requests, watches, transfers and muster's own files.
+  constexpr std::size_t reserve = 128;
+  const std::size_t needed = reserve + (streams_of(plan) * (local ? for_a_process : 1));
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0 || needed <= limit.rlim_cur) return;
+  throw InputError(fmt::format(
+      "the session needs {} open files, but this process has a limit of {}; raise it with `ulimit -n`, or use fewer "
+      "replicas",
+      needed, limit.rlim_cur));
+}
+
+}  // namespace muster

@@ -1,0 +1,20 @@
+#pragma once
+
+// How many connections and descriptors a session holds open at its widest.
+
+#include <cstddef>
+
+#include "muster/plan.hpp"
+
+namespace muster {
+
+/// Each is a connection to the API server, and a stream from there to a kubelet.
+constexpr std::size_t most_streams = 10000;
+
+/// The containers whose logs are followed, and the commands that run in them, if all tasks run at once.
+std::size_t streams_of(const Plan& plan);
+
+/// Throws `InputError` if this process may not open the descriptors that the plan needs.
+void check_descriptors(const Plan& plan, bool local);
+
+}  // namespace muster
