@@ -56,7 +56,9 @@ def main() -> None:
                 times.append(measure(namespace.name, via))
     print("| Via | First line | A line from every rank |\n|---|---|---|")
     for via, times in results.items():
-        cells = [f"{statistics.median(each):.2f} s ({min(each):.2f}–{max(each):.2f})" for each in zip(*times, strict=True)]
+        cells = [
+            f"{statistics.median(each):.2f} s ({min(each):.2f}–{max(each):.2f})" for each in zip(*times, strict=True)
+        ]
         print(f"| {via} | {' | '.join(cells)} |")
 
 

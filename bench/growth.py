@@ -1,9 +1,9 @@
 """Shows whether muster grows with time, or faster than its work. It fails if it does.
 
-    tools/run --version
-    python3 bench/growth.py size
-    python3 bench/growth.py churn --minutes 30 --local
-    tools/cluster up && tools/cluster run python3 bench/growth.py churn --minutes 30
+tools/run --version && tools/setup bench
+python3 bench/growth.py size
+python3 bench/growth.py churn --minutes 30 --local
+tools/cluster up && tools/cluster run python3 bench/growth.py churn --minutes 30
 """
 
 import argparse
@@ -37,14 +37,15 @@ def size() -> bool:
         with tempfile.NamedTemporaryFile("w") as file, tempfile.TemporaryFile() as output:
             json.dump(session, file)
             file.flush()
-            start = time.monotonic()
-            run = subprocess.Popen([MUSTER, "up", "--local", file.name], stdout=output, stderr=subprocess.DEVNULL)
-            _, status, usage = os.wait4(run.pid, 0)
-            results.append((time.monotonic() - start, usage.ru_maxrss / 1024))
+            # A child of Python would start with Python's own peak of memory.
+            command = ["/usr/bin/time", "-f", "%e %M", MUSTER, "up", "--local", file.name]
+            run = subprocess.run(command, stdout=output, stderr=subprocess.PIPE, check=True)
+            seconds, kibibytes = run.stderr.split()[-2:]
+            results.append((float(seconds), int(kibibytes) / 1024))
             output.seek(0)
             lines = sum(1 for _ in output)
-        if status != 0 or lines != replicas * 33334:
-            raise RuntimeError(f"muster gave {lines} lines, and the status {status}")
+        if lines != replicas * 33334:
+            raise RuntimeError(f"muster gave {lines} lines")
         print(f"| {replicas} | {lines:,} | {results[-1][0]:.2f} s | {results[-1][1]:.0f} MiB |")
     return all(large <= 12 * small for small, large in zip(*results, strict=True))
 
@@ -75,7 +76,10 @@ def churn(minutes: float, local: bool) -> bool:
     if lines < 1000 * (rounds + restarts):
         raise RuntimeError(f"only {lines} lines came")
     tenth = len(samples) // 10
-    early, late = ([sorted(column)[tenth // 2] for column in zip(*part, strict=True)] for part in (samples[tenth : 2 * tenth], samples[-tenth:]))
+    early, late = (
+        [sorted(column)[tenth // 2] for column in zip(*part, strict=True)]
+        for part in (samples[tenth : 2 * tenth], samples[-tenth:])
+    )
     print(f"{restarts} restarts, {rounds} tasks, {lines:,} lines. Medians of the second and the last tenth:")
     print(f"{early[0]:.1f} and {late[0]:.1f} MiB; {early[1]} and {late[1]} descriptors")
     return bool(late[0] <= early[0] + 2 and late[1] <= early[1] + 8)
@@ -89,7 +93,9 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as state:
         os.environ.update(MUSTER_BINARY=MUSTER, MUSTER_STATE_DIR=state)
-        sys.exit(0 if (size() if arguments.what == "size" else churn(arguments.minutes, arguments.local)) else "it grows")
+        sys.exit(
+            0 if (size() if arguments.what == "size" else churn(arguments.minutes, arguments.local)) else "it grows"
+        )
 
 
 if __name__ == "__main__":

@@ -17,5 +17,7 @@ for _ in range(50):
     torch.nn.functional.mse_loss(model(x), y).backward()
     optimizer.step()
 
-print(f"rank {rank} of {dist.get_world_size()}: weights", *(weight.item() for weight in model.parameters()))
+slope, offset = (weight.item() for weight in model.parameters())
+# In one write, because the ranks under one torchrun share a stream.
+print(f"rank {rank} of {dist.get_world_size()}: weights {slope} {offset}\n", end="")
 dist.destroy_process_group()

@@ -41,7 +41,7 @@ set_property(GLOBAL PROPERTY MUSTER_LIBRARY_LAYERS
 
 add_executable(muster cli/main.cpp)
 target_include_directories(muster PRIVATE .)
-target_link_libraries(muster PRIVATE muster_cli fmt::fmt)
+target_link_libraries(muster PRIVATE muster_cli fmt::fmt OpenSSL::Crypto)
 set_target_properties(muster PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 set_source_files_properties(kube/client.cpp cli/arguments.cpp

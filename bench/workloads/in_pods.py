@@ -10,10 +10,25 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import yaml
 
-from harness import MUSTER, PEERS, PROGRAMS, Figure, Running, Word, check, in_turns, namespace, output_of, requests_in, session_file, timed
+from harness import (
+    MUSTER,
+    PEERS,
+    PROGRAMS,
+    Figure,
+    Running,
+    Word,
+    check,
+    in_turns,
+    namespace,
+    output_of,
+    requests_in,
+    session_file,
+    timed,
+)
 
 READY = "bench is ready after"
 
@@ -30,25 +45,41 @@ def by_muster(file: Path) -> tuple[float, float]:
     return start, removal
 
 
-def by_kubectl(file: Path, replicas: int) -> tuple[float, float]:
+def by_kubectl(spec: Any, replicas: int) -> tuple[float, float]:
+    pods = [{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": f"w-{n}"}, "spec": spec} for n in range(replicas)]
     with namespace() as place, plain_watch(place) as watch:
-        objects = yaml.safe_load_all(output_of(MUSTER, "up", file, "--dry-run", "-n", place))
-        pods = [{**each, "metadata": {"name": each["metadata"]["name"]}} for each in objects if each["kind"] == "Pod"]
         began = time.monotonic()
-        output_of("kubectl", "-n", place, "create", "--validate=false", "-f", "-", stdin="\n".join(map(json.dumps, pods)))
-        ready = max(watch.sees(f'"name":"bench-w-{n}".*"type":"Ready"[^}}]*"status":"True"') for n in range(replicas))
+        output_of(
+            "kubectl", "-n", place, "create", "--validate=false", "-f", "-", stdin="\n".join(map(json.dumps, pods))
+        )
+        ready = max(watch.sees(f'"name":"w-{n}".*"type":"Ready"[^}}]*"status":"True"') for n in range(replicas))
         stopped = time.monotonic()
         output_of("kubectl", "-n", place, "delete", "pods", "--all", "--wait=false")
         return ready - began, watch.sees('^{"type":"DELETED"', replicas) - stopped
 
 
+def pod_specs(file: Path) -> tuple[Any, Any]:
+    """A replica's pod as muster makes it on a sound container runtime, and as it makes it on this cluster's."""
+    objects = yaml.safe_load_all(output_of(MUSTER, "up", file, "--dry-run"))
+    plain = next(each["spec"] for each in objects if each["kind"] == "Pod")
+    with namespace() as place, Running(MUSTER, "up", file, "-n", place) as session:
+        session.sees(READY)
+        (made,) = json.loads(output_of("kubectl", "-n", place, "get", "pod/bench-w-0", "-o", "json"))["spec"][
+            "containers"
+        ]
+    added = {key: made[key] for key in ("command", "lifecycle") if key in made}
+    return plain, {**plain, "containers": [{**plain["containers"][0], **added}]}
+
+
 def start(folder: Path) -> Iterator[Figure]:
-    for replicas, rounds in ((4, 9), (32, 3)):
-        file = session_file(folder, replicas)
-        ours, theirs = in_turns(rounds, partial(by_muster, file), partial(by_kubectl, file, replicas))
+    plain, hooked = pod_specs(session_file(folder, 1))
+    for replicas, rounds, specs in ((4, 7, [plain]), (32, 3, [plain, hooked])):
+        sides = [partial(by_kubectl, spec, replicas) for spec in specs]
+        ours, *others = in_turns(rounds, partial(by_muster, session_file(folder, replicas)), *sides)
         for step, name in enumerate(("Start", "Removal")):
-            times = [[each[step] for each in side] for side in (ours, theirs)]
-            yield Figure(f"{name} of {replicas} replicas", "s", times[0], "Bare pods, by kubectl", times[1], 1.1)
+            for peer, theirs in zip(("Bare pods, by kubectl", "Those with muster's hook"), others, strict=False):
+                times = [[each[step] for each in side] for side in (ours, theirs)]
+                yield Figure(f"{name} of {replicas} replicas", "s", times[0], peer, times[1], 1.1)
 
 
 def error(folder: Path) -> Iterator[Figure]:
@@ -109,7 +140,9 @@ def exec_(folder: Path) -> Iterator[Figure]:
             partial(round_trip, "kubectl", "exec", "-n", place, "bench-w-0"),
         )
     for column, (work, limit) in enumerate((("One exec round trip", 1), ("One exec round trip: CPU", 0.25))):
-        yield Figure(work, "ms", [each[column] for each in ours], "`kubectl exec`", [each[column] for each in theirs], limit)
+        yield Figure(
+            work, "ms", [each[column] for each in ours], "`kubectl exec`", [each[column] for each in theirs], limit
+        )
 
 
 def copy(folder: Path) -> Iterator[Figure]:
@@ -131,7 +164,10 @@ def copy(folder: Path) -> Iterator[Figure]:
         def checked(seconds: float) -> float:
             for index in range(16):
                 script = "openssl sha256 /muster/payload && rm /muster/payload"
-                check(checksum in output_of(MUSTER, "exec", "-n", place, f"bench/w-{index}", "--", "sh", "-c", script), "a copy differs")
+                check(
+                    checksum in output_of(MUSTER, "exec", "-n", place, f"bench/w-{index}", "--", "sh", "-c", script),
+                    "a copy differs",
+                )
             return seconds
 
         ours, theirs = in_turns(3, lambda: checked(timed(deliver)), lambda: checked(timed(in_turn)))
@@ -150,4 +186,6 @@ def idle(folder: Path) -> Iterator[Figure]:
         yield Figure(f"{work}: memory", "MiB", [session.memory("VmRSS")], limit=25)
         yield Figure(f"{work}: CPU in a minute", "ms", [1000 * (session.cpu() - cpu)])
         polls = [request for request in made if not request.endswith("/jobs/bench") and "watch=true" not in request]
-        yield Figure(f"{work}: requests in a minute, other than to renew the lease and watches", "", [len(polls)], limit=0)
+        yield Figure(
+            f"{work}: requests in a minute, other than to renew the lease and watches", "", [len(polls)], limit=0
+        )

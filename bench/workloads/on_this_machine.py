@@ -42,7 +42,9 @@ def with_honcho(children: int, folder: Path) -> float:
 def lines(folder: Path) -> Iterator[Figure]:
     text = folder / "text"
     for children in (1, 64):
-        up = shlex.join([str(MUSTER), "up", "--local", str(session_file(folder, children, "cat", str(text), until=True))])
+        up = shlex.join(
+            [str(MUSTER), "up", "--local", str(session_file(folder, children, "cat", str(text), until=True))]
+        )
         source = "from 1 child" if children == 1 else f"from {children} children"
 
         text.write_bytes(b"%079d\n" % 0 * (LINES // children))
@@ -55,7 +57,10 @@ def lines(folder: Path) -> Iterator[Figure]:
         text.write_bytes(b"%079d\n" % 0 * (FEWER_LINES // children))
         threads = f"{sys.executable} {ROOT}/bench/peers/pipe_threads.py {children} cat {text}"
         ours, by_honcho, by_threads = in_turns(
-            3, partial(pass_on, up, FEWER_LINES, folder), partial(with_honcho, children, folder), partial(pass_on, threads, FEWER_LINES, folder)
+            3,
+            partial(pass_on, up, FEWER_LINES, folder),
+            partial(with_honcho, children, folder),
+            partial(pass_on, threads, FEWER_LINES, folder),
         )
         yield Figure(f"{FEWER_LINES:,} lines {source}, saved", "s", ours, "honcho", by_honcho, 1)
         yield Figure(f"{FEWER_LINES:,} lines {source}, saved", "s", ours, "A Python thread a pipe", by_threads, 1)

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <openssl/crypto.h>
 
 #include <csignal>
 #include <cstdio>
@@ -145,6 +146,8 @@ int main(int argc, char** argv) {
   for (int fd = 0; fd < 3; ++fd) {
     if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
   }
+  // Its clean-up at exit would cost time, and race with helper threads that were left to finish alone.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   try {
     cli::Arguments arguments = cli::parse_arguments(argc, argv);
     if (arguments.exit_status) return *arguments.exit_status;

@@ -26,7 +26,13 @@ void Progress::show(const Event& event) {
     console_.show_status({});
   }
   switch (event.type) {
-    case Event::Type::member: member_changed(event.member); break;
+    case Event::Type::member:
+      member_changed(event.member);
+      // Tasks can come and go for as long as the session lasts.
+      if (!starting_ && event.member.state >= State::done && units_.size() > 1 &&
+          units_.at(event.member.unit).size() == 1)
+        units_.erase(event.member.unit);
+      break;
     case Event::Type::notice: console_.say(event.message); break;
     case Event::Type::ready:
       console_.say(fmt::format("{} is ready after {}", session_, elapsed));

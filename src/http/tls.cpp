@@ -51,6 +51,31 @@ void use_identity(SSL_CTX* context, const TlsOptions& options) {
   for (std::size_t at = 1; at < chain.size(); ++at) SSL_CTX_add1_chain_cert(context, chain[at].get());
 }
 
+/// Where a context keeps its server's newest session. Resuming that saves both sides the work on certificates.
+int session_slot() {
+  const auto free = [](void*, void* session, CRYPTO_EX_DATA*, int, long, void*) {
+    SSL_SESSION_free(static_cast<SSL_SESSION*>(session));
+  };
+  static const int slot = SSL_CTX_get_ex_new_index(0, nullptr, nullptr, nullptr, free);
+  return slot;
+}
+
+SSL_SESSION* kept_session(const SSL* ssl) {
+  return static_cast<SSL_SESSION*>(SSL_CTX_get_ex_data(SSL_get_SSL_CTX(ssl), session_slot()));
+}
+
+// Connections get copies, because OpenSSL spoils the session of one that ends without close_notify.
+int keep_session(SSL* ssl, SSL_SESSION* session) {
+  SSL_SESSION_free(kept_session(ssl));
+  SSL_CTX_set_ex_data(SSL_get_SSL_CTX(ssl), session_slot(), SSL_SESSION_dup(session));
+  return 0;
+}
+
+void offer_session(SSL* ssl) {
+  if (const SSL_SESSION* kept = kept_session(ssl))
+    SSL_set_session(ssl, Owned<SSL_SESSION>(SSL_SESSION_dup(kept), SSL_SESSION_free).get());
+}
+
 /// OpenSSL works on two memory buffers, so the stream below can be anything, another TLS stream included.
 class TlsStream : public ByteStream {
  public:
@@ -63,6 +88,7 @@ class TlsStream : public ByteStream {
   Task<> shake_hands(std::string name) {
     SSL* ssl = ssl_.get();
     const auto step = name.empty() ? SSL_accept : SSL_connect;
+    offer_session(ssl);
     if (name.empty()) {
       name = "a client";
     } else if (is_ip_address(name)) {
@@ -159,12 +185,16 @@ TlsContext::TlsContext(const TlsOptions& options)
     SSL_CTX_set_default_verify_paths(context);
   }
   if (!options.certificate.empty()) use_identity(context, options);
+  if (options.as_server) return;
+  SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL_STORE);
+  SSL_CTX_sess_set_new_cb(context, keep_session);
 }
 
 Task<std::unique_ptr<ByteStream>> TlsContext::accept(std::unique_ptr<ByteStream> lower) const {
   return secure(std::move(lower), "");
 }
 
+// A context serves one host, so the session that it offers has been verified for that name.
 Task<std::unique_ptr<ByteStream>> TlsContext::secure(std::unique_ptr<ByteStream> lower, std::string host) const {
   auto stream = std::make_unique<TlsStream>(context_.get(), std::move(lower));
   co_await stream->shake_hands(server_name_.empty() ? host : server_name_);

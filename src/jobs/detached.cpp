@@ -34,7 +34,8 @@ Labels pack_order(Order order) {
   Labels keys;
   std::size_t size = 0;
   const auto count = [&](std::size_t more) {
-    if ((size += more) > largest_order)
+    size += more;
+    if (size > largest_order)
       throw InputError(
           "a detached session and its files travel in a Secret, which holds 1 MB; put the files in an image or a "
           "volume");

@@ -43,7 +43,7 @@ bool has_phase(Field status, const std::string& wanted) {
 }
 
 std::string job_type(const std::string& typed) {
-  const std::string lower = lower_case(typed);
+  std::string lower = lower_case(typed);
   std::vector<std::string> types{"session", "notebook", "mars"};
   if (lower.empty() || std::count(types.begin(), types.end(), lower) > 0) return lower;
   for (const JobKind& kind : job_kinds) {

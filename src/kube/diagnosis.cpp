@@ -109,8 +109,10 @@ void read_containers(Field pod, const std::string& main, PodState& state) {
       // Kubernetes itself restarts such a sidecar, and stops it after the main container. It matters only if its crash
       // loop keeps that from starting.
       const bool lasting = spec["restartPolicy"].text() == "Always";
-      const bool holds_up = status["state"]["waiting"]["reason"].text() == "CrashLoopBackOff" &&
-                            pod["status"]["containerStatuses"].find("name", main)["state"]["waiting"].exists();
+      // While it backs off, a kubelet may go on showing the last exit instead.
+      const bool loops = status["state"]["waiting"]["reason"].text() == "CrashLoopBackOff" ||
+                         (terminated["exitCode"].integer() != 0 && status["restartCount"].integer() > 0);
+      const bool holds_up = loops && pod["status"]["containerStatuses"].find("name", main)["state"]["waiting"].exists();
       if (lasting && state.started.contains(name) && !holds_up) continue;
       if (running && std::string_view(specs) == "initContainers") state.waiting = "running the init step " + name;
       if (state.exit && !state.exit->ok()) continue;

@@ -25,6 +25,7 @@ namespace {
 /// yaml-cpp can take some hundred bytes for each that it reads.
 constexpr std::size_t largest_document = std::size_t{4} << 20;
 constexpr std::size_t deepest_nesting = 100;
+constexpr const char* too_deep = "nesting is deeper than the limit of 100 levels";
 constexpr std::size_t largest_expansion = std::size_t{64} << 20;
 
 std::size_t weight(const Node& node) {
@@ -81,7 +82,7 @@ class Builder : public YAML::EventHandler {
   }
 
   void check_depth(std::size_t more, int line) const {
-    if (open_.size() + more > deepest_nesting) fail(line, "nesting is deeper than the limit of 100 levels");
+    if (open_.size() + more > deepest_nesting) fail(line, too_deep);
   }
 
   void open(Node::Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) {
@@ -172,6 +173,16 @@ std::string join_surrogate_escapes(std::string_view json) {
   return text;
 }
 
+std::size_t most_open_brackets(std::string_view text) {
+  std::size_t open = 0;
+  std::size_t most = 0;
+  for (const char c : text) {
+    if (c == '[' || c == '{') most = std::max(most, ++open);
+    if ((c == ']' || c == '}') && open > 0) --open;
+  }
+  return most;
+}
+
 /// The first line whose indentation has a tab, or 0.
 int line_indented_by_tab(std::string_view text) {
   int number = 0;
@@ -229,6 +240,8 @@ std::vector<Node> parse_documents(std::string_view text, const std::string& file
     builder.fail(static_cast<int>(split(lines.substr(0, zero + 1), '\n').size()),
                  "this has a zero byte, so it is not UTF-8 text; save it as that");
   }
+  // yaml-cpp reads on to the end of brackets before it reports their start. No text has this many unclosed ones.
+  if (most_open_brackets(lines) > 100 * deepest_nesting) builder.fail(1, too_deep);
   const bool json = trim(lines).starts_with('{') && parse_json(lines).has_value();
   std::istringstream input(json ? join_surrogate_escapes(lines) : lines);
   try {

@@ -1,5 +1,7 @@
 #include "runtime/json.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
@@ -54,7 +56,15 @@ std::optional<Json> parse_json(std::string_view text) {
   return std::optional<Json>(std::in_place, std::move(value));
 }
 
-std::string to_json_text(const Json& value) { return valid_utf8(boost::json::serialize(value)); }
+std::string to_json_text(const Json& value) {
+  std::string text = valid_utf8(boost::json::serialize(value));
+  // JSON lets the control characters from U+0080 to U+009F stand as they are, but some terminals obey them.
+  for (std::size_t at = text.find('\xC2'); at != std::string::npos; at = text.find('\xC2', at + 1)) {
+    const auto code = static_cast<unsigned char>(text[at + 1]);
+    if (code < 0xA0) text.replace(at, 2, fmt::format("\\u{:04x}", code));
+  }
+  return text;
+}
 
 JsonObject json_object(const std::map<std::string, std::string>& entries) {
   JsonObject object;

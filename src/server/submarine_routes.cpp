@@ -172,7 +172,8 @@ Task<Json> get_log(Call& call) {
   std::size_t size = 0;
   co_await call.access.jobs(job.namespace_name, job.type)
       .logs(job.name, {.tail = tail_in(call.query, usual_tail)}, [&](const LogLines& some) -> Task<> {
-        if ((size += some.text.size()) > most_log_bytes)
+        size += some.text.size();
+        if (size > most_log_bytes)
           throw InputError("these logs are over 32 MiB; give a smaller `tail`, or stream them from /v1/jobs");
         for_each_line(some.text, [&](std::string_view line) { lines[std::string(some.source)].emplace_back(line); });
         co_return;

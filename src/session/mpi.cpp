@@ -167,6 +167,8 @@ class MpiRun {
       add({"-hosts", join(hosts, ","), "-localhost", job_.head_address, "-launcher", "manual", "-genvnone"});
     } else if (!mpich) {
       command.env.merge(open_mpi_settings(job_.one_machine));
+      // Ranks that are killed would leave their segments in /dev/shm. A pod's goes with it.
+      if (job_.one_machine) command.env.emplace("OMPI_MCA_btl_vader_backing_directory", job_.hosts.front().workspace);
       add({"--oversubscribe", "--map-by", "slot"});
       if (!job_.one_machine) add({"--host", join(hosts, ",")});
     }

@@ -12,7 +12,8 @@ namespace {
 
 constexpr std::size_t piece = std::size_t{256} << 10;
 
-// `head` bounds the input, because exec protocol v4 cannot signal its end.
+// `head` bounds the input, because exec protocol v4 cannot signal its end. openssl, where there is one, sums large
+// files several times faster.
 constexpr std::string_view upload_script = R"sh(target=$1 inside=$2 size=$3 sum=$4 mode=$5 token=$6
 [ -z "$inside" ] || [ ! -d "$target" ] || target=$target/$inside
 if [ "$mode" = folder ] && [ -d "$target" ]; then draft=$target; else draft=$(dirname "$target"); fi
@@ -26,7 +27,8 @@ place() {
     if [ -e "$f" ] || [ -h "$f" ]; then place "$f" "$2/${f##*/}" || return; fi
   done
 }
-mkdir -p "$draft" && head -c "$size" >"$draft/data" && got=$(sha256sum <"$draft/data") || exit
+checksum() { [ "$size" -gt 4000000 ] && openssl dgst -sha256 -r <"$1" 2>/dev/null || sha256sum <"$1"; }
+mkdir -p "$draft" && head -c "$size" >"$draft/data" && got=$(checksum "$draft/data") || exit
 [ "${got%% *}" = "$sum" ] || { echo "the checksum differs: the transfer was cut, or the file changed" >&2; exit 1; }
 if [ "$mode" = folder ]; then
   mkdir "$draft/tree" && tar -xof "$draft/data" -C "$draft/tree" && place "$draft/tree" "$target"
@@ -35,8 +37,10 @@ else
 fi
 )sh";
 
+// GNU tar would read backslashes in the name as escapes, and others refuse the flag against that.
 constexpr std::string_view download_script = R"sh([ -e "$1/$2" ] || { echo "$1/$2 does not exist" >&2; exit 1; }
 cd "$1" || exit
+export TAR_OPTIONS=--no-unquote
 { { tar -cf - "./$2" && echo "tar is done" >&2; } | tee /dev/fd/4 | sha256sum >&2; } 4>&1
 )sh";
 

@@ -23,7 +23,12 @@ KEYS = {
     **{"worker_num": 2, "worker_cpu": 8, "worker_mem": 32 * GIB, "min_worker_num": None, "worker_cache_mem": "15G"},
     **{"worker_disk_num": 2, "worker_disk_size": int(1.5 * GIB), "worker_spill_paths": ["/spill"]},
     **{"web_num": 1, "web_cpu": 1, "web_mem": 2 * GIB},
-    **{"with_notebook": True, "notebook_cpu": 1, "notebook_mem": 2 * GIB, "notebook_extra_env": {"JUPYTER_TOKEN": "hunter2"}},
+    **{
+        "with_notebook": True,
+        "notebook_cpu": 1,
+        "notebook_mem": 2 * GIB,
+        "notebook_extra_env": {"JUPYTER_TOKEN": "hunter2"},
+    },
     **{"with_graphscope": True, "coordinator_cpu": 1, "coordinator_mem": 2 * GIB},
     "extra_env": {"SHARED": "yes"},
     "extra_modules": ["odps.mars_extension"],
@@ -39,7 +44,17 @@ FIELDS = {"MARS_K8S_POD_NAME", "MARS_K8S_POD_NAMESPACE", "MARS_K8S_POD_IP", "MAR
 @pytest.mark.parametrize("hyper", [False, True])
 def test_the_manifests(local, hyper):
     env = {"KUBE_API_ADDRESS": '"http://127.0.0.1:9"', "KUBE_NAMESPACE": '"instance"'}
-    command = [BINARY, "mars", "--cupid", "--dry-run", "--log-level", "DEBUG", "--log-format", "%(message)s", wrapped(KEYS)]
+    command = [
+        BINARY,
+        "mars",
+        "--cupid",
+        "--dry-run",
+        "--log-level",
+        "DEBUG",
+        "--log-format",
+        "%(message)s",
+        wrapped(KEYS),
+    ]
     run = local.spawn(command, env={**env, "VM_ENGINE_TYPE": "hyper" if hyper else "runc"}).exits(0)
     role, binding, *controllers = yaml.safe_load_all(run.out)
     assert role["rules"][0]["resources"] == ["pods", "replicationcontrollers/scale"]
@@ -75,7 +90,9 @@ def test_the_manifests(local, hyper):
         assert template["metadata"]["labels"] == {"mars/service-type": name} and container["name"] == name
         assert container["image"] == "registry.example/mars:v0.6.11"
         assert container["command"][:2] == ["/srv/entrypoint.sh", f"odps.mars_extension.legacy.deploy.{module}"]
-        assert module == "gscoordinator" or container["command"][2:] == (["-p", "50002"] if hyper and part == "web" else [])
+        assert module == "gscoordinator" or container["command"][2:] == (
+            ["-p", "50002"] if hyper and part == "web" else []
+        )
         assert container["enableChannel"] is container["enableNativeLib"] is True and "readinessProbe" not in container
         assert container["lifecycle"]["preStop"]["exec"]["command"] == KEYS["pre_stop_command"]
         assert pod["restartPolicy"] == "Never" and pod.get("hostNetwork", False) is not hyper

@@ -73,7 +73,9 @@ def test_zetcd_is_ready_only_through_a_three_member_etcd(muster, start):
 def test_a_vineyardd_that_crashes_while_it_joins_gets_another_try(local, start):
     crash_once = local.folder / "vineyardd"
     real = HOME.parent / "vineyard/bdist/vineyardd"
-    crash_once.write_text(f'#!/bin/sh\nif mkdir "$0.done"; then echo crashing; exit 1; fi\nexec {real} "$@"\n')
+    # Like the real one, it has its port open by then.
+    crash = "import socket, sys; s = socket.create_server(('', int(sys.argv[1]))); s.accept(); sys.exit('crashing')"
+    crash_once.write_text(f'#!/bin/sh\nmkdir "$0.done" && exec python3 -c "{crash}" "${{1#*=}}"\nexec {real} "$@"\n')
     crash_once.chmod(0o755)
     local.env["VINEYARD_HOME"] = str(local.folder)
     run = start(local).ready()

@@ -80,7 +80,9 @@ TEST_CASE("property: through events, gaps and lists, a watch's consumer ends wit
           JsonObject{{"metadata", json_object({{"name", name}, {"uid", uid}, {"resourceVersion", now}})}};
       if (deletes) server.erase(name);
       if (connected) state.apply(JsonObject{{"type", deletes ? "DELETED" : "MODIFIED"}, {"object", object}});
-      if (dice.below(5) == 0 && (connected = !connected)) {
+      const bool flips = dice.below(5) == 0;
+      connected = connected != flips;
+      if (flips && connected) {
         kube::Listing page{.resource_version = now, .last = false};
         for (const auto& entry : server) {
           page.items.push_back(entry.second);

@@ -8,7 +8,10 @@ from support.chaos import ANYWHERE, CLUSTER_WIDE, IN_A_NAMESPACE, Chaos
 def seeds(faults, count, quick):
     """Each fault takes its turn at being the first."""
     chosen = [(seed, faults[seed % len(faults)]) for seed in range(count)]
-    cases = [pytest.param(*case, id="seed-{}-{}".format(*case), marks=() if case[0] < quick else pytest.mark.long) for case in chosen]
+    cases = [
+        pytest.param(*case, id="seed-{}-{}".format(*case), marks=() if case[0] < quick else pytest.mark.long)
+        for case in chosen
+    ]
     return pytest.mark.parametrize("seed, first", cases)
 
 

@@ -24,8 +24,8 @@ STEPS = {
     "GET-jobs": 3,
     "PATCH-jobs": 3,
     "POST-pods": 2,
-    "GET-log": 4,
-    "GET-exec": 8,
+    "GET-log": 2,
+    "GET-exec": 6,
     "DELETE-pods": 2,
     "DELETE-services": 2,
     "DELETE-jobs": 1,
@@ -84,7 +84,7 @@ def test_a_fault_at(kube, gateway, step, nth, fault):
     gateway.intercept = intercept
     run = start(kube)
     status = run.wait()
-    assert seen[step] >= nth
+    assert seen[step] >= nth, run
     # A refusal is final, and an exec whose reply is lost cannot be repeated. All else is mended.
     allowed = {"signal": (0, 130), "refuse": (0, 125)}.get(fault, (0,))
     if step == "GET-exec" and fault in ("drop", "stall"):

@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from support.cluster import kubeconfig
 from support.graphscope import config
 from support.images import muster_image
 from support.jobs import listed, on_each_rank, submit
@@ -12,11 +13,6 @@ from support.muster import BINARY, role, sh
 from support.server import experiment
 
 TEXT = "two\nlines, in \u010d\u0100 and \U0001f600\n"
-KUBECONFIG = {
-    "current-context": "a",
-    "contexts": [{"name": "a", "context": {"cluster": "a", "namespace": "123"}}],
-    "clusters": [{"name": "a", "cluster": {"server": "http://127.0.0.1:1"}}],
-}
 SESSION = {"name": "demo", "roles": {"w": role(["echo", TEXT], replicas=2)}}
 SAMPLES = {
     "session": (SESSION, ["up", "FILE"]),
@@ -24,7 +20,6 @@ SAMPLES = {
     "experiment": (experiment("a", f"echo '{TEXT}'"), ["submit", "FILE"]),
     "mars": ({"worker_num": 2, "extra_env": {"A": TEXT, "B": "5"}}, ["mars", "--config-file", "FILE"]),
     "graphscope": (config(), ["graphscope", "--config-file", "FILE"]),
-    "kubeconfig": (KUBECONFIG, ["submit", "job.json", "--via=operator", "--kubeconfig", "FILE"]),
 }
 
 
@@ -46,7 +41,7 @@ FORMS = {
     "utf-16": lambda document: as_yaml(document).replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda document: ("\ufeff" + as_yaml(document)).encode("utf-16-be"),
     "comments and dashes": lambda document: f"# a: b\n---\n# c\n{as_yaml(document)}# d\n---\n".encode(),
-    "bare numbers": lambda document: as_yaml(document).replace("'5'", "5").replace("'123'", "123").encode(),
+    "bare numbers": lambda document: as_yaml(document).replace("'5'", "5").encode(),
     "anchor and merge": lambda document: f"<<: [&all {json.dumps(document, ensure_ascii=False)}, *all]".encode(),
     "json": lambda document: json.dumps(document, indent="\t").encode("utf-8-sig"),
     "json in utf-16": lambda document: json.dumps(document).encode("utf-16"),
@@ -55,7 +50,6 @@ FORMS = {
 
 def dry_run(local, kind, content):
     (local.folder / "FILE").write_bytes(content)
-    (local.folder / "job.json").write_text(json.dumps(on_each_rank(["true"])))
     return local.spawn([BINARY, *SAMPLES[kind][1], "--dry-run"])
 
 
@@ -71,9 +65,19 @@ def objects(run):
 def test_every_form_gives_the_same_objects(local, kind):
     document = SAMPLES[kind][0]
     expected = objects(dry_run(local, kind, as_yaml(document).encode()))
-    assert kind in ("graphscope", "kubeconfig") or json.dumps(TEXT) in json.dumps(expected)
+    assert kind == "graphscope" or json.dumps(TEXT) in json.dumps(expected)
     for form, write in FORMS.items():
         assert objects(dry_run(local, kind, write(document))) == expected, form
+
+
+def test_every_form_of_a_kubeconfig_gives_the_same_request(kube, gateway):
+    document = kubeconfig(gateway.cluster(), {"token": "5"})
+    document["contexts"][0]["context"]["namespace"] = "5"
+    for form, write in FORMS.items():
+        (kube.folder / "kubeconfig").write_bytes(write(document))
+        kube.spawn([BINARY, "environment", "list"]).exits(0)
+        request = gateway.requests.pop()
+        assert "/namespaces/5/" in request.target and request.headers["authorization"] == "Bearer 5", form
 
 
 @pytest.mark.parametrize("kind", SAMPLES)
@@ -126,7 +130,9 @@ def test_what_kubectl_get_adds_is_ignored(local):
 def test_several_jobs_in_one_file_are_all_checked_before_any_is_made(kube):
     kube.env["MUSTER_COORDINATOR_IMAGE"] = muster_image()
     first, second = (on_each_rank(["sleep", "300"], 0, name) for name in ("first", "second"))
-    (kube.folder / "jobs.yaml").write_text(yaml.safe_dump_all([first, on_each_rank(["true"], spec={"runPolicy": {"suspend": True}})]))
+    (kube.folder / "jobs.yaml").write_text(
+        yaml.safe_dump_all([first, on_each_rank(["true"], spec={"runPolicy": {"suspend": True}})])
+    )
     kube("submit", "jobs.yaml").exits(2, "suspend")
     assert listed(kube) == {}
     both = {"apiVersion": "v1", "kind": "List", "items": [first, second]}

@@ -9,7 +9,22 @@ from support.cluster import SERVER
 from support.jobs import on_each_rank, submit
 from support.muster import python, role, sh
 
-ODD = ["$(HOME)", "$$(HOME)", "$HOME", "`touch x`", "; touch x", "a'b\"c", "\\n", "*", "-n", "a b\nc", "%s{0}", "a&b=c#d?", "€", ""]
+ODD = [
+    "$(HOME)",
+    "$$(HOME)",
+    "$HOME",
+    "`touch x`",
+    "; touch x",
+    "a'b\"c",
+    "\\n",
+    "*",
+    "-n",
+    "a b\nc",
+    "%s{0}",
+    "a&b=c#d?",
+    "€",
+    "",
+]
 SHOW = python("import json, os, sys; print(json.dumps([sys.argv[1:], os.environ['ODD']]))", *ODD)
 DRIVES_A_TERMINAL = "\x1b]0;title\x07\x1b[2J\x9b31m\r"
 
@@ -35,10 +50,14 @@ def test_file_names(muster):
         (muster.folder / name).write_text(name)
     (muster.folder / "results").mkdir()
     muster.up(roles={"w": role(["true"], files=names, collect=names)}, until="w").exits(0)
-    assert {file.name: file.read_text() for file in (muster.folder / "results/w-0").iterdir()} == {name: name for name in names}
+    assert {file.name: file.read_text() for file in (muster.folder / "results/w-0").iterdir()} == {
+        name: name for name in names
+    }
 
 
-@pytest.mark.parametrize("text", ["a,muster/session", "../secrets", "a?watch=true", "a\r\nX-More: 1", DRIVES_A_TERMINAL])
+@pytest.mark.parametrize(
+    "text", ["a,muster/session", "../secrets", "a?watch=true", "a\r\nX-More: 1", DRIVES_A_TERMINAL]
+)
 def test_names_never_reach_a_selector_a_path_or_a_header(kube, gateway, text):
     for arguments in (["get", text], ["delete", text], ["logs", text], ["up", "-", "--name", text]):
         run = kube(*arguments)
@@ -55,7 +74,12 @@ def test_reasons_cannot_drive_the_terminal(muster):
     run = submit(muster, on_each_rank(sh('echo "$1"; exit 3', DRIVES_A_TERMINAL), workers=0), "-f").exits(3, "title")
     missing = muster.up("--name=other", roles={"w": role([DRIVES_A_TERMINAL])}).exits(127, "title")
     assert is_harmless(run.err + missing.err)
-    for view in (["get", "demo", "-o", "wide"], ["get", "other"], ["get", "other", "-o", "yaml"], ["get", "other", "-o", "json"]):
+    for view in (
+        ["get", "demo", "-o", "wide"],
+        ["get", "other"],
+        ["get", "other", "-o", "yaml"],
+        ["get", "other", "-o", "json"],
+    ):
         shown = muster(*view).exits(0).out
         assert "title" in shown and is_harmless(shown), view
     assert is_harmless(muster("list", "--ended", "-o", "wide").exits(0).out)
@@ -75,4 +99,6 @@ def test_secrets_stay_out_of_logs_records_and_annotations_and_files_are_private(
     saved = [path for path in kube.state.rglob("*") if path.is_file()]
     for text in (run.out, run.err, kept, *(path.read_text() for path in saved)):
         assert "hunter2" not in text and token not in text
-    assert saved and all(stat.S_IMODE(path.stat().st_mode) & 0o077 == 0 for path in [kube.state, *kube.state.rglob("*")])
+    assert saved and all(
+        stat.S_IMODE(path.stat().st_mode) & 0o077 == 0 for path in [kube.state, *kube.state.rglob("*")]
+    )

@@ -31,7 +31,9 @@ def test_submit_returns_without_an_operator_and_a_failure_stays_readable(detache
 
 
 def test_it_has_only_the_rights_that_it_needs_and_delete_removes_them(detached):
-    detached.namespace.kubectl("label", "namespace", detached.namespace.name, "pod-security.kubernetes.io/enforce=restricted")
+    detached.namespace.kubectl(
+        "label", "namespace", detached.namespace.name, "pod-security.kubernetes.io/enforce=restricted"
+    )
     detached.up("--detach", roles={"w": role(sh("echo $0; exec sleep 300"))}).exits(0)
     (rights,) = detached.namespace.get("roles")["items"]
     resources = {name for rule in rights["rules"] for name in rule["resources"]}

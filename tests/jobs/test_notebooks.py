@@ -45,11 +45,19 @@ def manifest(**container):
 
 @pytest.mark.disruptive
 def test_a_notebooks_life_behind_traefik(kube):
-    with serving(traefik_definitions()), traefik("kubernetescrd") as address, volume_for(kube.namespace, "demo-workspace"):
-        notebook(kube, "create", "demo", *JUPYTER, "--owner=team-a", "-e", "A=$(HOME)").exits(0, "demo is at /notebook/")
+    with (
+        serving(traefik_definitions()),
+        traefik("kubernetescrd") as address,
+        volume_for(kube.namespace, "demo-workspace"),
+    ):
+        notebook(kube, "create", "demo", *JUPYTER, "--owner=team-a", "-e", "A=$(HOME)").exits(
+            0, "demo is at /notebook/"
+        )
         assert run_code(kube, address, "import os; print(open('saved', 'w').write(os.environ['A']))") == "7"
         assert run_code(kube, address, "print(1)", token="") == run_code(kube, address, "print(1)", "wrong") == "403"
-        assert re.search(r"^demo +Running .* team-a +/notebook/", notebook(kube, "list", "--owner=team-a").exits(0).out, re.M)
+        assert re.search(
+            r"^demo +Running .* team-a +/notebook/", notebook(kube, "list", "--owner=team-a").exits(0).out, re.M
+        )
         notebook(kube, "list", "--owner=team-b").exits(0, "no jobs")
         assert notebook(kube, "token", "demo").exits(0).out.strip() not in kube("logs", "demo").exits(0).out
 
@@ -165,7 +173,12 @@ def test_one_that_cannot_start_says_why(kube, flags, phase, words):
 
 
 def test_a_server_that_needs_no_token_never_gets_traffic(kube):
-    create = submit(kube, manifest(command=python("import http.server as h; h.test(h.SimpleHTTPRequestHandler, port=8888)")), "-f", "--storage=none")
+    create = submit(
+        kube,
+        manifest(command=python("import http.server as h; h.test(h.SimpleHTTPRequestHandler, port=8888)")),
+        "-f",
+        "--storage=none",
+    )
     create.says("answers 404 without a token")
     create.stop()
     assert listed(kube)["demo"]["phase"] == "Pending"
@@ -195,7 +208,9 @@ def test_bad_flags_are_refused(local, flags, words):
 
 
 def test_a_manifests_own_home_volume_is_kept(local):
-    (local.folder / "n.yaml").write_text(yaml.safe_dump(manifest(volumeMounts=[{"name": "v", "mountPath": "/home/jovyan"}])))
+    (local.folder / "n.yaml").write_text(
+        yaml.safe_dump(manifest(volumeMounts=[{"name": "v", "mountPath": "/home/jovyan"}]))
+    )
     out = local.spawn([BINARY, "submit", "n.yaml", "--dry-run"]).exits(0).out
     assert [each["kind"] for each in yaml.safe_load_all(out)] == ["StatefulSet", "Secret", "Service", "Ingress"]
     local.spawn([BINARY, "submit", "n.yaml", "--dry-run", "--claim=other"]).exits(2, "mounts /home/jovyan itself")

@@ -69,7 +69,7 @@ def test_a_failing_job_shows_as_failed_with_its_reason(kube):
 
 
 def test_following_has_each_run_of_a_restarted_container_once(kube):
-    count = "echo >>/count/runs; runs=$(wc -l </count/runs); seq -f \"run $runs line %g\" 3; [ $runs = 3 ]"
+    count = 'echo >>/count/runs; runs=$(wc -l </count/runs); seq -f "run $runs line %g" 3; [ $runs = 3 ]'
     volume = {"volumes": [{"name": "count", "emptyDir": {}}]}
     mounts = [{"name": "count", "mountPath": "/count"}]
     manifest = on_each_rank(sh(count.replace("$(", "$$(")), 0, restart="OnFailure", pod=volume, volumeMounts=mounts)
@@ -112,7 +112,9 @@ def test_run_through_the_operator_leaves_only_a_record(kube, whole_folder):
     script.parent.mkdir()
     script.write_text("import os\nprint(os.environ['RANK'], os.listdir())\n")
     flags = ["--name=demo", "--workers=2", f"--image={IMAGE}", "--via=operator"]
-    assert kube("run", script.parent if whole_folder else script, *flags).exits(0).lines("master-0") == ["0 ['main.py']"]
+    assert kube("run", script.parent if whole_folder else script, *flags).exits(0).lines("master-0") == [
+        "0 ['main.py']"
+    ]
     assert kube.namespace.get("pytorchjobs,pods")["items"] == []
     kube.namespace.await_removal("configmap/demo-code")
     assert listed(kube)["demo"]["phase"] == "Succeeded"

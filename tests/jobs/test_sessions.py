@@ -17,7 +17,9 @@ WAIT = "exec sleep 300"
 
 def test_a_failing_job_gives_its_status_and_stays_readable(muster):
     env = [{"name": "DB_PASSWORD", "value": "hunter2"}, {"name": "STEPS", "value": 7}]
-    manifest = on_each_rank(sh(f'[ "$RANK" != 2 ] || {{ HF_TOKEN="a hunter2"; echo "no data for $STEPS steps"; exit 3; }}; {WAIT}'), env=env)
+    manifest = on_each_rank(
+        sh(f'[ "$RANK" != 2 ] || {{ HF_TOKEN="a hunter2"; echo "no data for $STEPS steps"; exit 3; }}; {WAIT}'), env=env
+    )
     submit(muster, manifest, "-f").exits(3, "worker-1 exited with status 3", "| no data for 7 steps")
 
     for env in [{}, muster.elsewhere()] if muster.namespace else [{}]:
@@ -63,7 +65,11 @@ def test_nothing_undoes_a_success(local):
     after_the_chief = sh('cd "$TEST_FOLDER"; cat chief >/dev/null; cat later; exit 7')
     for fifo in ("chief", "later"):
         os.mkfifo(local.folder / fifo)
-    roles = {"Chief": replicas(["tee", "chief"]), "PS": replicas(after_the_chief), "Evaluator": replicas(["cat", "never"])}
+    roles = {
+        "Chief": replicas(["tee", "chief"]),
+        "PS": replicas(after_the_chief),
+        "Evaluator": replicas(["cat", "never"]),
+    }
     os.mkfifo(local.folder / "never")
     run = submit(local, job("TFJob", roles), "-f")
     run.says("chief-0 is done")
@@ -101,7 +107,9 @@ def test_backoff_limit_counts_all_replicas_together(local):
 
 @pytest.mark.parametrize("status, runs", [(1, 1), (137, 2)])
 def test_exit_code_restarts_only_after_a_signal(local, status, runs):
-    manifest = on_each_rank(sh(f"echo run; exit {status}"), 0, restart="ExitCode", spec={"runPolicy": {"backoffLimit": 1}})
+    manifest = on_each_rank(
+        sh(f"echo run; exit {status}"), 0, restart="ExitCode", spec={"runPolicy": {"backoffLimit": 1}}
+    )
     assert len(submit(local, manifest, "-f").exits(status).lines("master-0")) == runs
 
 
@@ -168,7 +176,11 @@ def test_a_submarine_spec_runs_code_from_git(muster):
     repository = muster.folder / "served/code"
     repository.mkdir(parents=True)
     (repository / "main.py").write_text("import os, sys\nprint(sys.argv[1:], os.environ['A'], os.environ['B'])\n")
-    for words in (["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=test@test", "commit", "-m", "Add"]):
+    for words in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=test", "-c", "user.email=test@test", "commit", "-m", "Add"],
+    ):
         subprocess.run(["git", "-C", repository, *words], check=True, capture_output=True)
     subprocess.run(["git", "-C", repository, "update-server-info"], check=True)
     server = muster.spawn(["python3", "-u", "-m", "http.server", "0", "--bind", API_HOST, "-d", repository / ".git"])

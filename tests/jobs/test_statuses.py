@@ -82,12 +82,18 @@ def test_every_spark_state(kube):
 def test_two_spark_jobs_of_one_name_keep_their_own_pods(kube):
     labels = {"sparkoperator.k8s.io/app-name": "demo", "spark-role": "driver"}
     with Namespace() as other:
-        put(kube.namespace, spark(), {"applicationState": {"state": "RUNNING"}, "lastSubmissionAttemptTime": ago(hours=1)})
+        put(
+            kube.namespace,
+            spark(),
+            {"applicationState": {"state": "RUNNING"}, "lastSubmissionAttemptTime": ago(hours=1)},
+        )
         pod(kube.namespace, "first", labels, containers=("proxy", "spark-kubernetes-driver"))
         pod(kube.namespace, "second", labels, runs=False)
         put(other, spark(), {"applicationState": {"state": "RUNNING"}, "driverInfo": {"podName": "theirs"}})
         pod(other, "theirs", labels)
-        jobs = {each["namespace"]: each for each in json.loads(kube("list", "-A", "-T", "spark", "-o", "json").exits(0).out)}
+        jobs = {
+            each["namespace"]: each for each in json.loads(kube("list", "-A", "-T", "spark", "-o", "json").exits(0).out)
+        }
     ours, theirs = jobs[kube.namespace.name], jobs[other.name]
     assert (ours["chief_pod"], ours["phase"], len(ours["members"])) == ("first", "Pending", 2)
     assert (theirs["chief_pod"], theirs["phase"], len(theirs["members"])) == ("theirs", "Running", 1)
@@ -116,7 +122,11 @@ def test_pods_under_every_generation_of_labels(kube):
     put(kube.namespace, job("TFJob", {"Worker": replicas(count=3)}), running)
     new = "training.kubeflow.org/"
     pod(kube.namespace, "a", {"tf-job-name": "demo", "tf-replica-type": "worker", "tf-replica-index": "0"})
-    pod(kube.namespace, "b", {"group-name": "kubeflow.org", "job-name": "demo", "replica-type": "worker", "replica-index": "1"})
+    pod(
+        kube.namespace,
+        "b",
+        {"group-name": "kubeflow.org", "job-name": "demo", "replica-type": "worker", "replica-index": "1"},
+    )
     assert (kube.status()["phase"], kube.status()["reason"]) == ("Pending", "2 of its 3 pods run")
     newest = {f"{new}job-name": "demo", f"{new}replica-type": "worker", f"{new}replica-index": "2"}
     pod(kube.namespace, "c", {**newest, f"{new}operator-name": "tfjob-controller"})

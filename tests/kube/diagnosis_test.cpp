@@ -28,6 +28,20 @@ TEST_CASE("a busy registry is waited for, and a refusal is not") {
   CHECK(diagnose_waiting("ErrImagePull", "401 Unauthorized").exit.value().kind == Exit::Kind::unavailable);
 }
 
+TEST_CASE("a sidecar's crash loop ends the start, even if the kubelet only ever shows its exits") {
+  const auto after = [](int restarts) {
+    const Json pod = parse_json(R"({"spec":{"nodeName":"n","initContainers":[{"name":"s","restartPolicy":"Always"}]},
+      "status":{"containerStatuses":[{"name":"c","state":{"waiting":{"reason":"PodInitializing"}}}],
+        "initContainerStatuses":[{"name":"s","state":{"terminated":{"exitCode":9,"containerID":"x"}},
+          "restartCount":)" + std::to_string(restarts) +
+                                "}]}}")
+                         .value();
+    return diagnose(pod, "c");
+  };
+  CHECK_FALSE(after(0).exit);
+  CHECK(after(1).exit.value().status == 9);
+}
+
 TEST_CASE("eviction for the node's sake is a disruption, and for the pod's own use is not") {
   const auto evicted = [](const std::string& message) {
     return diagnose_status(R"({"phase":"Failed","reason":"Evicted","message":")" + message + "\"}").exit.value().kind;

@@ -57,7 +57,9 @@ def images(packages):
         container = buildah(folder, "from", "scratch")
         buildah(folder, "add", container, f"{folder}/root", "/")
         buildah(folder, "commit", "--rm", container, "base")
-        buildah(folder, "build", "--build-arg=BASE=base", "-t", "muster:built", "-f", ROOT / "docker/Dockerfile", packages)
+        buildah(
+            folder, "build", "--build-arg=BASE=base", "-t", "muster:built", "-f", ROOT / "docker/Dockerfile", packages
+        )
         yield folder
 
 
@@ -85,13 +87,29 @@ def test_the_image_runs_a_detached_mpi_session(images, kube):
 
 
 def test_the_graphscope_image_needs_nothing_from_its_base_but_python(images, packages):
-    recipe = "FROM base\nRUN apt-get update && apt-get install -y --no-install-recommends python3-pip && useradd graphscope"
+    recipe = (
+        "FROM base\nRUN apt-get update && apt-get install -y --no-install-recommends python3-pip && useradd graphscope"
+    )
     Path(images, "coordinator").write_text(recipe + "\nENV PIP_BREAK_SYSTEM_PACKAGES=1\n")
     buildah(images, "build", "-t", "coordinator", "-f", f"{images}/coordinator", packages)
-    buildah(images, "build", "--build-arg=BASE=coordinator", "-t", "both", "-f", ROOT / "docker/graphscope.Dockerfile", packages)
+    buildah(
+        images,
+        "build",
+        "--build-arg=BASE=coordinator",
+        "-t",
+        "both",
+        "-f",
+        ROOT / "docker/graphscope.Dockerfile",
+        packages,
+    )
     with container_of(images, "both") as inside:
-        assert "gs-engine-demo-1" in inside("muster", "graphscope", "--instance_id=demo", "--num_workers=2", "--dry-run")
-        assert inside("python3", "-c", f"import muster\nwith muster.up({SESSION}, local=True) as s: s.wait()") == "[w-0] hello"
+        assert "gs-engine-demo-1" in inside(
+            "muster", "graphscope", "--instance_id=demo", "--num_workers=2", "--dry-run"
+        )
+        assert (
+            inside("python3", "-c", f"import muster\nwith muster.up({SESSION}, local=True) as s: s.wait()")
+            == "[w-0] hello"
+        )
 
 
 def build_and_run_the_example(local, finding, *flags):
@@ -108,7 +126,8 @@ def test_find_package(local, packages):
 
 
 def test_fetch_content(local):
-    fetch = f"FetchContent_Declare(muster GIT_REPOSITORY file://{ROOT} GIT_TAG {run('git', '-C', ROOT, 'rev-parse', 'HEAD')})"
+    commit = run("git", "-C", ROOT, "rev-parse", "HEAD")
+    fetch = f"FetchContent_Declare(muster GIT_REPOSITORY file://{ROOT} GIT_TAG {commit})"
     build_and_run_the_example(local, f"include(FetchContent)\n{fetch}\nFetchContent_MakeAvailable(muster)")
 
 
@@ -118,7 +137,9 @@ def test_a_build_from_a_git_url(local, packages):
     run("cmake", "--build", "--preset", "release", cwd=local.folder / "clone")
     run("cmake", "--install", "clone/build/release", "--prefix", "prefix", cwd=local.folder)
     shutil.rmtree(local.folder / "clone")
-    assert run(local.folder / "prefix/bin/muster", "up", "--local", "-", input=SESSION, env=local.env) == "[w-0] hello\n"
+    assert (
+        run(local.folder / "prefix/bin/muster", "up", "--local", "-", input=SESSION, env=local.env) == "[w-0] hello\n"
+    )
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

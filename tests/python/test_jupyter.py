@@ -93,7 +93,9 @@ BOTH = pytest.mark.parametrize("kernel, cells", [("python3", MAGIC), ("muster", 
 @BOTH
 @pytest.mark.own_cluster
 def test_a_failed_job_fails_the_cell_at_its_own_line(jupyter, kernel, cells):
-    run = execute(jupyter, kernel, *cells[:-1], cells[-1] + 'text = """\n%worker=9\n"""\nraise ValueError(text.strip())')
+    run = execute(
+        jupyter, kernel, *cells[:-1], cells[-1] + 'text = """\n%worker=9\n"""\nraise ValueError(text.strip())'
+    )
     traceback = run.out.split("traceback:")[1]
     assert 'cell.py", line 6' in traceback and "ValueError: %worker=9" in traceback and "cell error" in traceback
 

@@ -30,7 +30,11 @@ def experiment(**role):
 @pytest.mark.parametrize("mpi", ["v1", "v2beta1"])
 def test_the_api_server_accepts_every_example_both_ways(kube, mpi):
     files = [ROOT / "examples/pytorch-job.yaml"]
-    own = [spark(), experiment(resources="cpu=1"), job("MPIJob", {"Launcher": replicas(), "Worker": replicas()}, version=mpi)]
+    own = [
+        spark(),
+        experiment(resources="cpu=1"),
+        job("MPIJob", {"Launcher": replicas(), "Worker": replicas()}, version=mpi),
+    ]
     for number, manifest in enumerate(own):
         files.append(kube.folder / f"{number}.json")
         files[-1].write_text(json.dumps(manifest))
@@ -43,7 +47,10 @@ def test_the_api_server_accepts_every_example_both_ways(kube, mpi):
     kube.namespace.create("ServiceAccount", "spark-operator-spark")
     with serving(definitions):
         for file in files:
-            for way, kind in [("operator", "kind: (TFJob|PyTorchJob|MPIJob|SparkApplication)"), ("session", "kind: Pod")]:
+            for way, kind in [
+                ("operator", "kind: (TFJob|PyTorchJob|MPIJob|SparkApplication)"),
+                ("session", "kind: Pod"),
+            ]:
                 run = kube("submit", file, "--dry-run", f"--via={way}").exits(0)
                 run.prints(kind)
                 kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", stdin=run.out)

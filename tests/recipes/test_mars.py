@@ -90,7 +90,8 @@ def test_scaling_changes_the_count_that_mars_reports(muster):
 @pytest.mark.disruptive
 def test_a_worker_spills_what_its_cache_does_not_hold(kube):
     run, endpoint = start(kube, worker_num=1, worker_cache_mem="32M", worker_disk_size="1G")
-    code = "import sys, mars, mars.tensor as t; mars.new_session(sys.argv[1]); held = (t.ones(12_000_000, chunk_size=500_000) + 1).execute(); "
+    code = "import sys, mars, mars.tensor as t; mars.new_session(sys.argv[1]); "
+    code += "held = (t.ones(12_000_000, chunk_size=500_000) + 1).execute(); "
     code += "print(held.sum().execute().fetch(), flush=True); sys.stdin.read()"
     client = kube.spawn([PYTHONS["mars"], "-c", code, endpoint], stdin=subprocess.PIPE)
     client.prints(r"^24000000\.0$")

@@ -29,7 +29,9 @@ def test_a_job_outlives_the_server_that_took_it(kube):
         api.await_job("demo", "Running")
         line = api.first(path + "/logs?follow=true&source=worker", lambda _: True)
         assert (line["source"], line["line"]) == ("worker-0", "rank 1")
-        steps = {member["name"]: [each["step"] for each in member["timeline"]] for member in api("GET", path)["members"]}
+        steps = {
+            member["name"]: [each["step"] for each in member["timeline"]] for member in api("GET", path)["members"]
+        }
         assert steps["worker-0"][-1] == "ready"
         assert api("GET", "/v1/jobs?status=failed") == [] and len(api("GET", "/v1/jobs?type=pytorchjob")) == 1
         assert api("DELETE", path)["phase"] == "Deleted"
@@ -93,7 +95,10 @@ def test_every_route_refuses_whom_it_should(kube):
             if re.match(r"/v1/(jobs|notebooks)/|/api/v1/notebook/{", pattern):
                 api.as_user("peer")(method, path, body, 404 if "{id}" in pattern else 403)
         assert public == ["/healthz", "/readyz"]
-        lists = [f"/api/v1/{rest}" for rest in ("experiment/ping", "experiment", "experiment/logs", "notebook/ping", "notebook")]
+        lists = [
+            f"/api/v1/{rest}"
+            for rest in ("experiment/ping", "experiment", "experiment/logs", "notebook/ping", "notebook")
+        ]
         assert harmless == [f"GET {path}" for path in ("/metrics", "/v1/me", *lists)]
 
         assert api.as_user("peer").submarine("GET", "/notebook?id=owner") == []

@@ -104,7 +104,10 @@ def test_submarines_requests_work_across_the_loss_of_the_servers_pod(kube):
         api.await_job(name, "Running")
         await_line(api, job, "first 1")
         assert [each["uid"] for each in api.submarine("GET", "/experiment?status=RUNNING")] == [made["uid"]]
-        logs = {pod["podName"]: pod["podLog"] for pod in api.submarine("GET", "/experiment/logs/" + made["experimentId"])["logContent"]}
+        logs = {
+            pod["podName"]: pod["podLog"]
+            for pod in api.submarine("GET", "/experiment/logs/" + made["experimentId"])["logContent"]
+        }
         assert logs == {f"{name}-master-0": ["first 0"], f"{name}-worker-0": ["first 1"]}
 
         job["meta"]["cmd"] = "login --token (hidden)"
@@ -164,7 +167,12 @@ def test_the_chart_meets_the_restricted_level_and_names_what_is_missing(kube):
 @pytest.mark.disruptive
 def test_a_graphscope_coordinator(kube):
     load_images()
-    values = {"enabled": True, "image": "gs/coordinator:test", "config": config(), "args": [f"--graphscope-home={HOME}"]}
+    values = {
+        "enabled": True,
+        "image": "gs/coordinator:test",
+        "config": config(),
+        "args": [f"--graphscope-home={HOME}"],
+    }
     with installed(kube, server={"enabled": False}, graphscope=values):
         options = json.dumps({"addr": address_of(kube, "coordinator") + ":63800"})
         client = kube.spawn([PYTHON, ROOT / "tests/drivers/stock_client.py", options, "pagerank"])

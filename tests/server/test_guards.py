@@ -52,7 +52,9 @@ def test_a_slow_client_holds_up_nobody_and_is_dropped(local):
 
 def test_tls_and_a_hashed_token(local):
     make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=muster -keyout key -out cert"
-    subprocess.run([*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=local.folder, check=True, capture_output=True)
+    subprocess.run(
+        [*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=local.folder, check=True, capture_output=True
+    )
     user = {"name": "hashed", "token_sha256": hashlib.sha256(b"secret").hexdigest(), "namespaces": ["*"]}
     (local.folder / "users").write_text(yaml.safe_dump({"users": [user]}))
     local("serve", "--port=0", "--tls-cert=cert", "--tls-key=users").exits(2, "key")

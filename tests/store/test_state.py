@@ -62,5 +62,8 @@ def test_a_kill_at_any_byte_leaves_what_was_saved_before(local):
     for size in [*range(0, len(LOG), 7), len(LOG)]:
         (folder / "log").write_bytes(LOG[:size])
         whole_lines = 3 if size == len(LOG) else 2 * (b"two\n" in LOG[:size])
-        assert local("logs", "demo").exits(0).out.splitlines() == ["[w-0] one", "[w-0] two", "[w-0/side] three"][:whole_lines]
+        assert (
+            local("logs", "demo").exits(0).out.splitlines()
+            == ["[w-0] one", "[w-0] two", "[w-0/side] three"][:whole_lines]
+        )
     assert local.status().items() >= RECORD.items()

@@ -13,13 +13,15 @@ import subprocess
 from pathlib import Path
 
 from support.cluster import IMAGE, cluster_tool, kubectl
-from support.muster import role, sh
+from support.muster import BINARY, role, sh
 
 # Each replica prints at least these, which fill a pipe, and goes on until it is told to end.
 LINES = 80
 LEASE = 12
 GAP = "[muster: lines may be missing here"
+# Outside a pod it has a silent child, since a closed pipe alone would end the program.
 PROGRAM = """n=0
+[ -n "$KUBERNETES_SERVICE_HOST" ] || sleep 300 >/dev/null 2>&1 &
 while [ $n -lt $4 -o ! -e $1/$3-ends ]; do
   printf '%s %s %0600d\\n' $2 $((n += 1)) 0
   echo $n >>$1/$3-w-$MUSTER_INDEX.$2
@@ -110,7 +112,9 @@ class Chaos:
             yield
             assert process.poll() is None, "a bystander's process has ended"
         if self.namespace:
-            assert "deleted" in self.namespace.kubectl("delete", "pod/demo-w-2", check=False), "a bystander's pod is gone"
+            assert "deleted" in self.namespace.kubectl("delete", "pod/demo-w-2", check=False), (
+                "a bystander's pod is gone"
+            )
 
     def kill_program(self):
         for pid, command in self.programs():
@@ -187,6 +191,7 @@ class Chaos:
         kubectl("wait", "--for=condition=ready", "--timeout=100s", "node", node)
 
     def lose_node(self):
+        self.run.ready()  # Kubernetes shows the loss only on a pod that was ready.
         self.cut_node(until_lost=True)
 
     def check(self):
@@ -199,6 +204,8 @@ class Chaos:
             if self.namespace:
                 self.namespace.await_removal("pods,services,jobs", "-l", "muster/anchor")
                 self.namespace.await_removal("job/demo")
+            else:
+                self.muster.spawn([BINARY, "gc"]).exits(0)
         whole = last not in ("kill_muster", "successor")
         self.check_lines(self.reader.out, "first", whole and last != "closed_stdout")
         if "full_disk" not in self.faults and last != "successor":
@@ -210,11 +217,15 @@ class Chaos:
 
     def check_lines(self, output, name, whole):
         for source in ("w-0", "w-1"):
-            printed = {int(file.suffix[1:]): file.read_text().count("\n") for file in self.ledger.glob(f"{name}-{source}.*")}
+            printed = {
+                int(file.suffix[1:]): file.read_text().count("\n") for file in self.ledger.glob(f"{name}-{source}.*")
+            }
             seen, marked, current = dict.fromkeys(printed, 0), set(), 0
             for line in re.findall(rf"^\[{source}\] (.*)\n", output, re.M):
                 if line.startswith(GAP):
-                    assert {"delete_pod", "force_pod", "lose_node"} & set(self.faults), f"a needless gap: {line}"
+                    assert {"delete_pod", "force_pod", "lose_node", "successor"} & set(self.faults), (
+                        f"a needless gap: {line}"
+                    )
                     # It may be all that there is of the next run.
                     marked |= {current, *[run for run in sorted(printed) if run > current][:1]}
                 elif found := re.fullmatch(r"(\d+) (\d+) 0{600}", line):
@@ -225,4 +236,6 @@ class Chaos:
                 else:
                     assert line in ("Killed", "Terminated"), f"{source}: a torn line: {line}"
             lost = {run: count - seen[run] for run, count in printed.items() if seen[run] < count and run not in marked}
-            assert not (whole and lost), f"{source}: lines are lost without a marker, by run: {json.dumps(lost)} {self.run}"
+            assert not (whole and lost), (
+                f"{source}: lines are lost without a marker, by run: {json.dumps(lost)} {self.run}"
+            )

@@ -17,7 +17,8 @@ from urllib3.util import Retry
 url, token, code = sys.argv[1:]
 http = requests.Session()
 # Traefik needs a moment to learn of a route or a pod.
-http.mount("http://", requests.adapters.HTTPAdapter(max_retries=Retry(12, status_forcelist=[404, 502, 503], backoff_factor=0.05)))
+retry = Retry(12, status_forcelist=[404, 502, 503], backoff_factor=0.05)
+http.mount("http://", requests.adapters.HTTPAdapter(max_retries=retry))
 http.get(url + "api").raise_for_status()
 reply = http.post(url + "api/kernels", headers={"Authorization": "token " + token})
 if not reply.ok:
@@ -25,7 +26,8 @@ if not reply.ok:
 channels = websocket.create_connection(f"ws{url[4:]}api/kernels/{reply.json()['id']}/channels?token={token}")
 header = {"msg_id": "1", "msg_type": "execute_request", "session": "s", "username": "", "version": "5.3"}
 content = {"code": code, "silent": False}
-channels.send(json.dumps({"header": header, "parent_header": {}, "metadata": {}, "content": content, "channel": "shell"}))
+request = {"header": header, "parent_header": {}, "metadata": {}, "content": content, "channel": "shell"}
+channels.send(json.dumps(request))
 while (message := json.loads(channels.recv()))["msg_type"] not in ("stream", "error"):
     pass
 print(message["content"].get("text") or message["content"], end="")
@@ -41,7 +43,11 @@ def traefik(provider):
     """Gives its address."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    flags = [f"--entrypoints.web.address={address}", f"--providers.{provider}", "--providers.providersThrottleDuration=0"]
+    flags = [
+        f"--entrypoints.web.address={address}",
+        f"--providers.{provider}",
+        "--providers.providersThrottleDuration=0",
+    ]
     flags += ["--global.checkNewVersion=false", "--log.level=INFO"]
     run = Run(["/opt/muster-traefik/bin/traefik", *flags], env={"KUBECONFIG": KUBECONFIG})
     try:

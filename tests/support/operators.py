@@ -37,7 +37,11 @@ def definition(kind, group="kubeflow.org", version="v1", spec=ANYTHING):
 def own_definitions(mpi="v1"):
     spec = {**ANYTHING, "properties": {"runPolicy": RUN_POLICY}}
     training = [definition(kind, spec=spec) for kind in ("TFJob", "PyTorchJob")]
-    return [*training, definition("MPIJob", version=mpi), definition("SparkApplication", "sparkoperator.k8s.io", "v1beta2")]
+    return [
+        *training,
+        definition("MPIJob", version=mpi),
+        definition("SparkApplication", "sparkoperator.k8s.io", "v1beta2"),
+    ]
 
 
 def upstream_definitions(*names):

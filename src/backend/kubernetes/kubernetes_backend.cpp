@@ -187,11 +187,11 @@ class KubernetesBackend : public Backend {
   }
 
   Task<> remove_the_rest() {
-    // Where the account may not delete a Service itself, the garbage collector does.
+    // What is refused here, the garbage collector removes with the anchor.
     try {
       while (!services_.empty()) co_await remove_service(services_.begin()->first);
     } catch (const kube::ApiError& error) {
-      if (!error.is_denied()) throw;
+      trace(fmt::format("a Service is left to the garbage collector: {}", error.what()));
     }
     co_await anchor_->release();
   }

@@ -19,6 +19,12 @@ Json without_managed_fields(Json pod) {
   return pod;
 }
 
+/// It outlasts one request for a log that gets no reply, unless it is hurried.
+Task<> attach_patience() {
+  co_await sleep_for(10s);
+  co_await grace_period(25s);
+}
+
 }  // namespace
 
 Task<Json> PodSet::create(kube::Collection collection, std::function<JsonObject()> manifest) {
@@ -134,6 +140,7 @@ Task<> PodReplica::track(Scope& logs) {
     }
     gone_ = removed_uids_.contains(uid_);
     update(logs);
+    if (gone_) co_await mark_unreported_start();
     if (verdict_ && !status.exit && !stopping_) {
       const auto log = logs_.find(verdict_->culprit);
       if (log == logs_.end() || log->second.done) {
@@ -167,6 +174,7 @@ void PodReplica::update(Scope& logs) {
     Log& log = logs_[name];
     if (!log.follower && !log.done) {
       const auto deliver = [this, output = request_.output(name)](std::string_view bytes) -> Task<> {
+        if (contains(bytes, "[muster: ")) co_await keep_to_own_pod();
         ++deliveries_begun_;
         co_await output(Stream::merged, bytes);
         ++deliveries_ended_;
@@ -196,14 +204,32 @@ Task<> PodReplica::follow_log(std::string container) {
   std::string problem;
   try {
     Task<> follow = alongside(log.follower->run(), end_lingering_once_stored(*log.follower));
-    if (!co_await run_until(std::move(follow), changed.until([this] { return state_.node_lost; })))
-      problem = "its node was lost";
+    if (!co_await run_until(std::move(follow), changed.until([this] { return state_.node_lost || name_reused_; })))
+      problem = name_reused_ ? "its pod was replaced" : "its node was lost";
   } catch (const Error& error) {
     problem = error.what();
   }
   if (!problem.empty()) co_await request_.output(container)(Stream::merged, kube::gap_marker(problem));
   log.done = true;
   news_.notify();
+}
+
+/// Logs are asked for by name, so a stream that resumes with a gap may be a successor's. If so, it never returns.
+Task<> PodReplica::keep_to_own_pod() {
+  const std::optional<Json> current = co_await pods_.client.find(path());
+  if (!current || Field(*current)["metadata"]["uid"].text() == uid_) co_return;
+  name_reused_ = true;
+  changed.notify();
+  co_await forever();
+}
+
+/// A pod that is deleted by force, or lost with its node, may have run before its node could say so.
+Task<> PodReplica::mark_unreported_start() {
+  const std::string& main = main_container_name(request_.role);
+  if (state_.node.empty() || Field(pod_)["status"]["phase"].text() != "Pending" || logs_.contains(main)) co_return;
+  if (std::exchange(marked_, true)) co_return;
+  co_await request_.output(main)(Stream::merged,
+                                 kube::gap_marker("its pod was removed before its node had reported a start"));
 }
 
 Task<> PodReplica::end_lingering_once_stored(kube::LogFollower& log) {
@@ -223,18 +249,19 @@ Task<> PodReplica::remove() {
     co_await race(delete_pod(), run_out_of_patience());
   } catch (const Error& error) {
     pods_.notice(fmt::format("cannot delete the pod {}: {}", name_, error.what()));
+    co_return;  // It goes with the anchor.
   }
   if (!gone_ && !uid_.empty() && !pods_.anchor.taken_over()) pods_.stuck.push_back(name_);
 }
 
 Task<> PodReplica::delete_pod() {
   co_await creation_settled_.wait();
-  if (uid_.empty()) co_return;
+  if (uid_.empty() || pods_.anchor.taken_over()) co_return;
   for (auto& [name, log] : logs_) {
     if (state_.ended.contains(name)) {
       co_await news_.until([&log = log] { return log.done; });
     } else {
-      co_await with_timeout(10s, race(log.follower->attached(), news_.until([&log = log] { return log.done; })));
+      co_await race(race(log.follower->attached(), news_.until([&log = log] { return log.done; })), attach_patience());
     }
   }
   co_await pods_.anchor.confirm(1s);

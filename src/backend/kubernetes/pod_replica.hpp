@@ -66,6 +66,8 @@ class PodReplica : public Replica {
   Task<> create();
   Task<> track(Scope& logs);
   Task<> follow_log(std::string container);
+  Task<> keep_to_own_pod();
+  Task<> mark_unreported_start();
   void update(Scope& logs);
   void count_as_unready(bool unready);
   Task<> remove();
@@ -102,6 +104,8 @@ class PodReplica : public Replica {
   bool counted_unready_ = false;
   bool stopping_ = false;
   bool gone_ = false;
+  bool marked_ = false;
+  bool name_reused_ = false;
   Notifier news_;
 };
 

@@ -136,7 +136,7 @@ RoleSpec engine_role(const Stack& stack) {
   if (settings.local) return engine;
 
   if (stack.vineyard_role() == "engine") {
-    engine.ready = Probe{.port = "vineyard"};
+    engine.ready = Probe{.kind = Probe::Kind::exec, .command = vineyard_probe()};
     engine.expose = {stack.service(stack.vineyard_service(), "engine", {"vineyard"})};
   }
   for (const char* part : {"executor", "graphlearn"}) {
@@ -185,7 +185,7 @@ RoleSpec scheduler_role(const Stack& stack) {
 RoleSpec local_vineyard_role(const Stack& stack) {
   RoleSpec vineyard = role(stack, "vineyard", container(stack, "vineyard", vineyard_command(stack)), "", "engine");
   vineyard.ports = {{"vineyard", stack.settings.vineyard_port}};
-  vineyard.ready = Probe{.port = "vineyard"};
+  vineyard.ready = Probe{.kind = Probe::Kind::exec, .command = vineyard_probe()};
   return vineyard;
 }
 

@@ -12,11 +12,16 @@ namespace {
 
 using Words = std::vector<Value>;
 
-// Arguments: python, etcd's first URL or nothing, the RPC port, then vineyardd's own. Running the wheel's binary saves
-// Python's start. Each try at etcd has a limit, because a connection to a Service that is not yet routed gets no
-// answer. vineyardd 0.24 crashes, with varying statuses, when another joins etcd while it does. So they take turns, and
-// one that fails before it has opened its port gets another try.
-constexpr const char* vineyard_script = R"sh(python=$1 etcd=${2#*://} port=$3; shift 3
+// $0 is the RPC port. vineyardd opens it before it joins etcd, so only a reply shows that it serves. A message starts
+// with its length in eight bytes.
+constexpr const char* vineyard_answers =
+    R"sh(exec 3<>"/dev/tcp/127.0.0.1/$0" && printf '\033\0\0\0\0\0\0\0{"type":"register_request"}' >&3 && read -r -t 1 -d } <&3)sh";
+
+// Arguments: python, etcd's first URL or nothing, the RPC port, the script above, then vineyardd's own. Running the
+// wheel's binary saves Python's start. Each try at etcd has a limit, because a connection to a Service that is not yet
+// routed gets no answer. vineyardd 0.24 can crash or hang when several join etcd together. So they take turns, and one
+// that fails before it has answered, or stays silent, gets another try. The last try may take as long as it likes.
+constexpr const char* vineyard_script = R"sh(python=$1 etcd=${2#*://} port=$3 answers=$4; shift 4
 host=${etcd%:*}
 until [ -z "$etcd" ] || timeout 1 bash -c ': <>"/dev/tcp/$0/$1"' "${host//[][]}" "${etcd##*:}" 2>/dev/null; do sleep 0.05; done
 turn=$((MUSTER_INDEX % 30))
@@ -28,11 +33,13 @@ for binary in vineyardd "$GRAPHSCOPE_HOME/../vineyard/bdist/vineyardd" "$VINEYAR
   if command -v "$binary" >/dev/null; then program=("$binary"); fi
 done
 trap 'kill $!; wait $!; exit' TERM
-for _ in 1 2 3 4 5; do
+for patience in 20 20 40 80 999999; do
+  SECONDS=0
   "${program[@]}" "--rpc_socket_port=$port" "$@" &
   served=
   while [ -z "$served" ] && kill -0 $! 2>/dev/null; do
-    if (: <>"/dev/tcp/127.0.0.1/$port") 2>/dev/null; then served=yes; else sleep 0.05; fi
+    if bash -c "$answers" "$port" 2>/dev/null; then served=yes; else sleep 0.05; fi
+    if [ -z "$served" ] && [ $SECONDS -ge $patience ]; then echo "vineyardd has not answered for $patience s" >&2; kill -KILL $!; break; fi
   done
   wait $!
   status=$?
@@ -116,6 +123,7 @@ Words vineyard_command(const Stack& stack) {
                 stack.installation.python,
                 urls.empty() ? Value() : urls.front(),
                 own_port("vineyard"),
+                vineyard_answers,
                 "--socket=" + stack.vineyard_socket()};
   if (!settings.store_size.empty()) command.emplace_back("--size=" + settings.store_size);
   if (urls.empty()) {
@@ -156,6 +164,8 @@ Words mars_scheduler_command(const Stack& stack) {
           own_port("scheduler"),
           text({"--web-port=", own_port("web")})};
 }
+
+Words vineyard_probe() { return {"bash", "-c", vineyard_answers, own_port("vineyard")}; }
 
 Words vineyard_socket_probe(const Stack& stack) {
   return {stack.installation.python, "-c", "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])",

@@ -14,6 +14,8 @@ std::vector<Value> etcd_command(const Stack& stack);
 std::vector<Value> vineyard_command(const Stack& stack);
 std::vector<Value> mars_worker_command(const Stack& stack);
 std::vector<Value> mars_scheduler_command(const Stack& stack);
+/// Exits 0 if the vineyardd on the role's port answers a request.
+std::vector<Value> vineyard_probe();
 /// Exits 0 if something accepts a connection on the vineyard socket.
 std::vector<Value> vineyard_socket_probe(const Stack& stack);
 

@@ -174,7 +174,7 @@ class TemplateReader {
 
   /// What muster itself knows of the downward API.
   [[nodiscard]] std::optional<Value> field_value(const std::string& path) const {
-    const Reference index{Reference::Kind::index};
+    Reference index{Reference::Kind::index};
     if (path.starts_with("metadata.labels") && contains(path, "replica-index")) return index;
     if (!local()) return std::nullopt;
     if (path == "metadata.name") return Value::join({draft_.job.name, role_.name, index}, "-");

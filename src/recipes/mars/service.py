@@ -1,4 +1,4 @@
-"""Runs a Mars supervisor or worker, and adds what its command line lacks. muster embeds this and passes it to `python -c`.
+"""Runs a Mars supervisor or worker, and adds what its command line lacks. muster passes this to `python -c`.
 
 Arguments: the package, the role, the idle timeout in seconds, a preStop command as JSON, and then Mars's own.
 """
@@ -74,7 +74,8 @@ async def leave(runner: Any) -> None:
     for step in [runner.stop_services, *([lambda: sign_off(runner)] if ROLE == "worker" else [])]:
         with contextlib.suppress(Exception):
             await asyncio.wait_for(step(), 2)
-    os._exit(0)  # muster, or the container's end, takes the subprocesses.
+    os.killpg(0, signal.SIGTERM)  # Mars has replaced the subprocesses that the first one ended.
+    os._exit(0)
 
 
 def main() -> None:
@@ -90,7 +91,11 @@ def main() -> None:
             storage = runner.config["storage"]
             storage["backends"] = [name.replace("shared_memory", "filesystem") for name in storage["backends"]]
             size = os.environ.get("MARS_CACHE_MEM_SIZE", "")
-            storage["filesystem"] = {"root_dirs": STORE, "level": "memory", "size": int(size) if size.isdigit() else None}
+            storage["filesystem"] = {
+                "root_dirs": STORE,
+                "level": "memory",
+                "size": int(size) if size.isdigit() else None,
+            }
         await start_services()
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGTERM, lambda: leaving.append(loop.create_task(leave(runner))))

@@ -42,7 +42,11 @@ class Session(Control):
     """
 
     def __init__(
-        self, arguments: Sequence[str], *, on_line: Callable[[str, str], None] = _print_line, stdin: str = "",
+        self,
+        arguments: Sequence[str],
+        *,
+        on_line: Callable[[str, str], None] = _print_line,
+        stdin: str = "",
         on_event: Callable[[dict[str, Any]], None] | None = None,
     ) -> None:
         self.endpoints: dict[str, str] = {}
@@ -58,7 +62,7 @@ class Session(Control):
     def start(self) -> None:
         """Starts it without waiting. `stop` must follow."""
         theirs, self._lifeline = os.pipe()
-        self._messages = tempfile.TemporaryFile("w+", errors="replace")
+        self._messages = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115 (it lasts until `stop`)
         # What follows -- is a program's own.
         end = [*self._arguments, "--"].index("--")
         own = ["--output=json", f"--lifeline={theirs}"]

@@ -18,7 +18,9 @@ def install(name: str, prefix: str) -> None:
         spec = Path(folder, "spec")
         spec.mkdir()
         (spec / "kernel.json").write_text(json.dumps({"argv": command, "display_name": "muster", "language": "python"}))
-        print("installed in", KernelSpecManager().install_kernel_spec(str(spec), name, not prefix, prefix=prefix or None))
+        print(
+            "installed in", KernelSpecManager().install_kernel_spec(str(spec), name, not prefix, prefix=prefix or None)
+        )
 
 
 def main() -> None:

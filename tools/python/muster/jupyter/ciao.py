@@ -121,7 +121,9 @@ def read_cell(cell: str, config: Mapping[str, Any]) -> Job:
     job = Job(code, flags, {**IMAGES, **(config.get("images") or {})})
     provider = (config.get("s2i") or {}).get("provider", "configmap")
     if provider != "configmap":
-        job.notices.append(f'no image is built: muster delivers the code itself, so s2i.provider "{provider}" is not used')
+        job.notices.append(
+            f'no image is built: muster delivers the code itself, so s2i.provider "{provider}" is not used'
+        )
     if settings.get("cleanPolicy", "all").lower() != "all":
         job.notices.append("%cleanPolicy has no effect: the pods are always removed, once all their lines are shown")
     return job
