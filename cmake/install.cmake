@@ -25,6 +25,7 @@ endforeach()
 install(DIRECTORY "${PROJECT_BINARY_DIR}/share/" TYPE DATA)
 install(FILES docs/muster.1 DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
 install(FILES README.md LICENSE SECURITY.md TYPE DOC)
+install(FILES /usr/share/doc/libarchive-dev/copyright TYPE DOC RENAME libarchive.copyright OPTIONAL)
 install(DIRECTORY docs TYPE DOC PATTERN muster.1 EXCLUDE)
 
 set(CPACK_GENERATOR DEB)

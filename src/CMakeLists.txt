@@ -44,6 +44,15 @@ target_include_directories(muster PRIVATE .)
 target_link_libraries(muster PRIVATE muster_cli fmt::fmt OpenSSL::Crypto)
 set_target_properties(muster PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
+# muster needs only libarchive's tar code. The shared library would load ten more at each start, ICU among them.
+# The linker must drop the rest of it before it looks for those, as mold does.
+option(MUSTER_STATIC_TAR "Link libarchive's tar code into the command, where there is a static libarchive" ON)
+find_library(MUSTER_ARCHIVE_A libarchive.a)
+if(MUSTER_STATIC_TAR AND MUSTER_ARCHIVE_A AND MUSTER_MOLD)
+  target_link_options(muster PRIVATE LINKER:--gc-sections,--as-needed)
+  target_link_libraries(muster PRIVATE muster_session "${MUSTER_ARCHIVE_A}")
+endif()
+
 set_source_files_properties(kube/client.cpp cli/arguments.cpp
   PROPERTIES COMPILE_DEFINITIONS "MUSTER_VERSION=\"${PROJECT_VERSION}\"")
 

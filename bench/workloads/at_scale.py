@@ -27,6 +27,8 @@ def session_of(replicas: int, folder: Path, costs: list[tuple[float, ...]]) -> I
     with namespace() as place, Running(MUSTER, "up", file, "-n", place, "-v") as session:
         session.sees("bench is ready after")
         session.sees(r"^\[w-\d+\] started$", replicas)
+        # A log that has gone quiet is resumed once. Small sessions would otherwise end before that, and save it.
+        session.sees(r"/log\?.*sinceTime.*: 200$", replicas)
         yield place
         session.process.terminate()
         peak = 0.0

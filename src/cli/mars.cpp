@@ -20,7 +20,9 @@ Task<Settings> read_mars_settings(const Arguments& arguments) {
     throw InputError("give the encoded argument or --config-file, not both");
   if (!arguments.subject.empty()) {
     const std::string file = input_name(arguments.subject);
-    co_return read_settings(parse_document(co_await read_input(arguments.subject), file), file, words.keys);
+    const Node document = parse_document(co_await read_input(arguments.subject), file);
+    if (document.is_null()) throw InputError(file + " is empty");
+    co_return read_settings(document, file, words.keys);
   }
   if (words.encoded.empty()) co_return read_settings({.line = 0}, "the flags", words.keys);
   const std::optional<std::string> text = base64_decode(words.encoded);

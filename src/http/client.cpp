@@ -11,6 +11,7 @@ using namespace std::chrono_literals;
 constexpr std::size_t most_idle = 16;
 /// Servers and load balancers drop idle connections after 90 s or more, some without a word.
 constexpr Duration longest_idle = 60s;
+constexpr Duration longest_fresh = 20ms;
 
 /// An idle connection has nothing to say but goodbye.
 bool has_spoken(int socket) {
@@ -42,6 +43,12 @@ Task<Connection> Client::take() {
   Connection connection = co_await dialer_.dial();
   local_host_ = local_address(connection.socket).first;
   co_return connection;
+}
+
+Task<Connection> Client::take_fresh() {
+  if (idle_.empty() || now() - idle_.back().since > longest_fresh || has_spoken(idle_.back().connection.socket))
+    co_return co_await dialer_.dial();
+  co_return co_await take();
 }
 
 Task<std::unique_ptr<Response>> Client::send(Request request) {

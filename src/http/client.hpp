@@ -37,12 +37,13 @@ class Client {
 
   /// The server's own path goes in front of the target.
   Task<std::unique_ptr<Response>> send(Request request);
+  /// For a request that must not meet a dead connection: one that has only just answered, or else a new one.
+  Task<Connection> take_fresh();
   /// New connections use `tls`, and old ones are not used again.
   void set_tls(const TlsOptions& tls);
   /// For when one connection has turned out dead: the others probably are.
   void drop_idle() { idle_.clear(); }
 
-  Dialer& dialer() noexcept { return dialer_; }
   /// This machine's address on the last connection.
   [[nodiscard]] const std::string& local_host() const noexcept { return local_host_; }
 

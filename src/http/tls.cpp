@@ -173,7 +173,11 @@ TlsContext::TlsContext(const TlsOptions& options)
   SSL_CTX* context = context_.get();
   constexpr std::string_view protocols = "\x08http/1.1";
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-  SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
+  SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
+#if OPENSSL_VERSION_NUMBER < 0x30500000  // Later ones lead with a post-quantum group, which should stay.
+  // Every server takes P-256. One without X25519, OpenSSL's first choice, costs a round trip and may pick slow P-384.
+  SSL_CTX_set1_groups_list(context, "P-256:X25519:P-384:P-521");
+#endif
   SSL_CTX_set_alpn_protos(context, reinterpret_cast<const unsigned char*>(protocols.data()), protocols.size());
   SSL_CTX_set_verify(context, options.insecure || options.as_server ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, nullptr);
   X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);

@@ -239,7 +239,7 @@ Task<std::unique_ptr<http::WebSocket>> Client::open_socket(std::string path, std
   std::unique_ptr<http::WebSocket> socket;
   co_await persist([&](http::Headers headers) -> Task<> {
     headers.emplace_back("Sec-WebSocket-Protocol", offered);
-    socket = std::make_unique<http::WebSocket>(co_await http_.dialer().dial());
+    socket = std::make_unique<http::WebSocket>(co_await http_.take_fresh());
     std::optional<http::WebSocket::Answer> answer;
     try {
       answer =

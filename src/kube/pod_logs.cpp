@@ -73,6 +73,7 @@ Task<> LogFollower::run() {
     const bool last = ended_.is_set();
     const TimePoint started = now();
     std::string problem;
+    bool pod_is_gone = false;
     try {
       complete = co_await read_connection(!last);
       last_line = cursor_.unfinished_line();
@@ -82,6 +83,7 @@ Task<> LogFollower::run() {
       // A server that has just restarted refuses everyone for a moment.
       if (error.is_denied() && !cursor_.newest() && ++refusals >= 3) throw;
       problem = error.what();
+      pod_is_gone = going_ && complete && error.status == 404;
       if (last && complete) break;
       if (last && (error.status == 404 || ++refusals >= 5)) {
         last_line = gap_marker("the rest of the log could not be read: " + problem);
@@ -94,7 +96,8 @@ Task<> LogFollower::run() {
     attached_ = complete;
     if (!problem.empty()) trace(fmt::format("the log of {} was cut: {}", container_.pod, problem));
     if (now() - started > 5s) backoff.reset();
-    const TimePoint again = started + backoff.next();
+    // The watch will confirm that. Asking again at once would only load a server that is already behind.
+    const TimePoint again = started + (pod_is_gone && !last ? Duration(5s) : backoff.next());
     co_await (last ? sleep_until(again) : race(sleep_until(again), race(ended_.wait(), restarted_.wait())));
   }
   attached_ = true;

@@ -91,7 +91,12 @@ int Cursor::integer() const {
   return static_cast<int>(*number);
 }
 
-bool Cursor::flag() const { return *this && choice({"false", "true"}) == 1; }
+bool Cursor::flag() const {
+  if (!*this) return false;
+  const std::string word = lower_case(text());
+  if (word != "true" && word != "false") fail(fmt::format("expected true or false, not \"{}\"", text()));
+  return word == "true";
+}
 
 std::chrono::nanoseconds Cursor::duration() const {
   const auto value = parse_duration(text());

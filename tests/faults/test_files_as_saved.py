@@ -70,6 +70,18 @@ def test_every_form_gives_the_same_objects(local, kind):
         assert objects(dry_run(local, kind, write(document))) == expected, form
 
 
+def test_a_switch_in_any_letter_case(local):
+    on, off = (objects(dry_run(local, "mars", b"with_graphscope: " + word)) for word in (b"true", b"false"))
+    assert objects(dry_run(local, "mars", b"with_graphscope: True")) == on != off
+    assert objects(dry_run(local, "mars", b"with_graphscope: FALSE")) == off
+    assert "expected true or false" in dry_run(local, "mars", b"with_graphscope: maybe").exits(2).err
+
+
+@pytest.mark.parametrize("kind", SAMPLES)
+def test_an_empty_file_is_not_taken_for_the_defaults(local, kind):
+    assert dry_run(local, kind, b"").exits(2).out == ""
+
+
 def test_every_form_of_a_kubeconfig_gives_the_same_request(kube, gateway):
     document = kubeconfig(gateway.cluster(), {"token": "5"})
     document["contexts"][0]["context"]["namespace"] = "5"

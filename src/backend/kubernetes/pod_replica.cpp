@@ -14,9 +14,13 @@ constexpr Duration removal_patience = 60s;
 constexpr Duration hurried_patience = 20s;
 
 /// They are half of a pod.
-Json without_managed_fields(Json pod) {
-  if (Field(pod)["metadata"].json().is_object()) pod.at("metadata").get_object().erase("managedFields");
-  return pod;
+Json without_managed_fields(const Json& pod) {
+  if (!pod.is_object()) return pod;
+  JsonObject kept;
+  for (const auto& [key, value] : pod.get_object()) {
+    if (key != "managedFields") kept[key] = key == "metadata" ? without_managed_fields(value) : value;
+  }
+  return kept;
 }
 
 /// It outlasts one request for a log that gets no reply, unless it is hurried.
@@ -111,12 +115,12 @@ Task<> PodReplica::live() {
 Task<> PodReplica::create() {
   const Semaphore::Permit permit = co_await pods_.creations.acquire();
   if (stopping_ || !co_await pods_.anchor.confirm(5s) || stopping_) co_return;
-  Json created = co_await pods_.create(kube::pods(pods_.owner.namespace_name), [this] {
+  const Json created = co_await pods_.create(kube::pods(pods_.owner.namespace_name), [this] {
     lingers_ = pods_.owner.lingers(request_.role);
     return pod_manifest(pods_.owner, request_);
   });
   uid_ = Field(created)["metadata"]["uid"].text();
-  if (Field(pod_)["metadata"]["uid"].text() != uid_) pod_ = without_managed_fields(std::move(created));
+  if (Field(pod_)["metadata"]["uid"].text() != uid_) pod_ = without_managed_fields(created);
 }
 
 Task<> PodReplica::attend() {
