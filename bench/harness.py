@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parents[1]
 MUSTER = ROOT / "build/release/muster"
 PROGRAMS = ROOT / "build/release/bench/programs"
 PEERS = ROOT / "build/peers"
-PATIENCE = 900
+PATIENCE = 300
 
 Result = TypeVar("Result")
 Word = str | Path

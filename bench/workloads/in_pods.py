@@ -96,11 +96,13 @@ def follow_together(folder: Path) -> list[tuple[float, float]]:
     """The CPU time and memory of muster, stern and kubectl, over the same lines as they are written."""
     script = "echo attached; until [ -e /muster/go ]; do sleep 0.1; done; seq -f %079g 70000; exec sleep 3600"
     with namespace() as place, contextlib.ExitStack() as stack:
+        # First, because this cluster answers a watch without a version only once a pod changes.
+        stern = stack.enter_context(Running(PEERS / "bin/stern", "-n", place, "."))
         session = stack.enter_context(Running(MUSTER, "up", session_file(folder, 4, "sh", "-c", script), "-n", place))
         session.sees(READY)
         followers = [
             session,
-            stack.enter_context(Running(PEERS / "bin/stern", "-n", place, ".")),
+            stern,
             stack.enter_context(Running("kubectl", "-n", place, "logs", "-f", "-l", "muster/role=w", "--prefix")),
         ]
         for follower in followers:

@@ -12,8 +12,8 @@ using namespace std::chrono_literals;
 constexpr Duration idle_limit = 5min;
 constexpr Duration reply_limit = 30s;
 /// The node sends each line by itself. After a small read, the next lines are left to gather in the socket.
-constexpr std::size_t worthwhile_read = 8192;
-constexpr Duration gathering_time = 10ms;
+constexpr std::size_t worthwhile_read = std::size_t{24} << 10;
+constexpr Duration gathering_time = 30ms;
 
 }  // namespace
 
