@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+import random
 import resource
 import signal
 import time
@@ -37,9 +38,16 @@ def plain_watch(place: str) -> Running:
     return Running("kubectl", "get", "--raw", f"/api/v1/namespaces/{place}/pods?watch=true")
 
 
+def break_step() -> None:
+    """A kubelet looks at its pods once a second. Work that is in step with that takes whole seconds, by luck of phase."""
+    time.sleep(random.random())
+
+
 def by_muster(file: Path) -> tuple[float, float]:
+    break_step()
     with namespace() as place, Running(PROGRAMS / "bench_embedder", place, file) as session:
         start = session.sees("^ready") - session.started
+        break_step()
         removal = timed(session.stop)
         check(session.process.returncode == 0, session.output)
     return start, removal
@@ -47,12 +55,14 @@ def by_muster(file: Path) -> tuple[float, float]:
 
 def by_kubectl(spec: Any, replicas: int) -> tuple[float, float]:
     pods = [{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": f"w-{n}"}, "spec": spec} for n in range(replicas)]
+    break_step()
     with namespace() as place, plain_watch(place) as watch:
         began = time.monotonic()
         output_of(
             "kubectl", "-n", place, "create", "--validate=false", "-f", "-", stdin="\n".join(map(json.dumps, pods))
         )
         ready = max(watch.sees(f'"name":"w-{n}".*"type":"Ready"[^}}]*"status":"True"') for n in range(replicas))
+        break_step()
         stopped = time.monotonic()
         output_of("kubectl", "-n", place, "delete", "pods", "--all", "--wait=false")
         return ready - began, watch.sees('^{"type":"DELETED"', replicas) - stopped
@@ -72,14 +82,15 @@ def pod_specs(file: Path) -> tuple[Any, Any]:
 
 
 def start(folder: Path) -> Iterator[Figure]:
-    plain, hooked = pod_specs(session_file(folder, 1))
-    for replicas, rounds, specs in ((4, 7, [plain]), (32, 3, [plain, hooked])):
+    specs = pod_specs(session_file(folder, 1))
+    for replicas, rounds in ((4, 11), (32, 7)):
         sides = [partial(by_kubectl, spec, replicas) for spec in specs]
-        ours, *others = in_turns(rounds, partial(by_muster, session_file(folder, replicas)), *sides)
-        for step, name in enumerate(("Start", "Removal")):
-            for peer, theirs in zip(("Bare pods, by kubectl", "Those with muster's hook"), others, strict=False):
-                times = [[each[step] for each in side] for side in (ours, theirs)]
-                yield Figure(f"{name} of {replicas} replicas", "s", times[0], peer, times[1], 1.1)
+        results = in_turns(rounds, partial(by_muster, session_file(folder, replicas)), *sides)
+        starts, removals = ([[each[step] for each in side] for side in results] for step in range(2))
+        work = f"of {replicas} replicas"
+        yield Figure(f"Start {work}", "s", starts[0], "Bare pods, by kubectl", starts[1], 1.1)
+        yield Figure(f"Removal {work}", "s", removals[0], "Bare pods, by kubectl", removals[1], 1.1)
+        yield Figure(f"Removal {work}", "s", removals[0], "Those with muster's hook", removals[2], 1.1)
 
 
 def error(folder: Path) -> Iterator[Figure]:

@@ -296,11 +296,13 @@ Task<> Anchor::keep() {
   });
 }
 
-Task<> Anchor::release() {
+Task<> Anchor::release(bool owns_nothing) {
   if (owner_.anchor_uid.empty() || taken_over_) co_return;
-  // A detached coordinator's rights go with the anchor, so it could not see the end.
-  if (co_await client_.remove(collection().path(owner_.session), {.uid = owner_.anchor_uid, .foreground = true}) &&
-      options_.inherited_anchor.empty()) {
+  // A detached coordinator's own pod and rights go with the anchor, so it could not see the end.
+  const bool detached = !options_.inherited_anchor.empty();
+  if (co_await client_.remove(collection().path(owner_.session),
+                              {.uid = owner_.anchor_uid, .foreground = detached || !owns_nothing}) &&
+      !detached) {
     co_await await_removal(client_, collection(), owner_.session, owner_.anchor_uid);
   }
 }

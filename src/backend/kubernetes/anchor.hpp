@@ -45,8 +45,9 @@ class Anchor {
   /// Proves, by a conditional write made within `freshness`, that this coordinator still holds the session.
   Task<bool> confirm(Duration freshness = {});
   void publish(std::string status);
-  /// Deletes it with all that it owns, and waits.
-  Task<> release();
+  /// Deletes it with all that it owns, and waits. If it `owns_nothing` by now, that need not wait for the garbage
+  /// collector, which is slow just after many pods have gone.
+  Task<> release(bool owns_nothing = false);
 
   /// Why it is no longer ours; empty while it is.
   [[nodiscard]] const std::string& loss() const noexcept { return loss_; }

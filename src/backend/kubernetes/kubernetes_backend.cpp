@@ -98,7 +98,9 @@ class KubernetesBackend : public Backend {
   Task<> remove_service(std::string name) override {
     if (!services_.contains(name)) co_return;
     co_await client_->remove(services().path(name), {.uid = Field(services_.at(name))["metadata"]["uid"].text()});
-    services_.erase(name);
+    // A load balancer holds its Service until it is gone itself.
+    const auto removed = services_.extract(name);
+    if (removed && Field(removed.mapped())["spec"]["type"].text() != "LoadBalancer") --pods_->not_seen_gone;
   }
 
   Task<Endpoints> exposed(ServicePlan service) override {
@@ -193,7 +195,7 @@ class KubernetesBackend : public Backend {
     } catch (const kube::ApiError& error) {
       trace(fmt::format("a Service is left to the garbage collector: {}", error.what()));
     }
-    co_await anchor_->release();
+    co_await anchor_->release(pods_->not_seen_gone == 0);
   }
 
   [[nodiscard]] PodReplica* replica_named(const std::string& name) const {

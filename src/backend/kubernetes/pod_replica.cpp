@@ -32,6 +32,7 @@ Task<> attach_patience() {
 }  // namespace
 
 Task<Json> PodSet::create(kube::Collection collection, std::function<JsonObject()> manifest) {
+  ++not_seen_gone;
   while (true) {
     const Ownership tried = owner;
     std::exception_ptr name_taken;
@@ -142,7 +143,7 @@ Task<> PodReplica::track(Scope& logs) {
       const Json current = (co_await pods_.client.find(path())).value_or(nullptr);
       if (Field(current)["metadata"]["uid"].text() != uid_) removed_uids_.insert(uid_);
     }
-    gone_ = removed_uids_.contains(uid_);
+    if (removed_uids_.contains(uid_) && !std::exchange(gone_, true)) --pods_.not_seen_gone;
     update(logs);
     if (gone_) co_await mark_unreported_start();
     if (verdict_ && !status.exit && !stopping_) {

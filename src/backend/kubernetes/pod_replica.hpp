@@ -28,6 +28,8 @@ struct PodSet {
   Semaphore creations{16};
   /// Pods that did not go in time.
   std::vector<std::string> stuck;
+  /// Pods and Services that `create` was asked for, and that may still exist.
+  int not_seen_gone = 0;
 
   /// Creates one of the session's objects, and adapts `owner` where the cluster's rules call for it.
   Task<Json> create(kube::Collection collection, std::function<JsonObject()> manifest);
