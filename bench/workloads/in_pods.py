@@ -39,7 +39,7 @@ def plain_watch(place: str) -> Running:
 
 
 def break_step() -> None:
-    """A kubelet looks at its pods once a second. Work that is in step with that takes whole seconds, by luck of phase."""
+    """A kubelet looks at its pods once a second. Work in step with that would take whole seconds."""
     time.sleep(random.random())
 
 
