@@ -55,6 +55,7 @@ Task<> deliver_to_all(Supervisor& supervisor, Unit& unit, Delivery delivery) {
 Task<> collect_results(LiveGraph& graph, Unit& unit, std::function<void(const std::string&)> notice) {
   if (!unit.role || unit.role->collect.empty()) co_return;
   const std::vector<Transfer>& results = unit.role->collect;
+  notice("collecting the results of " + unit.name);
   Semaphore downloads(transfers_at_once);
   const auto from = [&](Instance& instance) -> Task<> {
     const Semaphore::Permit permit = co_await downloads.acquire();

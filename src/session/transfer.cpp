@@ -84,13 +84,18 @@ Task<std::vector<std::string>> download(Launcher& launcher, std::string remote, 
   Worker writer;
   const auto file = std::make_shared<Fd>(co_await writer.run(open_scratch_file));
   Captured result;
+  std::string unwritten;
+  const auto write_out = [&]() -> Task<> {
+    const int error =
+        co_await writer.run([file, bytes = std::exchange(unwritten, {})] { return write_fully(file->get(), bytes); });
+    if (error) throw Error("cannot keep the download in $TMPDIR: " + errno_text(error));
+  };
   const auto receive = [&](Stream stream, std::string_view bytes) -> Task<> {
     if (stream == Stream::err) {
       result.err += bytes;
       result.err.erase(0, result.err.size() - std::min<std::size_t>(result.err.size(), 4096));
-    } else if (const int error =
-                   co_await writer.run([file, kept = std::string(bytes)] { return write_fully(file->get(), kept); })) {
-      throw Error("cannot keep the download in $TMPDIR: " + errno_text(error));
+    } else if (unwritten.append(bytes).size() >= piece) {
+      co_await write_out();
     }
   };
   result.exit =
@@ -98,6 +103,7 @@ Task<std::vector<std::string>> download(Launcher& launcher, std::string remote, 
   if (!result.exit.ok()) throw Error(fmt::format("the copy from {} {}", remote, result.complaint()));
   if (!contains(result.err, "tar is done"))
     throw Error(fmt::format("the copy from {} failed: {}", remote, trim(result.err)));
+  co_await write_out();
   if (!contains(result.err, co_await writer.run([file] { return sha256_of(file->get()); }))) {
     throw Error("the copy from " + remote + " did not arrive whole: its checksum differs");
   }

@@ -49,7 +49,7 @@ def test_report_8_deletions_carry_policy_and_uid_in_their_body(kube, gateway):
     deletions = {r.target.split("/")[-2]: json.loads(r.body) for r in gateway.requests if r.method == "DELETE"}
     assert set(deletions) == {"pods", "services", "jobs"}
     assert all(body["preconditions"]["uid"] for body in deletions.values())
-    assert deletions["jobs"]["propagationPolicy"] == "Foreground"
+    assert deletions["jobs"]["propagationPolicy"] == "Background"  # By then it owns nothing.
 
 
 def test_throttling_is_waited_out(kube, gateway):

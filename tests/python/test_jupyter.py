@@ -27,13 +27,15 @@ BREAK_OFF = """
 import sys, jupyter_client.manager
 manager, client = jupyter_client.manager.start_new_kernel(kernel_name=sys.argv[1])
 for cell in sys.argv[3:]:
-    client.execute(cell)
+    last = client.execute(cell)
 text = ""
 while text.count("] begun") < 2:
     text += client.get_iopub_msg(timeout=100)["content"].get("text", "")
 if sys.argv[2] == "interrupt":
     manager.interrupt_kernel()
-    print(*[client.get_shell_msg(timeout=100)["content"]["status"] for _ in sys.argv[3:]][-1:])
+    while (reply := client.get_shell_msg(timeout=100))["parent_header"]["msg_id"] != last:
+        pass
+    print(reply["content"]["status"])
 manager.shutdown_kernel(now=True)
 """
 

@@ -12,6 +12,7 @@ def checksum(path):
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+@pytest.mark.disruptive
 def test_200_mb_reach_four_replicas_and_come_back(kube):
     source = kube.folder / "big"
     source.write_bytes(os.urandom(200_000_000))
