@@ -11,6 +11,7 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <random>
 #include <vector>
 
 #include "runtime/worker.hpp"
@@ -151,12 +152,18 @@ std::pair<std::string, int> local_address(int socket) {
 }
 
 int free_port(int preferred) {
-  try {
-    return local_address(bind_tcp("0.0.0.0", preferred).get()).second;
-  } catch (const Error&) {
-    if (preferred == 0) throw;
+  // Below the ports that Linux gives to connections, one of which could take it before its program binds it.
+  std::uniform_int_distribution<int> quiet_port(15000, 29999);
+  std::random_device random;
+  for (int tries = 0; tries < 100; ++tries) {
+    const int candidate = tries == 0 && preferred != 0 ? preferred : quiet_port(random);
+    try {
+      return local_address(bind_tcp("0.0.0.0", candidate).get()).second;
+    } catch (const Error&) {
+      continue;
+    }
   }
-  return free_port();
+  return local_address(bind_tcp("0.0.0.0", 0).get()).second;
 }
 
 Listener Listener::tcp(const std::string& address, int port) {

@@ -132,6 +132,7 @@ def test_with_the_coordinator_in_a_pod_and_engines_on_both_nodes(kube):
     await_all_gone(kube)
 
 
+@pytest.mark.long
 def test_a_silent_client_takes_the_coordinator_with_it(kube):
     run = in_a_pod(kube, "pause", dangling_timeout_seconds=40)
     run.prints("^paused")
@@ -140,6 +141,7 @@ def test_a_silent_client_takes_the_coordinator_with_it(kube):
     await_all_gone(kube)
 
 
+@pytest.mark.long
 def test_a_rolling_update_hands_over_once(kube):
     run = in_a_pod(kube, "pause")
     run.prints("^paused")
@@ -154,6 +156,7 @@ def test_a_rolling_update_hands_over_once(kube):
     await_all_gone(kube)
 
 
+@pytest.mark.long
 def test_a_deleted_coordinator_pod_is_taken_over_from_and_a_deleted_deployment_leaves_nothing(kube):
     run = in_a_pod(kube, "pause")
     run.prints("^paused")
@@ -187,6 +190,7 @@ def test_gremlin_and_learning_in_pods(kube, via):
     run.stop()
 
 
+@pytest.mark.long
 def test_an_app_is_compiled_in_a_pod_and_distributed(kube):
     load_images()
     run, address = with_coordinator(kube, engines="gae")

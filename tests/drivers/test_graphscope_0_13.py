@@ -203,6 +203,7 @@ def test_a_dangling_stop_removes_the_deployment_though_its_service_is_gone(kube,
     assert kube.namespace.get("deployments")["items"] == []
 
 
+@pytest.mark.long
 def test_the_wait_for_a_deletion_has_a_deadline(kube, start):
     add_deployment(kube.namespace, finalizers=["example.com/hold"])
     try:

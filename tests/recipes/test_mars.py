@@ -50,7 +50,16 @@ def start(muster, *flags, **keys):
 
 
 @pytest.mark.disruptive
-@pytest.mark.parametrize("engine, package", [("mars", "mars"), ("xorbits", "xorbits._mars")])
+@pytest.mark.parametrize(
+    "muster, engine, package",
+    [
+        ("kube", "mars", "mars"),
+        ("local", "xorbits", "xorbits._mars"),
+        pytest.param("local", "mars", "mars", marks=pytest.mark.long),
+        pytest.param("kube", "xorbits", "xorbits._mars", marks=pytest.mark.long),
+    ],
+    indirect=["muster"],
+)
 def test_a_group_by_on_two_workers_matches_pandas(muster, engine, package, short_home):
     shared_memory = set(Path("/dev/shm").iterdir())
     env = {"extra_env": {"EVERYWHERE": "1", "HOME": short_home}, "worker_extra_env": {"ONLY_HERE": "$(EVERYWHERE)"}}
@@ -69,6 +78,7 @@ def test_a_group_by_on_two_workers_matches_pandas(muster, engine, package, short
 
 
 @pytest.mark.disruptive
+@pytest.mark.parametrize("muster", ["local", pytest.param("kube", marks=pytest.mark.long)], indirect=True)
 def test_scaling_changes_the_count_that_mars_reports(muster):
     marker = muster.folder / "stopped"
     run, endpoint = start(muster, worker_num=1, scheduler_num=2, pre_stop_command=["sh", "-c", f"echo >{marker}"])
@@ -84,6 +94,22 @@ def test_scaling_changes_the_count_that_mars_reports(muster):
     assert marker.exists() or muster.namespace
     assert re.search(r"^mars +Running +3/3 +mars", muster("list").exits(0).out, re.M)
     run.stop()
+
+
+@pytest.mark.disruptive
+def test_a_worker_that_cannot_start_ends_the_session(local):
+    # Only the main process fails, which it does once its subprocesses run.
+    fail = """import asyncio, multiprocessing
+start_server = asyncio.start_server
+async def refuse(*arguments, **options):
+    if multiprocessing.parent_process():
+        return await start_server(*arguments, **options)
+    raise OSError("no address")
+asyncio.start_server = refuse
+"""
+    (local.folder / "sitecustomize.py").write_text(fail)
+    keys = {"engine": "xorbits", "python": PYTHONS["xorbits"], "worker_extra_env": {"PYTHONPATH": str(local.folder)}}
+    local("mars", wrapped({**SMALL, **keys})).exits(1, "OSError: no address")
 
 
 @pytest.mark.long

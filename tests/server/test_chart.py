@@ -136,6 +136,7 @@ def test_submarines_sdk(kube):
 
 
 @pytest.mark.disruptive
+@pytest.mark.long
 def test_an_experiment_goes_to_the_operator_where_there_is_one(kube):
     job, _ = bodies(kube, "sh -c 'echo $ENV_1'")
     with serving(own_definitions()), training_operator(), server(kube) as api:

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 import urllib.request
 from typing import Any
 
@@ -104,7 +105,13 @@ def main() -> None:
             threading.Thread(target=end_when_idle, args=(runner.args.web_port,), daemon=True).start()
 
     runner.start_services = start
-    runner(ARGUMENTS)
+    try:
+        runner(ARGUMENTS)
+    except Exception:  # Python would wait for Mars's subprocesses, which never end by themselves.
+        traceback.print_exc()
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        os.killpg(0, signal.SIGTERM)
+        os._exit(1)
 
 
 main()
