@@ -97,7 +97,7 @@ def test_scaling_changes_the_count_that_mars_reports(muster):
 
 
 @pytest.mark.disruptive
-def test_a_worker_that_cannot_start_ends_the_session(local):
+def test_a_worker_that_cannot_start_ends_the_session(local, short_home):
     # Only the main process fails, which it does once its subprocesses run.
     fail = """import asyncio, multiprocessing
 start_server = asyncio.start_server
@@ -109,7 +109,7 @@ asyncio.start_server = refuse
 """
     (local.folder / "sitecustomize.py").write_text(fail)
     keys = {"engine": "xorbits", "python": PYTHONS["xorbits"], "worker_extra_env": {"PYTHONPATH": str(local.folder)}}
-    local("mars", wrapped({**SMALL, **keys})).exits(1, "OSError: no address")
+    local("mars", wrapped({**SMALL, **keys, "extra_env": {"HOME": short_home}})).exits(1, "OSError: no address")
 
 
 @pytest.mark.long

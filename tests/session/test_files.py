@@ -17,7 +17,8 @@ def test_200_mb_reach_four_replicas_and_come_back(kube):
     source = kube.folder / "big"
     source.write_bytes(os.urandom(200_000_000))
     worker = role(["sha256sum", "big"], replicas=4, files=["big"], collect=["big"])
-    run = kube.up(roles={"w": worker}, until="w").exits(0)
+    run = kube.up(roles={"w": worker}, until="w")
+    assert run.wait(patience=600) == 0, run  # Under the sanitizers, 1.6 GB take minutes.
     expected = checksum(source)
     source.unlink()
     for index in range(4):
