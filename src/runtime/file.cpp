@@ -76,10 +76,12 @@ int write_fully(int fd, std::string_view bytes) {
 }
 
 std::string read_file(const std::string& path, std::size_t limit) {
-  const Fd file = open_file(path, O_RDONLY);
+  // Opening it anew fails for a socket, and for another user's pipe, as in a container.
+  const bool is_stdin = path == "/dev/stdin";
+  const Fd file = is_stdin ? Fd() : open_file(path, O_RDONLY);
   std::string content;
   try {
-    content = read_up_to(file.get(), limit + 1);
+    content = read_up_to(is_stdin ? STDIN_FILENO : file.get(), limit + 1);
   } catch (const Error& error) {
     throw Error("cannot read " + path + ": " + error.what());
   }

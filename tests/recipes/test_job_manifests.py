@@ -1,6 +1,7 @@
 """Manifests and Submarine's specs, as `--dry-run` converts them."""
 
 import json
+import socket
 
 import pytest
 import yaml
@@ -100,8 +101,10 @@ def test_an_mpi_workers_probes_go_with_its_sshd(local):
 
 
 def test_a_submarine_spec_comes_from_stdin(local):
-    (local.folder / "spec.json").write_text(json.dumps(experiment(replicas=2, resources="cpu=4, memory=2048M,gpu=1")))
-    with open(local.folder / "spec.json") as spec:
+    writer, spec = socket.socketpair()  # As Node.js gives its children.
+    with writer, spec:
+        writer.sendall(json.dumps(experiment(replicas=2, resources="cpu=4, memory=2048M,gpu=1")).encode())
+        writer.shutdown(socket.SHUT_WR)
         run = local.spawn([BINARY, "submit", "-", "--dry-run", "--via=operator"], stdin=spec).exits(0)
     container = yaml.safe_load(run.out)["spec"]["tfReplicaSpecs"]["Worker"]["template"]["spec"]["containers"][0]
     assert container["resources"] == {"limits": {"cpu": "4", "memory": "2048M", "nvidia.com/gpu": "1"}}
