@@ -45,7 +45,12 @@ std::string read_up_to(int fd, std::size_t size) {
     const std::size_t had = bytes.size();
     bytes.resize(had + std::min(size - had, std::max<std::size_t>(had, 65536)));
     const ssize_t count = ::read(fd, bytes.data() + had, bytes.size() - had);
-    if (count < 0 && errno != EINTR) throw Error(errno_text(errno));
+    if (count < 0 && errno == EAGAIN) {  // Whoever shares our stdin may have made it non-blocking.
+      pollfd readable{.fd = fd, .events = POLLIN, .revents = 0};
+      ::poll(&readable, 1, -1);
+    } else if (count < 0 && errno != EINTR) {
+      throw Error(errno_text(errno));
+    }
     bytes.resize(had + std::max<ssize_t>(count, 0));
     if (count == 0) break;
   }
