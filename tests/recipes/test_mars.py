@@ -117,10 +117,10 @@ asyncio.start_server = refuse
 def test_a_worker_spills_what_its_cache_does_not_hold(kube):
     run, endpoint = start(kube, worker_num=1, worker_cache_mem="32M", worker_disk_size="1G")
     code = "import sys, mars, mars.tensor as t; mars.new_session(sys.argv[1]); "
-    code += "held = (t.ones(12_000_000, dtype='f8', chunk_size=500_000) + 1).execute(); "
+    code += "held = (t.arange(12_000_000, chunk_size=500_000) + 1).execute(); "
     code += "print(held.sum().execute().fetch(), flush=True); sys.stdin.read()"
     client = kube.spawn([PYTHONS["mars"], "-c", code, endpoint], stdin=subprocess.PIPE)
-    client.prints(r"^24000000\.0$")
+    client.prints(r"^72000006000000$")
     assert int(kube("exec", "mars/worker", "--", "du", "-sm", "/diskdriver0").exits(0).out.split()[0]) > 50
     client.process.stdin.close()
     client.exits(0)
