@@ -9,6 +9,7 @@ tools/cluster up && tools/cluster run python3 bench/growth.py churn --minutes 30
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -29,24 +30,30 @@ def size_of(pid: int) -> tuple[float, int]:
     return pages * os.sysconf("SC_PAGE_SIZE") / 2**20, len(os.listdir(f"/proc/{pid}/fd"))
 
 
+def cost_of(replicas: int) -> tuple[float, float]:
+    """Seconds, and MiB at the peak."""
+    session = {"name": "size", "roles": {"w": {"replicas": replicas, "command": ["seq", "33334"]}}, "until": "w"}
+    with tempfile.NamedTemporaryFile("w") as file, tempfile.TemporaryFile() as output:
+        json.dump(session, file)
+        file.flush()
+        # A child of Python would start with Python's own peak of memory.
+        command = ["/usr/bin/time", "-f", "%e %M", MUSTER, "up", "--local", file.name]
+        run = subprocess.run(command, stdout=output, stderr=subprocess.PIPE, check=True)
+        output.seek(0)
+        lines = sum(1 for _ in output)
+    if lines != replicas * 33334:
+        raise RuntimeError(f"muster gave {lines} lines")
+    seconds, kibibytes = run.stderr.split()[-2:]
+    return float(seconds), int(kibibytes) / 1024
+
+
 def size() -> bool:
-    print("| Replicas | Lines | Time | Peak memory |\n|---|---|---|---|")
+    print("| Replicas | Lines | Time, median of 7 | Peak memory |\n|---|---|---|---|")
     results = []
     for replicas in (30, 300):
-        session = {"name": "size", "roles": {"w": {"replicas": replicas, "command": ["seq", "33334"]}}, "until": "w"}
-        with tempfile.NamedTemporaryFile("w") as file, tempfile.TemporaryFile() as output:
-            json.dump(session, file)
-            file.flush()
-            # A child of Python would start with Python's own peak of memory.
-            command = ["/usr/bin/time", "-f", "%e %M", MUSTER, "up", "--local", file.name]
-            run = subprocess.run(command, stdout=output, stderr=subprocess.PIPE, check=True)
-            seconds, kibibytes = run.stderr.split()[-2:]
-            results.append((float(seconds), int(kibibytes) / 1024))
-            output.seek(0)
-            lines = sum(1 for _ in output)
-        if lines != replicas * 33334:
-            raise RuntimeError(f"muster gave {lines} lines")
-        print(f"| {replicas} | {lines:,} | {results[-1][0]:.2f} s | {results[-1][1]:.0f} MiB |")
+        seconds, memory = map(statistics.median, zip(*(cost_of(replicas) for _ in range(7)), strict=True))
+        results.append((seconds, memory))
+        print(f"| {replicas} | {replicas * 33334:,} | {seconds:.2f} s | {memory:.0f} MiB |")
     return all(large <= 12 * small for small, large in zip(*results, strict=True))
 
 
