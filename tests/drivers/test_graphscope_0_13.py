@@ -66,7 +66,10 @@ def test_zetcd_is_ready_only_through_a_three_member_etcd(muster, start):
     assert etcdctl(urls[0], "member", "list").count("started, gs-etcd-one-") == 3
     etcdctl(urls[0], "put", "key", "value")
     assert etcdctl(urls[2], "get", "key") == "key\nvalue\n"
-    assert "vineyard" in etcdctl(urls[1], "get", "--prefix", "--keys-only", "vineyard")
+    keys = etcdctl(urls[1], "get", "--prefix", "--keys-only", "vineyard")
+    assert "/instances/i0/hostid" in keys
+    # No vineyardd runs a member of this etcd, and one that claims to can crash its peers.
+    assert "/member_id" not in keys
     run.stop()
 
 

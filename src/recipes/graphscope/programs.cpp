@@ -19,14 +19,15 @@ constexpr const char* vineyard_answers =
 
 // Arguments: python, etcd's first URL or nothing, the RPC port, the script above, then vineyardd's own. Running the
 // wheel's binary saves Python's start. Each try at etcd has a limit, because a connection to a Service that is not yet
-// routed gets no answer. vineyardd 0.24 can crash or hang when several join etcd together. So they take turns, and one
-// that fails before it has answered, or stays silent, gets another try. The last try may take as long as it likes.
+// routed gets no answer. A vineyardd that fails before it has answered, or stays silent, gets another try. The last try
+// may take as long as it likes.
+//
+// vineyardd 0.24 leaves its etcd member id uninitialised, and publishes it unless it is zero. Each peer then replaces
+// its etcd client, and crashes or hangs if that was in use. The two tunables together make malloc return zeros.
 constexpr const char* vineyard_script = R"sh(python=$1 etcd=${2#*://} port=$3 answers=$4; shift 4
 host=${etcd%:*}
 until [ -z "$etcd" ] || timeout 1 bash -c ': <>"/dev/tcp/$0/$1"' "${host//[][]}" "${etcd##*:}" 2>/dev/null; do sleep 0.05; done
-turn=$((MUSTER_INDEX % 30))
-[ "$MUSTER_ROLE" != scheduler ] || turn=10
-sleep "$((turn / 10)).$((turn % 10))"
+[ -z "$etcd" ] || export GLIBC_TUNABLES=${GLIBC_TUNABLES:+$GLIBC_TUNABLES:}glibc.malloc.perturb=255:glibc.malloc.tcache_count=0
 mkdir -p "${VINEYARD_IPC_SOCKET%/*}"
 program=("$python" -m vineyard)
 for binary in vineyardd "$GRAPHSCOPE_HOME/../vineyard/bdist/vineyardd" "$VINEYARD_HOME/vineyardd"; do
