@@ -52,6 +52,18 @@ def test_report_8_deletions_carry_policy_and_uid_in_their_body(kube, gateway):
     assert deletions["jobs"]["propagationPolicy"] == "Background"  # By then it owns nothing.
 
 
+def test_what_muster_may_not_delete_goes_before_the_anchor_does(kube, gateway):
+    def intercept(request):
+        if request.method == "DELETE" and "/services/" in request.target:
+            request.refuse(403, "Forbidden")
+
+    gateway.intercept = intercept
+    kube.up(roles={"w": role()}).ready().stop()
+    assert kube.namespace.session_objects() == []
+    (anchor,) = [json.loads(r.body) for r in gateway.requests if r.method == "DELETE" and "/jobs/" in r.target]
+    assert anchor["propagationPolicy"] == "Foreground"
+
+
 def test_throttling_is_waited_out(kube, gateway):
     gateway.intercept = lambda request: len(gateway.requests) % 2 and request.refuse(429, "TooManyRequests")
     assert kube.up(roles={"w": role(["echo", "ran"])}, until="w").exits(0).lines("w-0") == ["ran"]

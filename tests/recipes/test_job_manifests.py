@@ -102,10 +102,15 @@ def test_an_mpi_workers_probes_go_with_its_sshd(local):
 
 def test_a_submarine_spec_comes_from_stdin(local):
     writer, spec = socket.socketpair()  # As Node.js gives its children.
-    with writer, spec:
-        writer.sendall(json.dumps(experiment(replicas=2, resources="cpu=4, memory=2048M,gpu=1")).encode())
-        writer.shutdown(socket.SHUT_WR)
-        run = local.spawn([BINARY, "submit", "-", "--dry-run", "--via=operator"], stdin=spec).exits(0)
+    spec.setblocking(False)
+    with spec:
+        run = local.spawn([BINARY, "submit", "-", "--dry-run", "--via=operator"], stdin=spec)
+    with writer:
+        # Much padding through a small buffer, so that muster finds it empty before the end.
+        writer.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)
+        text = json.dumps(experiment(replicas=2, resources="cpu=4, memory=2048M,gpu=1"))
+        writer.sendall(text.ljust(500_000).encode())
+    run.exits(0)
     container = yaml.safe_load(run.out)["spec"]["tfReplicaSpecs"]["Worker"]["template"]["spec"]["containers"][0]
     assert container["resources"] == {"limits": {"cpu": "4", "memory": "2048M", "nvidia.com/gpu": "1"}}
 

@@ -67,6 +67,13 @@ def test_an_address_works_without_after(muster):
     assert run.lines("client-0") == ["reached"]
 
 
+def test_local_ports_differ_and_lie_below_those_that_linux_gives_to_connections(local):
+    run = local.up(roles={"w": role(["echo", "{{port.rpc}}"], replicas=8, ports={"rpc": 7000})}, until="w").exits(0)
+    ports = {int(run.lines(f"w-{index}")[0]) for index in range(8)}
+    assert len(ports) == 8
+    assert max(ports) < 32768
+
+
 def test_variables_that_a_shell_would_drop_reach_the_program(muster):
     run = muster.up(roles={"w": role(["printenv", "a.b"], env={"a.b": "c"}, stop={"signal": "INT"})}, until="w")
     assert run.exits(0).lines("w-0") == ["c"]
