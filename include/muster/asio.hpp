@@ -1,6 +1,6 @@
 #pragma once
 
-// Boost.Asio operations as muster waits. This is the only public header that needs Boost.
+// Lets tasks await Boost.Asio operations. This is the only public header that needs Boost.
 
 #include <boost/asio/async_result.hpp>
 #include <boost/asio/cancellation_signal.hpp>
@@ -19,10 +19,11 @@ boost::asio::io_context& io_context();
 
 /// A completion token: `auto [error, size] = co_await socket.async_read_some(buffer, use_task);`
 ///
-/// Cancellation is passed to the operation, and the wait lasts until the operation has let go of its buffers.
-/// If it then failed, with whatever code, `Cancelled` is thrown. If it succeeded, its result is kept.
+/// Cancellation is passed on to the operation, and the wait lasts until the operation no longer uses its buffers. If
+/// the cancelled operation fails, with any error code, `Cancelled` is thrown. If it still succeeds, its result is
+/// returned.
 struct UseTask {
-  /// Called instead of Asio's terminal cancellation, if set: for example, to close a socket.
+  /// If set, this is called on cancellation instead of sending Asio's terminal cancellation. It might close a socket.
   std::function<void()> interrupt;
 };
 inline const UseTask use_task{};

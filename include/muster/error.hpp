@@ -26,8 +26,8 @@ class NameTaken : public Error {
   using Error::Error;
 };
 
-/// Thrown by every wait in a cancelled scope; `what()` is the first reason given. Let it pass.
-/// It is no `std::runtime_error`, so handlers for failures do not swallow it.
+/// Thrown by every wait in a cancelled scope. `what()` is the first reason that was given. Let it propagate. It does
+/// not derive from `std::runtime_error`, so handlers for failures do not swallow it.
 class Cancelled : public std::exception {
  public:
   explicit Cancelled(std::shared_ptr<const std::string> reason) noexcept : reason_(std::move(reason)) {}

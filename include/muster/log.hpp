@@ -9,17 +9,17 @@ namespace muster {
 enum class Stream : std::uint8_t {
   out,
   err,
-  merged,  ///< Either one: Kubernetes does not keep them apart in a pod's log.
+  merged,  ///< stdout or stderr: Kubernetes does not keep them apart in a pod's log.
 };
 
-/// Whole lines from one program. The views are valid only during the call that gets them.
+/// Whole lines from one program. The views are valid only during the call that receives them.
 struct LogLines {
-  /// `worker-0`, `worker-0/sidecar`, `solve-2` or `solve`.
+  /// The name of what wrote the lines, such as `worker-0`, `worker-0/sidecar`, `solve-2` or `solve`.
   std::string_view source;
   Stream stream = Stream::merged;
   /// When muster read them.
   std::chrono::system_clock::time_point time;
-  /// One or more lines, each ending in a newline. The bytes are the program's, valid UTF-8 or not.
+  /// One or more lines, each ending in a newline. The bytes are as the program wrote them, and may be invalid UTF-8.
   std::string_view text;
 };
 

@@ -34,7 +34,7 @@ Task<> store(Task<T> task, Maybe<T>& result) {
   }
 }
 
-/// Gives a combinator of `Task<>` the result type of its first argument.
+/// Runs `task` through a combinator that takes only `Task<>`, and returns the task's result.
 template <class T, class... Rest>
 Task<T> typed(Task<> (*combinator)(Task<>, Rest...), Task<T> task, Rest... rest) {
   Maybe<T> result{};
@@ -78,29 +78,29 @@ class Loop {
 
 TimePoint now();
 Task<> sleep_until(TimePoint time);
-/// Counts from when it is awaited.
+/// The duration counts from when the task is awaited, not from when it is created.
 Task<> sleep_for(Duration duration);
 /// Like `sleep_for`, but ends at once when an enclosing scope is hurried.
 Task<> grace_period(Duration duration);
 /// Lets other tasks run, and notices cancellation.
 Task<> yield();
-/// Ends only by cancellation.
+/// Waits until it is cancelled.
 Task<> forever();
 
-/// Wakes the tasks that wait for some state to change. It must outlive them.
+/// Wakes the tasks that wait for some state to change. The notifier must outlive those tasks.
 class Notifier {
  public:
   void notify() noexcept;
   /// Waits for the next `notify`.
   Task<> wait();
-  /// Returns at once if `condition` already holds.
+  /// Waits until `condition` holds, checking it after each `notify`. Returns at once if it already holds.
   Task<> until(std::function<bool()> condition);
 
  private:
   detail::Link<detail::Wait> waiters_;
 };
 
-/// A flag that stays set.
+/// A flag that tasks can wait for. Once it is set, it stays set.
 class Latch {
  public:
   void set() noexcept;
@@ -112,10 +112,11 @@ class Latch {
   Notifier changed_;
 };
 
-/// Owns concurrent tasks; made by `with_scope`.
+/// Owns concurrent tasks. `with_scope` creates it.
 class Scope {
  public:
-  /// Starts `task` after the caller next suspends. In a cancelled scope it still starts, and its first wait throws.
+  /// Starts `task` after the caller next suspends. In a cancelled scope the task still starts, and its first wait
+  /// throws `Cancelled`.
   void spawn(Task<> task);
   /// Keeps `function`, and so a lambda's captures, alive while its task runs.
   template <std::invocable Function>
@@ -125,7 +126,7 @@ class Scope {
 
   /// Makes every wait in the scope throw `Cancelled`, now and later. Only the first reason is kept.
   void cancel(std::string reason);
-  /// Ends every `grace_period` in the scope, now and later, shielded or not.
+  /// Ends every `grace_period` in the scope, now and later, even those inside a `shield`.
   void hurry();
   [[nodiscard]] bool cancelled() const noexcept { return node_.reason() != nullptr; }
 
@@ -141,12 +142,14 @@ class Scope {
   bool cut_short_ = false;
 };
 
-/// Runs `body`, then waits for all that was spawned. The first failure cancels the rest and is rethrown.
-/// The scope's own `cancel` ends here; an outer cancellation goes on outwards.
-/// The locals of `body` are gone when it returns, so children must not refer to them.
+/// Runs `body`, and then waits for every task that was spawned in the scope. The first failure cancels the other tasks
+/// and is rethrown. After the scope's own `cancel` this returns normally, but the cancellation of an outer scope is
+/// thrown on to the caller. The locals of `body` are destroyed when it returns, so spawned tasks must not refer to
+/// them.
 Task<> with_scope(std::function<Task<>(Scope&)> body);
 
-/// The first to end, with a result or an error, wins. The other is cancelled and waited for.
+/// Runs both tasks, and passes on the result or error of the one that ends first. The other is cancelled and waited
+/// for.
 template <class T>
 Task<T> race(Task<T> first, Task<T> second) {
   Maybe<T> result{};
@@ -154,7 +157,7 @@ Task<T> race(Task<T> first, Task<T> second) {
   if constexpr (!std::is_void_v<T>) co_return std::move(*result);
 }
 
-/// Runs `work`, and cancels it if `limit` ends first. A result that it still produces is kept.
+/// Runs `work`, and cancels it if `limit` ends first. If `work` still produces a result, that result is returned.
 template <class T>
 Task<Maybe<T>> run_until(Task<T> work, Task<> limit) {
   Maybe<T> result{};
@@ -172,26 +175,29 @@ Task<Maybe<T>> with_deadline(TimePoint limit, Task<T> work) {
   return run_until(std::move(work), sleep_until(limit));
 }
 
-/// Runs `background` for as long as `work` runs. It may end earlier; if it fails, `work` is cancelled.
+/// Runs `background` for as long as `work` runs, and then cancels it. `background` may end earlier. If it fails, `work`
+/// is cancelled.
 template <class T>
 Task<T> alongside(Task<T> work, Task<> background) {
   return detail::typed(detail::alongside, std::move(work), std::move(background));
 }
 
-/// Keeps outer cancellation from `work`. The caller's next wait still sees it. `work` needs a limit of its own.
+/// Protects `work` from outer cancellation, so `work` needs a time limit of its own. The caller's next wait still sees
+/// the cancellation.
 template <class T>
 Task<T> shield(Task<T> work) {
   return detail::typed(detail::shield, std::move(work));
 }
 
-/// Runs `clean_up` after `work`, however that ended, shielded and for at most `limit`. The first error is rethrown.
+/// Runs `clean_up` after `work`, whether that succeeded, failed or was cancelled. `clean_up` is shielded from
+/// cancellation, and runs for at most `limit`. If both fail, the first error is rethrown.
 template <class T>
 Task<T> finally(Task<T> work, Task<> clean_up, Duration limit) {
   return detail::typed(detail::finally, std::move(work), std::move(clean_up), limit);
 }
 
-/// Turns cancellation into a request: `work` goes on, shielded, while `stop` runs beside it.
-/// When either of them ends, the other is cancelled and the caller gets its `Cancelled`.
+/// Lets `work` end in good order when the caller is cancelled: `work` goes on, shielded, and `stop` starts beside it.
+/// When either of the two then ends, the other is cancelled, and `Cancelled` is thrown to the caller.
 template <class T>
 Task<T> stoppable(Task<T> work, Task<> stop) {
   return detail::typed(detail::stoppable, std::move(work), std::move(stop));
@@ -212,12 +218,12 @@ class Backoff {
   double jitter_;
 };
 
-/// Catches the given signals for as long as it lives. muster installs no handler unasked.
+/// Catches the given signals for as long as this object lives. The library installs no other signal handlers.
 class Signals {
  public:
   Signals(std::initializer_list<int> numbers);
   ~Signals();
-  /// The next signal's number. Signals that come between calls are kept.
+  /// Waits for the next signal, and returns its number. Signals that arrive between calls are queued.
   Task<int> next();
 
  private:

@@ -43,8 +43,8 @@ struct Promise<void> : PromiseBase {
 
 }  // namespace detail
 
-/// A coroutine that starts when awaited, once, and is cancelled with whatever awaits it.
-/// Whatever it refers to must live until that await has ended.
+/// A coroutine that starts when it is awaited, and can be awaited only once. It is cancelled when the coroutine that
+/// awaits it is cancelled. Everything that it refers to must live until that await has ended.
 template <class T = void>
 class [[nodiscard]] Task {
  public:

@@ -22,18 +22,18 @@ struct Reference {
     addresses,  ///< Every replica's address, joined by commas.
     volume,     ///< The path of this replica's volume `name`.
     workspace,  ///< The path of this replica's scratch folder.
-    variable,   ///< The value of `name`, which the cluster gives a role's container, as from `stored_env`.
+    variable,   ///< The value of the container's variable `name`, which the cluster fills in, as for `stored_env`.
     restarts,   ///< How often this replica or task has been restarted.
-    ready,      ///< Of a role's replicas that are ready now, by `name`: their `count`, or `pods` or `ips` in JSON.
+    ready,      ///< A role's ready replicas. `name` chooses their `count`, or their `pods` or `ips` as JSON.
   };
 
   Kind kind = Kind::session;
-  /// A role or task. Empty means the one that holds the value.
+  /// The role or task that is referred to. If empty, it is the one that holds the value.
   std::string target;
-  /// Unless given: 0 in a target, and otherwise this replica.
+  /// Which replica is referred to. The default is replica 0 if `target` is given, and otherwise this replica.
   std::optional<int> replica;
   std::string name;
-  /// Added to an index.
+  /// For `Kind::index`, a number that is added to the replica's index.
   int offset = 0;
 };
 
@@ -41,7 +41,7 @@ namespace detail {
 struct ValueFields;
 }
 
-/// Text with late-bound parts. Literal text is never interpreted.
+/// Text in which some parts are references, filled in once the session runs. Literal text is never interpreted.
 class Value {
  public:
   Value() = default;

@@ -9,11 +9,11 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t most_idle = 16;
-/// Servers and load balancers drop idle connections after 90 s or more, some without a word.
+/// Servers and load balancers drop idle connections after 90 s or more, and some do so without telling the client.
 constexpr Duration longest_idle = 60s;
 constexpr Duration longest_fresh = 20ms;
 
-/// An idle connection has nothing to say but goodbye.
+/// Whether the server has sent anything. On an idle connection, that can only mean that the server is closing it.
 bool has_spoken(int socket) {
   pollfd readable{socket, POLLIN, 0};
   return ::poll(&readable, 1, 0) != 0;

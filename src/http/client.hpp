@@ -10,8 +10,8 @@ namespace muster::http {
 
 class Client;
 
-/// A reply whose head has arrived. If it is read to its end, its connection goes back to the pool.
-/// It must not outlive its client.
+/// A reply whose status line and headers have arrived. If its body was read to the end, destroying it returns the
+/// connection to the pool. It must not outlive its client.
 class Response {
  public:
   Response(Client& client, Connection connection, std::size_t generation);
@@ -35,16 +35,18 @@ class Client {
   Client(Url server, const TlsOptions& tls, std::optional<Url> proxy)
       : dialer_(std::move(server), tls, std::move(proxy)) {}
 
-  /// The server's own path goes in front of the target.
+  /// Sends the request. The path of the server's URL is put in front of the request's target.
   Task<std::unique_ptr<Response>> send(Request request);
-  /// For a request that must not meet a dead connection: one that has only just answered, or else a new one.
+  /// Returns a connection that has only just answered, or else a new one. This is for requests that must not be sent on
+  /// a dead connection.
   Task<Connection> take_fresh();
   /// New connections use `tls`, and old ones are not used again.
   void set_tls(const TlsOptions& tls);
-  /// For when one connection has turned out dead: the others probably are.
+  /// Closes the idle connections. Call it when one connection has turned out to be dead, since the others probably are
+  /// too.
   void drop_idle() { idle_.clear(); }
 
-  /// This machine's address on the last connection.
+  /// This machine's IP address on the newest connection.
   [[nodiscard]] const std::string& local_host() const noexcept { return local_host_; }
 
  private:

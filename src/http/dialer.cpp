@@ -27,7 +27,7 @@ Task<> tunnel_by_connect(ByteStream& stream, const Url& proxy, const Url& server
   if (status != 200) throw Rejected(refusal);
 }
 
-/// RFC 1928 and 1929. The proxy resolves names, as it does for kubectl.
+/// Opens a SOCKS5 tunnel (RFC 1928 and 1929). The proxy resolves names, as it does for kubectl.
 Task<> tunnel_by_socks(ByteStream& stream, const Url& proxy, const Url& server) {
   std::string reply;
   const auto receive = [&](std::size_t size) -> Task<> {
@@ -76,7 +76,7 @@ Dialer::Dialer(Url server, const TlsOptions& tls, std::optional<Url> proxy)
 
 void Dialer::set_tls(const TlsOptions& tls) {
   if (server_.scheme == "https") tls_.emplace(tls);
-  // kubectl, too, trusts the cluster's authorities for an HTTPS proxy.
+  // An HTTPS proxy is verified against the cluster's certificate authorities, as kubectl does.
   if (proxy_ && proxy_->scheme == "https") proxy_tls_.emplace(TlsOptions{tls.authorities, tls.insecure});
 }
 

@@ -11,12 +11,12 @@ namespace muster::http {
 
 struct Connection {
   std::unique_ptr<ByteStream> stream;
-  /// The socket at the bottom of `stream`, which owns it.
+  /// The socket underneath `stream`. The stream owns it.
   int socket = -1;
 };
 
-/// Opens connections to one server, for every kind of request: through an HTTP, HTTPS or SOCKS5 proxy if there is
-/// one, and then TLS if the URL says so.
+/// Opens connections to one server, for every kind of request. It goes through an HTTP, HTTPS or SOCKS5 proxy if one is
+/// given, and adds TLS if the server's URL is `https`.
 class Dialer {
  public:
   Dialer(Url server, const TlsOptions& tls, std::optional<Url> proxy);

@@ -19,13 +19,13 @@ struct Request {
   std::string body;
 };
 
-/// The first header of that name, which is given in lower case; empty if there is none.
+/// Returns the value of the first header with that name, or an empty string. `name` must be in lower case.
 std::string header_value(const Headers& headers, std::string_view name);
-/// Throws `Error` for a header that could not be sent as one line. The message leaves out its value.
+/// Throws `Error` for a header that could not be sent as one line. The message leaves out the header's value.
 void check_headers(const Headers& headers);
 
-/// The peer, or its certificate, is not acceptable, or has turned us away. Trying again is no use.
-/// Any other `Error` from this layer is a connection that failed or broke.
+/// The peer or its certificate is not acceptable, or the peer has refused us, so trying again will not help. Any other
+/// `Error` from this layer means that a connection failed or broke.
 class Rejected : public Error {
  public:
   using Error::Error;

@@ -27,7 +27,7 @@ class BeastParser : public MessageReader::Parser, beast::http::basic_parser<IsRe
   BeastParser() {
     this->eager(true);
     this->header_limit(1 << 16);
-    this->body_limit(boost::none);  // Watches and logs never end; callers bound what they keep.
+    this->body_limit(boost::none);  // Watches and logs are endless, so callers limit what they keep.
   }
 
   void feed(std::string_view bytes) override {

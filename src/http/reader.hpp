@@ -17,7 +17,7 @@ struct Head {
   Headers headers;
 };
 
-/// Reads one HTTP/1.1 message from a stream, which must outlive it. Its body may be endless.
+/// Reads one HTTP/1.1 message from a stream. The stream must outlive the reader. The body may be endless.
 class MessageReader {
  public:
   enum class Expect : std::uint8_t { request, response };
@@ -28,7 +28,8 @@ class MessageReader {
   /// Call this first, once.
   Task<> read_head();
   [[nodiscard]] const Head& head() const noexcept;
-  /// What has arrived of the body, however little; empty at its proper end. A cut throws `Error`.
+  /// Returns as much of the body as has arrived, however little, or an empty view once the body is complete. Throws
+  /// `Error` if the connection ends before that.
   Task<std::string_view> read();
   Task<std::string> read_all(std::size_t limit);
   /// Whether the message was read to its end, and another may follow on the stream.

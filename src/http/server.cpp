@@ -40,7 +40,7 @@ Task<> converse(ByteStream& stream, const Handler& handler, const ServerOptions&
   }
   if (request) co_return co_await handler(*request, reply);
   co_await reply.send(refusal.first, "text/plain", refusal.second + "\n");
-  // Closing with input unread would reset the connection before the client has seen why.
+  // Closing a socket that has unread input would reset the connection before the client has read the refusal.
   co_await with_timeout(1s, reply.abandoned());
 }
 

@@ -12,17 +12,18 @@ namespace muster::http {
 
 struct ServerOptions {
   std::size_t largest_body = std::size_t{4} << 20;
-  /// Further clients wait in the kernel's queue.
+  /// Clients beyond this number wait in the kernel's queue.
   std::size_t most_connections = 10000;
-  /// For a client to send its whole request; and three times this to take each piece of the answer.
+  /// How long a client may take to send its whole request. It gets three times as long to read each piece of the
+  /// answer.
   Duration patience = std::chrono::seconds(30);
-  /// It must outlive the server.
+  /// If set, the server uses TLS. The context must outlive the server.
   const TlsContext* tls = nullptr;
-  /// For every answer.
+  /// Headers that are added to every answer.
   Headers headers;
 };
 
-/// The answer to one request. Its body lasts until the handler returns.
+/// The answer to one request. Its body ends when the handler returns.
 class Reply {
  public:
   Reply(ByteStream& stream, const ServerOptions& options)
@@ -34,7 +35,7 @@ class Reply {
   Task<> write(std::string_view bytes);
   /// Waits until the client has hung up.
   Task<> abandoned();
-  /// 0 until it has begun.
+  /// The HTTP status that was sent, or 0 if the answer has not begun.
   [[nodiscard]] int status() const noexcept { return status_; }
 
   Headers headers;
@@ -49,10 +50,10 @@ class Reply {
 
 using Handler = std::function<Task<>(const Request&, Reply&)>;
 
-/// Answers one request a connection, until cancelled. An `Error` ends only its own connection.
+/// Answers one request on each connection, until cancelled. An `Error` ends only the connection on which it occurred.
 Task<> serve(Listener& listener, Handler handler, ServerOptions options = {});
 
-/// `Not Found` for 404.
+/// The standard name of an HTTP status, such as `Not Found` for 404.
 std::string status_name(int status);
 
 }  // namespace muster::http

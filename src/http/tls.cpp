@@ -51,7 +51,8 @@ void use_identity(SSL_CTX* context, const TlsOptions& options) {
   for (std::size_t at = 1; at < chain.size(); ++at) SSL_CTX_add1_chain_cert(context, chain[at].get());
 }
 
-/// Where a context keeps its server's newest session. Resuming that saves both sides the work on certificates.
+/// The slot in which a context keeps its newest TLS session. Resuming that session saves both sides the work of
+/// checking certificates.
 int session_slot() {
   const auto free = [](void*, void* session, CRYPTO_EX_DATA*, int, long, void*) {
     SSL_SESSION_free(static_cast<SSL_SESSION*>(session));
@@ -64,7 +65,8 @@ SSL_SESSION* kept_session(const SSL* ssl) {
   return static_cast<SSL_SESSION*>(SSL_CTX_get_ex_data(SSL_get_SSL_CTX(ssl), session_slot()));
 }
 
-// Connections get copies, because OpenSSL spoils the session of one that ends without close_notify.
+// Each connection gets a copy of the TLS session, because OpenSSL invalidates the session of a connection that ends
+// without close_notify.
 int keep_session(SSL* ssl, SSL_SESSION* session) {
   SSL_SESSION_free(kept_session(ssl));
   SSL_CTX_set_ex_data(SSL_get_SSL_CTX(ssl), session_slot(), SSL_SESSION_dup(session));
@@ -84,7 +86,7 @@ class TlsStream : public ByteStream {
     SSL_set_bio(ssl_.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
   }
 
-  /// As the server, for an empty `name`.
+  /// Performs the handshake as a client of the host `name`, or as the server if `name` is empty.
   Task<> shake_hands(std::string name) {
     SSL* ssl = ssl_.get();
     const auto step = name.empty() ? SSL_accept : SSL_connect;
@@ -114,7 +116,7 @@ class TlsStream : public ByteStream {
       const int state = decrypt();
       if (!plain_.empty() || state == SSL_ERROR_ZERO_RETURN) co_return plain_;
       if (state != SSL_ERROR_WANT_READ) throw Error("TLS failed: " + last_error());
-      // HTTP and WebSocket framing notice a cut, so an end without close_notify is just an end.
+      // HTTP and WebSocket framing detect a truncated stream, so an end without close_notify need not be an error here.
       if (!co_await receive()) co_return plain_;
     }
   }
@@ -137,7 +139,7 @@ class TlsStream : public ByteStream {
                    X509_verify_cert_error_string(verdict));
   }
 
-  /// Moves all that has arrived into `plain_`, and returns why there is no more.
+  /// Decrypts all that has arrived into `plain_`, and returns OpenSSL's code for why there is no more.
   int decrypt() {
     std::array<char, 16384> record;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     ERR_clear_error();
@@ -175,7 +177,8 @@ TlsContext::TlsContext(const TlsOptions& options)
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
   SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
 #if OPENSSL_VERSION_NUMBER < 0x30500000  // Later ones lead with a post-quantum group, which should stay.
-  // Every server takes P-256. One without X25519, OpenSSL's first choice, costs a round trip and may pick slow P-384.
+  // P-256 comes first because every server supports it. OpenSSL would offer X25519 first, and a server without that
+  // needs another round trip and may then pick the slow P-384.
   SSL_CTX_set1_groups_list(context, "P-256:X25519:P-384:P-521");
 #endif
   SSL_CTX_set_alpn_protos(context, reinterpret_cast<const unsigned char*>(protocols.data()), protocols.size());
@@ -198,7 +201,7 @@ Task<std::unique_ptr<ByteStream>> TlsContext::accept(std::unique_ptr<ByteStream>
   return secure(std::move(lower), "");
 }
 
-// A context serves one host, so the session that it offers has been verified for that name.
+// A context is used for only one host, so the TLS session that it offers to resume was verified for this name.
 Task<std::unique_ptr<ByteStream>> TlsContext::secure(std::unique_ptr<ByteStream> lower, std::string host) const {
   auto stream = std::make_unique<TlsStream>(context_.get(), std::move(lower));
   co_await stream->shake_hands(server_name_.empty() ? host : server_name_);

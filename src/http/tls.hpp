@@ -11,14 +11,14 @@ namespace muster::http {
 
 /// Certificates and the key are PEM text.
 struct TlsOptions {
-  /// Trusted instead of the system's roots. A server's own certificate will do.
+  /// Certificates to trust instead of the system's roots. The server's own certificate can be one of them.
   std::string authorities;
   bool insecure = false;
-  /// The name to ask for and verify, instead of the host's.
+  /// The name to send to the server and to verify, instead of the host's name.
   std::string server_name;
   std::string certificate;
   std::string key;
-  /// The certificate and key are a server's own.
+  /// Whether `certificate` and `key` identify a server, rather than a client.
   bool as_server = false;
 };
 
@@ -27,10 +27,11 @@ class TlsContext {
   /// Throws `Rejected` for certificates or a key that cannot be used.
   explicit TlsContext(const TlsOptions& options);
 
-  /// Shakes hands over `lower`. Throws `Rejected` if the server's certificate is not trusted for `host`.
+  /// Performs the client's handshake over `lower`. Throws `Rejected` if the server's certificate is not trusted for
+  /// `host`.
   [[nodiscard]] Task<std::unique_ptr<ByteStream>> secure(std::unique_ptr<ByteStream> lower, std::string host) const;
 
-  /// The same as the server.
+  /// Performs the server's handshake over `lower`.
   [[nodiscard]] Task<std::unique_ptr<ByteStream>> accept(std::unique_ptr<ByteStream> lower) const;
 
  private:

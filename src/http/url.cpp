@@ -20,7 +20,7 @@ int default_port(const std::string& scheme) {
   return scheme.starts_with("socks5") ? 1080 : 80;
 }
 
-/// An IP address as a string of 0s and 1s; empty for a name.
+/// Returns an IP address as a string of 0s and 1s, or an empty string if `host` is a name.
 std::string address_bits(const std::string& host) {
   std::array<unsigned char, 16> bytes{};
   const int size = ::inet_pton(AF_INET, host.c_str(), bytes.data()) == 1

@@ -11,30 +11,31 @@ namespace muster::http {
 
 struct Url {
   std::string scheme;
-  /// Without brackets.
+  /// A name or an IP address. An IPv6 address has no brackets here.
   std::string host;
   int port = 0;
-  /// Encoded, and without a slash at its end.
+  /// The path is percent-encoded, and has no slash at its end.
   std::string path;
   std::string user;
   std::string password;
 
-  /// For the Host header.
+  /// The host and port, as the Host header needs them.
   [[nodiscard]] std::string authority() const;
-  /// Without user and password, so that it can be shown.
+  /// The URL without its user and password, so that it is safe to show.
   [[nodiscard]] std::string text() const { return scheme + "://" + authority() + path; }
 };
 
-/// `fallback_scheme` is for a bare `host:port`.
+/// `fallback_scheme` is used if the text is a bare `host:port`.
 std::optional<Url> parse_url(const std::string& text, const std::string& fallback_scheme);
 
 using Query = std::vector<std::pair<std::string, std::string>>;
 std::string percent_encode(std::string_view text);
 std::string percent_decode(std::string_view text);
-/// Empty values are kept.
+/// Appends `query` to `path`. Parameters with empty values are included.
 std::string with_query(std::string path, const Query& query);
 
-/// The proxy that `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` choose for `target`, by Go's rules as kubectl has them.
+/// The proxy that `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` choose for `target`. It follows Go's rules, as kubectl
+/// does.
 std::optional<Url> choose_proxy(const Url& target, const std::function<std::string(const std::string&)>& variable);
 
 }  // namespace muster::http

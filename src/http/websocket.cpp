@@ -16,8 +16,8 @@ using Code = boost::system::error_code;
 constexpr Duration ping_interval = 5s;
 constexpr Duration longest_silence = 60s;
 
-/// Shows a `ByteStream` to Beast as an Asio stream. Each transfer is a task that belongs to the Beast operation
-/// which asked for it, and that operation is always awaited.
+/// Adapts a `ByteStream` to the Asio stream interface that Beast needs. Each read or write is a task that belongs to
+/// the Beast operation which asked for it, and that operation is always awaited.
 class AsioView {
  public:
   using executor_type = asio::io_context::executor_type;
@@ -79,7 +79,7 @@ struct WebSocket::State {
   UseTask token{[this] { socket.next_layer().close(); }};
   beast::flat_buffer incoming;
   Semaphore one_writer{1};
-  /// Since when a reader has waited without a frame from the server.
+  /// When the reader began its current wait for a frame from the server, if it is waiting.
   std::optional<TimePoint> waiting_since;
   TimePoint last_message = now();
 };
@@ -137,11 +137,11 @@ Task<> WebSocket::keep_alive() {
     if (state_->waiting_since && now() - *state_->waiting_since > longest_silence) {
       throw Error("the server has not answered pings for a minute");
     }
-    // A server that has sent everything closes its socket. A ping would then reset it, and drop what is still on its
-    // way.
+    // A server that has sent everything closes its socket. A ping would then reset the connection, and drop the data
+    // that is still on its way. So no ping is sent while messages are arriving.
     if (now() - state_->last_message < ping_interval / 2) continue;
     const Semaphore::Permit permit = co_await state_->one_writer.acquire();
-    // On failure the reader finds out too, once it has had all that did arrive.
+    // If the ping fails, the reader will see the failure too, after it has read all that did arrive.
     if (std::get<0>(co_await state_->socket.async_ping({}, state_->token))) co_return;
   }
 }

@@ -10,11 +10,11 @@
 namespace muster::http {
 
 /// A client's WebSocket, with binary messages. Writes may overlap each other and one read.
-/// Cancelling any call breaks the connection for all of them.
+/// Cancelling any call breaks the connection, so every other call fails too.
 class WebSocket {
  public:
   struct Answer {
-    /// 101 if the server agreed.
+    /// The HTTP status, which is 101 if the server agreed to the upgrade.
     int status = 0;
     Headers headers;
     std::string body;
@@ -24,10 +24,12 @@ class WebSocket {
   ~WebSocket();
 
   Task<Answer> open(Url server, Request request);
-  /// The next message, valid until the next read; nothing once the server has closed.
+  /// Returns the next message, which is valid until the next read, or nothing once the server has closed the
+  /// connection.
   Task<std::optional<std::string_view>> read();
   Task<> write(std::string message);
-  /// Pings while no messages come, until cancelled. Throws `Error` when a waiting reader hears nothing for long.
+  /// Sends pings while no messages arrive, until cancelled. Throws `Error` if a waiting reader gets no frame for a
+  /// minute.
   Task<> keep_alive();
 
  private:

@@ -33,7 +33,7 @@ struct Entry {
     throw Error(fmt::format("{}:{}: {}: {}", file, node.line, title, message));
   }
 
-  /// The content behind `key` or `key-data`.
+  /// The PEM text, either from the file that `key` names or from the field `<key>-data`.
   [[nodiscard]] std::string pem(const std::string& key) const {
     if (has(key) && has(key + "-data")) fail(fmt::format("{0} and {0}-data are both set; keep one", key));
     try {
@@ -53,7 +53,7 @@ struct Merged {
   std::map<std::string, Entries> by_kind;
   std::string current_context;
 
-  /// The first file to define a name supplies the whole entry.
+  /// Merges in one kubeconfig. If several files define the same name, the whole entry comes from the first of them.
   void add(const std::string& file) {
     Node root;
     try {
@@ -152,7 +152,7 @@ void read_credentials(const Entry& user, const Entry& cluster, Config& config) {
   const bool basic = user.has("username") || user.has("password");
   if (basic && user.has("token")) user.fail("a token and a username or password are both set; keep one");
   if (const Node& provider = user.node["auth-provider"]; !provider.is_null()) {
-    // kubectl refreshes this token and writes it back, which muster leaves to it.
+    // kubectl refreshes this token and writes it back to the file. muster only reads it.
     const std::string& token = provider["config"]["id-token"].text;
     if (provider["name"].text != "oidc" || token.empty()) {
       user.fail("of the auth providers, only oidc with an id-token works; use an exec plugin, such as kubelogin");

@@ -11,7 +11,7 @@
 
 namespace muster::kube {
 
-/// What the user said on the command line; each may be empty.
+/// What the user gave on the command line. Each field may be empty.
 struct ConfigChoice {
   std::string kubeconfig;
   std::string context;
@@ -43,15 +43,15 @@ struct Config {
   std::optional<ExecPlugin> plugin;
   http::Headers impersonation;
 
-  /// What makes kubectl reach the same cluster.
+  /// The flags that make kubectl reach the same cluster.
   std::vector<std::string> kubectl_flags;
 };
 
-/// An environment variable without the double quotes that Cupid puts around it.
+/// Returns an environment variable's value without quotes, since Cupid puts double quotes around its values.
 std::string unquoted_variable(const std::string& name);
 
-/// Finds the configuration as kubectl would; then a pod's service account; then `KUBE_API_ADDRESS`.
-/// It blocks on files. Throws `Error`.
+/// Looks for a kubeconfig as kubectl would, then for a pod's service account, and then at `KUBE_API_ADDRESS`. It reads
+/// files, so it blocks. Throws `Error`.
 Config load_config(const ConfigChoice& choice);
 
 }  // namespace muster::kube

@@ -24,7 +24,7 @@ std::string exec_info(const ExecPlugin& plugin, bool interactive) {
   return to_json_text(JsonObject{{"apiVersion", plugin.api_version}, {"kind", "ExecCredential"}, {"spec", spec}});
 }
 
-/// A parser's complaint could quote the output, so it is left out.
+/// A parse error could quote the plugin's output, which holds credentials, so the error is dropped.
 Node parse_credential(const std::string& output) {
   try {
     return parse_document(output, "");
@@ -82,7 +82,7 @@ Task<> Credentials::read_files() {
       use_certificate(certificate, co_await read(config_.key_file));
     }
   } catch (const Error& error) {
-    // A file that is being replaced may be missing or half written; the last good value serves meanwhile.
+    // A file that is being replaced may be missing or half written. The last good value is used in the meantime.
     if (!config_.token_file.empty() && authorization_.empty()) throw http::Rejected(error.what());
   }
   stale_at_ = system_clock::now() + 50s;

@@ -10,18 +10,19 @@
 
 namespace muster::kube {
 
-/// Something that the user should hear, and that ends nothing.
+/// Shows the user a message about something that is not a failure.
 using Notice = std::function<void(const std::string&)>;
 
-/// Keeps a client's token and certificate fresh. One refresh runs at a time, and serves all who wait for it.
+/// Keeps a client's token and certificate fresh. Only one refresh runs at a time, and all waiting requests use its
+/// result.
 class Credentials {
  public:
   /// `config` and `http` must outlive it.
   Credentials(const Config& config, http::Client& http, Notice notice);
 
-  /// Adds the headers that say who is asking. Returns the credentials' version. Throws `http::Rejected`.
+  /// Adds the headers that identify the user. Returns the credentials' version, for `refused`. Throws `http::Rejected`.
   Task<int> sign(http::Headers& headers);
-  /// The server has refused that version, so the next request gets new ones.
+  /// Notes that the server has refused this version of the credentials, so that the next request refreshes them.
   void refused(int version) noexcept;
 
  private:
@@ -35,7 +36,7 @@ class Credentials {
   http::TlsOptions tls_;
   std::string authorization_;
   int version_ = 0;
-  /// On the wall clock, which goes on while a laptop sleeps.
+  /// When the credentials need a refresh. This is on the wall clock, which keeps running while a laptop sleeps.
   WallTime stale_at_;
   Semaphore refreshing_{1};
 };

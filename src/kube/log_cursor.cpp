@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 using std::chrono::floor;
 using std::chrono::seconds;
 
-/// The time at the front of a line, and the length of that with its space.
+/// Returns the timestamp at the start of a line, and its length including the space after it.
 std::pair<std::optional<WallTime>, std::size_t> read_stamp(std::string_view line) {
   const std::size_t space = line.substr(0, 40).find(' ');
   if (space == std::string_view::npos) return {};
@@ -62,7 +62,8 @@ bool LogCursor::claim(WallTime time) {
 void LogCursor::take(std::string_view line) {
   const auto [time, stamp_size] = inside_line_ ? std::pair(inside_line_, std::size_t{0}) : read_stamp(line);
   if (!time) {
-    // A replay may begin with the tail of an older line. Otherwise, text without a time is the kubelet's.
+    // A replay may begin with the end of an older line. Any other text without a timestamp is a message from the
+    // kubelet.
     if (!expects_overlap_) complaint_ = line.substr(0, 300);
     return;
   }

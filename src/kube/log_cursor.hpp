@@ -11,11 +11,11 @@
 
 namespace muster::kube {
 
-/// The line that stands in a program's output where some of it may have been lost.
+/// The line that is put into a program's output at a place where lines may have been lost.
 std::string gap_marker(std::string_view reason);
 
-/// What the readers of a container that Kubernetes restarts in place have passed on. A request does not say which of
-/// the container's runs it has reached, so they tell by the lines' times.
+/// Records which lines have been passed on by the readers of a container that Kubernetes restarts in place. The reply
+/// to a log request does not say which run of the container it is from, so the readers compare timestamps.
 struct SharedLog {
   struct Span {
     int reader;
@@ -26,30 +26,33 @@ struct SharedLog {
   int readers = 0;
 };
 
-/// Makes one container's log, read with timestamps over any number of connections, come out once. It does no I/O.
+/// Passes on each line of one container's log exactly once, although the log is read, with timestamps, over any number
+/// of connections. It does no I/O.
 ///
-/// The API resumes only at whole seconds, so a new connection replays lines. They are recognised by timestamp, text
-/// and count. A replay that shares no line with what was seen means that the node has rotated the file: a gap.
+/// The API can resume only at a whole second, so a new connection replays some lines. They are recognised by their
+/// timestamp, text and count. If a replay has no line in common with those already seen, the node has rotated the file,
+/// and the cursor marks a gap.
 class LogCursor {
  public:
-  /// With `shared`, which must outlive it, a replay that shares no line is the next run, and no gap.
+  /// If `shared` is given, a replay with no line in common is taken to be the container's next run, and not a gap.
+  /// `shared` must outlive the cursor.
   explicit LogCursor(SharedLog* shared = nullptr) : shared_(shared), id_(shared == nullptr ? 0 : ++shared->readers) {}
 
-  /// Begins a connection, and returns the `sinceTime` to ask for; nothing means the start.
+  /// Call this for each new connection. Returns the `sinceTime` to ask for, or nothing to read from the start.
   std::optional<WallTime> begin();
-  /// The program's new output in `bytes`, valid until the next call. An unfinished line is held back.
+  /// Returns the lines in `bytes` that are new, valid until the next call. An unfinished line is held back.
   std::string_view feed(std::string_view bytes);
-  /// What is held back. If nothing more can come, it is the program's last line.
+  /// The unfinished line that is held back. If no more output can come, it is the program's last line.
   [[nodiscard]] std::string unfinished_line() const;
 
-  /// What the kubelet wrote into this connection in place of the log, if anything.
+  /// The message that the kubelet sent on this connection in place of the log, if there was one.
   [[nodiscard]] std::string complaint() const;
   /// When the node stored the newest line.
   [[nodiscard]] std::optional<WallTime> newest() const { return newest_; }
 
  private:
   void take(std::string_view line);
-  /// False if another reader has passed on the line of that time.
+  /// Returns false if another reader has already passed on the line with that timestamp.
   bool claim(WallTime time);
 
   SharedLog* shared_;
@@ -61,11 +64,12 @@ class LogCursor {
   std::string output_;
   std::string complaint_;
   std::optional<WallTime> newest_;
-  /// Hashes of the lines of the last two seconds: a container's two streams can be slightly out of order.
+  /// Hashes of the lines of the last two seconds. One second would not do, because a container's two streams can be
+  /// slightly out of order.
   std::map<std::chrono::sys_seconds, std::vector<std::size_t>> recent_;
   std::unordered_map<std::size_t, std::size_t> to_skip_;
   bool expects_overlap_ = false;
-  /// Within a line that is too long to hold, whose later pieces have no timestamp.
+  /// Set to the line's timestamp while reading a line that is too long to hold, since its later pieces have none.
   std::optional<WallTime> inside_line_;
 };
 

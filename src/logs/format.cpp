@@ -53,7 +53,7 @@ void append_formatted(std::string& out, const LogLines& lines, const LogStyle& s
   for_each_line(lines.text, [&](std::string_view line) { out.append(head).append(line.data(), line.size() + 1); });
 }
 
-// The C library's matcher does not recurse per character, as std::regex does, so long lines are safe.
+// This uses the C library's matcher because std::regex recurses for each character, which is unsafe for long lines.
 class LogFilter::Pattern {
  public:
   explicit Pattern(const std::string& text) {

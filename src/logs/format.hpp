@@ -17,7 +17,7 @@ struct LogStyle {
 /// Appends `[source] text` or one JSON object for each line.
 void append_formatted(std::string& out, const LogLines& lines, const LogStyle& style);
 
-/// Chooses the lines to show. A source pattern is a name or a glob; a role or task also stands for its replicas.
+/// Chooses the lines to show. A source pattern is a name or a glob. The name of a role or task matches all its members.
 class LogFilter {
  public:
   LogFilter() = default;
@@ -26,7 +26,7 @@ class LogFilter {
             const std::string& exclude);
 
   [[nodiscard]] bool shows(std::string_view source) const;
-  /// The text that passes, which may be kept in `storage`.
+  /// Returns the lines that pass the filter. The result may point into `storage`.
   std::string_view apply(const LogLines& lines, std::string& storage) const;
 
  private:

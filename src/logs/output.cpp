@@ -9,7 +9,7 @@ namespace muster {
 namespace {
 using namespace std::chrono_literals;
 
-/// Small enough to tell a slow reader from a stalled one.
+/// Writes are kept this small so that a slow reader still shows progress, and is not mistaken for a stalled one.
 constexpr std::size_t write_piece = std::size_t{16} << 10;
 constexpr std::size_t spool_piece = std::size_t{256} << 10;
 
@@ -82,7 +82,7 @@ Task<> Output::spill() {
   const auto due = [&] { return queued_.size() >= limits_.memory && fits(); };
   while (true) {
     co_await changed_.until(due);
-    // A reader that is only a little slower than the programs is not worth the disk.
+    // Wait a moment first: if the reader is only a little slower than the programs, spooling to disk is not worthwhile.
     if (!spooled()) co_await with_timeout(50ms, changed_.until([&] { return !due(); }));
     if (!due()) continue;
     const auto batch = std::make_shared<std::string>(std::exchange(queued_, {}));
@@ -100,7 +100,7 @@ Task<> Output::spill() {
         }
       });
     } catch (const Error&) {
-      // Without a spool the programs are slowed sooner, and still nothing is lost.
+      // If the spool cannot be written, the programs are slowed down sooner, but no output is lost.
       if (error_ == 0) queued_.insert(0, *batch);
       spilling_ = false;
       changed_.notify();

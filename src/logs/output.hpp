@@ -12,7 +12,8 @@
 namespace muster {
 
 /// Writes to a descriptor that may block, in order, without blocking the loop.
-/// Behind a slow reader, bytes queue in memory, then in a scratch file; when that is full too, `room` waits.
+/// If the reader is slow, bytes queue in memory, and then in a scratch file called the spool. When that is full too,
+/// `room` waits.
 class Output {
  public:
   struct Limits {
@@ -25,7 +26,7 @@ class Output {
   /// Does the writing, until cancelled.
   Task<> run();
 
-  /// Lets `append` add to the queue. After a failure, bytes are dropped.
+  /// Calls `append` with the queue, so that it can add bytes. Once writing has failed, this does nothing.
   template <class Append>
   void write_with(Append append) {
     if (error_ != 0) return;
@@ -36,9 +37,9 @@ class Output {
   Task<> room();
   /// Waits until all is written, or writing has failed.
   Task<> flush();
-  /// Waits until the reader has taken nothing for `patience`, though there is something to take.
+  /// Waits until the reader has read nothing for `patience`, although bytes are waiting for it.
   Task<> stalled(Duration patience);
-  /// Drops what is queued and all that follows, as after the failure `error`.
+  /// Drops the queued bytes and all later ones, as if a write had failed with the `errno` value `error`.
   void abandon(int error);
   Task<> failed();
   /// The `errno` value that stopped the writing, or 0.
@@ -54,12 +55,12 @@ class Output {
   std::string queued_;
   int error_ = 0;
   bool writing_ = false;
-  /// Counted by the writer's thread.
+  /// The writer's thread increments this, so it is shared and atomic.
   std::shared_ptr<std::atomic<std::size_t>> pieces_written_ = std::make_shared<std::atomic<std::size_t>>(0);
   Notifier changed_;
   Worker writer_;
 
-  // The spool is a ring. What it holds is older than `queued_`.
+  // The spool is a ring buffer. Its bytes are older than those in `queued_`.
   std::shared_ptr<Fd> spool_ = std::make_shared<Fd>();
   std::size_t spool_read_ = 0;
   std::size_t spool_written_ = 0;

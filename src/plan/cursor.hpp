@@ -13,11 +13,12 @@ namespace muster {
 /// A place in a document that is being read strictly. Every error names the file, the line and the key.
 class Cursor {
  public:
-  /// Each key that is visited is noted in `origins`. `file`, `root` and `origins` must outlive the cursor.
+  /// The file and line of each key that is visited are recorded in `origins`. `file`, `root` and `origins` must outlive
+  /// the cursor.
   Cursor(const Node& root, const std::string& file, Labels& origins, std::string path = "")
       : node_(&root), file_(&file), origins_(&origins), path_(std::move(path)), line_(root.line) {}
 
-  /// `file:line`.
+  /// Where this node is, as `file:line`.
   [[nodiscard]] std::string origin() const;
   [[noreturn]] void fail(const std::string& message) const;
 
@@ -34,7 +35,7 @@ class Cursor {
   [[nodiscard]] const std::string& key() const noexcept { return node_->key; }
   [[nodiscard]] const Node& node() const noexcept { return *node_; }
 
-  /// A map's or a list's children; none for null.
+  /// The children of a map, or of a list. Null has no children.
   [[nodiscard]] std::vector<Cursor> entries() const;
   [[nodiscard]] std::vector<Cursor> items() const;
   /// Like `items`, but one scalar counts as a list of one.
@@ -45,10 +46,10 @@ class Cursor {
   [[nodiscard]] std::vector<std::string> texts() const;
   [[nodiscard]] Labels text_map() const;
   [[nodiscard]] int integer() const;
-  /// False for null.
+  /// Reads a boolean. Null counts as false.
   [[nodiscard]] bool flag() const;
   [[nodiscard]] std::chrono::nanoseconds duration() const;
-  /// The position of the text among `choices`.
+  /// Requires the text to be one of `choices`, and returns its position among them.
   [[nodiscard]] std::size_t choice(const std::vector<std::string>& choices) const;
 
  private:

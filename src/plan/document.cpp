@@ -22,7 +22,7 @@
 namespace muster {
 namespace {
 
-/// yaml-cpp can take some hundred bytes for each that it reads.
+/// The size is limited because yaml-cpp can use some hundred bytes of memory for each byte that it reads.
 constexpr std::size_t largest_document = std::size_t{4} << 20;
 constexpr std::size_t deepest_nesting = 100;
 constexpr const char* too_deep = "nesting is deeper than the limit of 100 levels";
@@ -97,7 +97,8 @@ class Builder : public YAML::EventHandler {
     add(std::move(node), anchor);
   }
 
-  /// Turns key, value, key, value into keyed children. Merged keys never replace ones that are spelled out.
+  /// Turns a flat list of keys and values into keyed children. A key that comes from a merge (`<<`) never replaces one
+  /// that is written out.
   [[nodiscard]] std::vector<Node> pair_up(std::vector<Node> flat) const {
     std::vector<Node> entries;
     std::vector<Node> merged;
@@ -145,7 +146,8 @@ class Builder : public YAML::EventHandler {
   std::size_t spent_ = 0;
 };
 
-/// Without a byte-order mark. YAML counts a lone carriage return as a line break, which yaml-cpp does not.
+/// Converts the text to UTF-8 without a byte-order mark. It also converts lone carriage returns, which YAML counts as
+/// line breaks but yaml-cpp does not.
 std::string as_utf8_lines(std::string_view bytes) {
   std::string text(bytes);
   if (const bool big_endian = bytes.starts_with("\xFE\xFF"); big_endian || bytes.starts_with("\xFF\xFE")) {
@@ -240,13 +242,14 @@ std::vector<Node> parse_documents(std::string_view text, const std::string& file
     builder.fail(static_cast<int>(split(lines.substr(0, zero + 1), '\n').size()),
                  "this has a zero byte, so it is not UTF-8 text; save it as that");
   }
-  // yaml-cpp reads on to the end of brackets before it reports their start. No text has this many unclosed ones.
+  // yaml-cpp reads to the closing bracket before it reports the opening one, so the usual check of nesting would come
+  // too late. The bound here is loose, because brackets in ordinary text are counted too.
   if (most_open_brackets(lines) > 100 * deepest_nesting) builder.fail(1, too_deep);
   const bool json = trim(lines).starts_with('{') && parse_json(lines).has_value();
   std::istringstream input(json ? join_surrogate_escapes(lines) : lines);
   try {
     YAML::Parser parser(input);
-    // yaml-cpp can report empty documents for ever at a stray comma.
+    // At a stray comma, yaml-cpp can report empty documents forever, so their number is limited.
     for (int documents = 0; parser.HandleNextDocument(builder); ++documents) {
       if (documents == 1000) builder.fail(1, "this is not valid YAML: it has a stray comma, or too many documents");
     }

@@ -19,7 +19,7 @@ struct Node {
   std::string text;
   bool quoted = false;
   std::vector<Node> children;
-  /// For a map's child: its key. `line` is then the key's line.
+  /// The key, if this node is a child of a map. `line` is then the line of the key.
   std::string key;
   int line = 1;
 
@@ -28,15 +28,16 @@ struct Node {
   [[nodiscard]] bool is_null() const noexcept { return kind == Kind::null; }
 };
 
-/// Reads the one document in `text`, which is UTF-8, or UTF-16 with a byte-order mark. Throws `InputError` that starts
-/// with `file:line`.
+/// Reads the one document in `text`, which is UTF-8, or UTF-16 with a byte-order mark. Throws an `InputError` whose
+/// message starts with `file:line`.
 Node parse_document(std::string_view text, const std::string& file);
-/// The same for any number of documents. Empty ones are left out, and kubectl's `List` stands for its items.
+/// Like `parse_document`, for any number of documents. Empty documents are left out, and kubectl's `List` is replaced
+/// by its items.
 std::vector<Node> parse_documents(std::string_view text, const std::string& file);
 
-/// Unquoted numbers and booleans become such; other scalars become strings.
+/// Unquoted numbers and booleans become JSON numbers and booleans. Other scalars become strings.
 boost::json::value to_json(const Node& node);
-/// For a manifest that muster has written itself. All its nodes get `line`; 0 means that there is none.
+/// Converts a manifest that muster has generated. All its nodes get the line number `line`, where 0 means none.
 Node to_node(const boost::json::value& value, int line);
 /// Block-style YAML with sorted keys, as kubectl prints it.
 std::string to_yaml(const boost::json::value& value);

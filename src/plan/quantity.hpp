@@ -11,10 +11,10 @@ namespace muster {
 /// The value of a non-negative Kubernetes quantity such as `100m` or `1.5Gi`.
 std::optional<long double> parse_quantity(std::string_view text);
 
-/// What is wrong with `text` as an amount of `resource`, with the fix; empty if nothing is.
+/// Says what is wrong with `text` as an amount of `resource`, and how to fix it. The result is empty if it is valid.
 std::string quantity_problem(std::string_view resource, std::string_view text);
 
-/// The sum of the amounts of `nvidia.com/gpu`, `amd.com/gpu` and their like.
+/// The sum of the amounts of all GPU resources, such as `nvidia.com/gpu` and `amd.com/gpu`.
 std::int64_t count_gpus(const std::map<std::string, std::string>& amounts);
 
 }  // namespace muster

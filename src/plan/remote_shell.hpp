@@ -11,7 +11,8 @@ namespace muster {
 constexpr const char* remote_shell_folder = "/muster-rsh";
 constexpr const char* remote_shell_path = "/muster-rsh/rsh";
 
-/// Called like ssh. It leaves `HOST COMMAND` in a file, names that in a FIFO, and waits for the command's status.
+/// This script is called like ssh. It writes `HOST COMMAND` to a file, tells the coordinator about that file through a
+/// FIFO, and waits for the command's exit status.
 constexpr const char* remote_shell_script = R"sh(#!/bin/sh
 while [ "${1#-}" != "$1" ]; do
   case $1 in -[ilop]) shift ;; esac
@@ -27,8 +28,8 @@ rm -f "$call" "$call.status"
 exit "${status:-255}"
 )sh";
 
-/// A pod's volume whose one executable file holds one of the pod's annotations. Unlike a ConfigMap, it takes no
-/// object and no rights; unlike `files`, it is there before an image's own entrypoint starts.
+/// A volume with one executable file, whose content is one of the pod's annotations. Unlike a ConfigMap, it needs no
+/// extra object and no rights. Unlike `files`, it is there before an image's own entrypoint starts.
 inline JsonObject annotation_volume(const std::string& name, const std::string& annotation, const std::string& file) {
   JsonArray items;
   items.emplace_back(

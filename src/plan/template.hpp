@@ -7,9 +7,9 @@
 
 namespace muster {
 
-/// Reads the session file's `{{…}}` notation. Throws `InputError`, without a place.
+/// Reads the session file's `{{…}}` notation. Throws an `InputError` that does not name the file or line.
 Value parse_template(std::string_view text);
-/// The notation for one reference, for messages.
+/// Writes one reference in that notation, for use in messages.
 std::string to_template(const Reference& reference);
 
 }  // namespace muster

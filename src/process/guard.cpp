@@ -23,7 +23,8 @@ extern "C" const char muster_guard_end[];    // NOLINT(modernize-avoid-c-arrays)
 namespace muster {
 namespace {
 
-/// A copy above the numbers that the guard gets, so that placing one descriptor cannot overwrite another.
+/// Duplicates `fd` to a number above those that the guard gets, so that moving one descriptor into place cannot
+/// overwrite another.
 Fd out_of_the_way(const Fd& fd) {
   Fd copy(::fcntl(fd.get(), F_DUPFD_CLOEXEC, guard::request_fd + 1));
   if (!copy) throw_errno("cannot start a process");
@@ -65,7 +66,7 @@ pid_t spawn_guard(const std::array<Fd, 5>& descriptors) {
   sigfillset(&all);
   posix_spawnattr_setsigdefault(&attributes, &all);
   posix_spawnattr_setsigmask(&attributes, &all);
-  // In a session of its own, the guard outlives a KILL that is sent to muster's process group.
+  // The guard gets its own POSIX session, so it survives a KILL that is sent to muster's process group.
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
   std::string name = "guard";
   const std::array<char*, 2> argv{name.data(), nullptr};
@@ -86,7 +87,7 @@ Guard::Guard(const Command& command, std::array<Fd, 3> stdio) {
   control_.emplace(Fd(ends[0]));
   const pid_t pid = spawn_guard({out_of_the_way(stdio[0]), out_of_the_way(stdio[1]), out_of_the_way(stdio[2]),
                                  out_of_the_way(theirs), memory_file(request_for(command))});
-  // If the host ignores SIGCHLD, a guard that is already gone needs no reaping.
+  // If the embedding program ignores SIGCHLD, the guard may already be gone, and then needs no reaping.
   if (Fd pidfd{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))}) pidfd_.emplace(std::move(pidfd));
 }
 
@@ -95,7 +96,7 @@ Task<std::optional<guard::Report>> Guard::next_report() {
     guard::Report report{};
     const ssize_t size = ::recv(control_->get(), &report, sizeof(report), 0);
     if (size == sizeof(report)) co_return report;
-    // A guard that exits with a signal request unread causes one ECONNRESET, ahead of its last reports.
+    // If the guard exits before it has read a signal request, one ECONNRESET comes before its last reports.
     if (size < 0 && errno == ECONNRESET) continue;
     if (size >= 0 || errno != EAGAIN) break;
     co_await control_->readable();

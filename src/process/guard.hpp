@@ -9,13 +9,14 @@
 
 namespace muster {
 
-/// muster's end of one guard process. Destroying it makes the guard kill all that it watches over.
+/// muster's handle to one guard process. Destroying it makes the guard kill the program and all its descendants.
 class Guard {
  public:
   /// Starts the guard, which starts the command with `stdio` as its standard descriptors. Throws `Error`.
   Guard(const Command& command, std::array<Fd, 3> stdio);
 
-  /// Nothing once the guard has exited, and so every descendant. A cancelled wait loses no report.
+  /// Waits for the guard's next report. Returns nothing once the guard has exited, which means that every descendant
+  /// has exited too. A cancelled wait loses no report.
   Task<std::optional<guard::Report>> next_report();
   /// Signals the program and all its descendants.
   void signal(int number) const noexcept;

@@ -19,7 +19,7 @@ Task<> reap_orphans() {
 }
 
 void raise_open_file_limit() noexcept {
-  // Children inherit it, and some loop over every possible descriptor, so it is kept moderate.
+  // Children inherit the limit, and some programs loop over every possible descriptor, so it is kept moderate.
   constexpr rlim_t enough = 65536;
   rlimit limit{};
   if (::getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= enough) return;

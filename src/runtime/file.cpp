@@ -81,7 +81,7 @@ int write_fully(int fd, std::string_view bytes) {
 }
 
 std::string read_file(const std::string& path, std::size_t limit) {
-  // Opening it anew fails for a socket, and for another user's pipe, as in a container.
+  // stdin is read directly. Opening /dev/stdin fails for a socket, and for another user's pipe, as in a container.
   const bool is_stdin = path == "/dev/stdin";
   const Fd file = is_stdin ? Fd() : open_file(path, O_RDONLY);
   std::string content;
@@ -116,7 +116,7 @@ void remove_tree(const std::string& path) noexcept {
   std::error_code error;
   fs::remove_all(path, error);
   if (!error) return;
-  // A folder without write permission keeps its entries.
+  // Entries cannot be removed from a folder without write permission, so grant that and try again.
   ::chmod(path.c_str(), 0700);
   for (fs::recursive_directory_iterator entry(path, error); !error && entry != fs::end(entry); entry.increment(error)) {
     if (fs::is_directory(entry->symlink_status(error))) ::chmod(entry->path().c_str(), 0700);

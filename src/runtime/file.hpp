@@ -1,6 +1,6 @@
 #pragma once
 
-// Descriptors and blocking file calls. On the loop, use the blocking ones through a `Worker`.
+// Descriptors and blocking file calls. Code on the loop must make the blocking calls through a `Worker`.
 
 #include <cstddef>
 #include <string>
@@ -35,15 +35,15 @@ class Fd {
 
 /// Opens with close-on-exec. A new file is private to its owner.
 Fd open_file(const std::string& path, int flags);
-/// A file without a name in `$TMPDIR`, so nothing is left when muster is killed.
+/// Opens a file in `$TMPDIR` that has no name, so nothing is left when muster is killed.
 Fd open_scratch_file();
-/// Reads until `size` bytes or the end.
+/// Reads until it has `size` bytes or the file ends.
 std::string read_up_to(int fd, std::size_t size);
 std::string read_at(int fd, std::size_t offset, std::size_t size);
-/// Waits when `fd` is non-blocking and full. Returns 0 or an `errno` value.
+/// Writes all of `bytes`, and waits if `fd` is non-blocking and full. Returns 0 or an `errno` value.
 [[nodiscard]] int write_fully(int fd, std::string_view bytes);
 std::string read_file(const std::string& path, std::size_t limit = std::size_t{16} << 20);
-/// Readers see the old content or the new, never a mix.
+/// Replaces the file atomically: readers see the old content or the new, never a mix.
 void replace_file(const std::string& path, std::string_view content);
 /// Makes the folder and its parents; new ones are private to their owner.
 void make_private_folder(const std::string& path);

@@ -69,7 +69,7 @@ class LoopState {
     asio::io_context* context = nullptr;
   };
 
-  // Waits that finish during a turn belong to the next one, so busy tasks cannot starve I/O.
+  // Waits that finish during a turn are resumed in the next turn, so busy tasks cannot starve I/O.
   void run_turn() {
     turn_posted_ = false;
     Link<Wait> turn;

@@ -18,7 +18,7 @@ Timers::iterator add_timer(TimePoint time, Wait& wait);
 void remove_timer(Timers::iterator timer);
 
 /// Returns a function that another thread calls once, to have `arrived` run on this loop.
-/// It does nothing once the loop is gone. The test clock does not jump while one is outstanding.
+/// That function does nothing once the loop is gone. The test clock does not jump until it has been called.
 std::function<void()> expect_from_thread(std::function<void()> arrived);
 
 /// Starts `task` under `node` on the loop's next turn, and calls `ended` once its frame is destroyed.

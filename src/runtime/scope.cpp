@@ -16,7 +16,7 @@ struct Enter : std::suspend_always {
   CancelNode& node;
 };
 
-/// Runs a task, destroys it, and gives its error without throwing that.
+/// Runs a task, destroys it, and returns its exception instead of throwing it.
 class ErrorOf : public std::suspend_always {
  public:
   explicit ErrorOf(Task<> task) : task_(std::move(task)) {}
@@ -59,7 +59,8 @@ Task<> then_cancel(Task<> task, Scope& scope) {
 }
 
 Task<> stop_on_cancellation(CancelNode& caller, Task<> stop) {
-  // One wait listens to two nodes: the caller's, and this task's own, which is cancelled when the work ends.
+  // This must wake when either of two nodes is cancelled: the caller's, or this task's own, which is cancelled when the
+  // work ends.
   CancelNode listener(&caller);
   Latch woken;
   launch(forever(), listener, [&](const std::exception_ptr&) { woken.set(); });

@@ -8,7 +8,8 @@
 
 namespace muster {
 
-/// Lets a bounded number of tasks in, in the order that they came. It must outlive its permits.
+/// Limits how many tasks hold a permit at once. Tasks get permits in the order that they asked. The semaphore must
+/// outlive its permits.
 class Semaphore {
   struct Release {
     void operator()(Semaphore* semaphore) const noexcept { semaphore->release(); }

@@ -23,7 +23,7 @@ using namespace std::chrono_literals;
 struct Address {
   sockaddr_storage storage{};
   socklen_t size = sizeof(storage);
-  /// For a Unix socket: its folder, through which a path of any length is reached.
+  /// The open folder of a Unix socket. Addressing the socket through this descriptor allows a path of any length.
   std::shared_ptr<Fd> folder;
 
   [[nodiscard]] sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
@@ -92,7 +92,7 @@ Fd bind_tcp(const std::string& host, int port) {
   return socket;
 }
 
-/// No delay, and a peer that has vanished is noticed within a minute.
+/// Turns off Nagle's delay, and turns on keep-alive so that a peer that has vanished is noticed within a minute.
 void tune(const Fd& socket) {
   set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
@@ -113,7 +113,7 @@ bool is_ip_address(const std::string& host) {
 }
 
 Task<Fd> connect_tcp(std::string host, int port) {
-  // A name lookup cannot be interrupted, so it gets a thread that a cancelled caller can leave behind.
+  // A name lookup cannot be interrupted, so it runs on its own thread, which a cancelled caller does not wait for.
   const std::vector<Address> addresses = is_ip_address(host)
                                              ? look_up(host, port, AI_NUMERICHOST)
                                              : co_await run_blocking([host, port] { return look_up(host, port, 0); });
@@ -152,7 +152,8 @@ std::pair<std::string, int> local_address(int socket) {
 }
 
 int free_port(int preferred) {
-  // Below the ports that Linux gives to connections, one of which could take it before its program binds it.
+  // This range is below the ports that Linux gives to outgoing connections. Otherwise a connection could take the port
+  // before the program binds it.
   std::uniform_int_distribution<int> quiet_port(15000, 29999);
   std::random_device random;
   for (int tries = 0; tries < 100; ++tries) {
@@ -175,7 +176,7 @@ Listener Listener::tcp(const std::string& address, int port) {
 Listener Listener::unix_socket(const std::string& path) {
   Address address = unix_address(path);
   Fd socket = open_socket(AF_UNIX);
-  // Nobody can connect before `listen`, so the mode is right in time.
+  // Nobody can connect before `listen`, so it is safe to set the mode after `bind`.
   if (::bind(socket.get(), address.get(), address.size) != 0 || ::chmod(path.c_str(), 0600) != 0 ||
       ::listen(socket.get(), SOMAXCONN) != 0) {
     throw_errno("cannot listen on " + path);

@@ -17,7 +17,7 @@ Task<Fd> connect_unix(std::string path);
 
 /// The address and port that a socket is bound to.
 std::pair<std::string, int> local_address(int socket);
-/// A TCP port that nothing is bound to just now: `preferred`, if that is one.
+/// Returns a TCP port that nothing is bound to right now. It is `preferred` if that port is free.
 int free_port(int preferred = 0);
 
 class Listener {

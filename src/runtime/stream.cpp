@@ -21,7 +21,7 @@ struct AsyncFd::State {
   }
 
   Descriptor descriptor;
-  // It grows only for streams that fill it, so idle ones stay small.
+  // The buffer grows only when a read fills it, so idle streams use little memory.
   std::string buffer = std::string(1024, '\0');
   bool filled = false;
   bool ended = false;
@@ -56,7 +56,7 @@ std::string_view AsyncFd::read_now() {
 }
 
 Task<std::string_view> AsyncFd::read() {
-  co_await yield();  // A source that is always ready must not keep the loop to itself.
+  co_await yield();  // Otherwise a source that is always ready would starve the other tasks.
   while (true) {
     const std::string_view bytes = read_now();
     if (!bytes.empty() || state_->ended) co_return bytes;

@@ -8,17 +8,17 @@
 
 namespace muster {
 
-/// Bytes in both directions. One read and one write may be under way at a time. Failures throw `Error`.
-/// After a cancelled call the stream is good only for destruction.
+/// A stream of bytes in both directions. One read and one write may be under way at a time. Failures throw `Error`.
+/// After a call has been cancelled, the stream must not be used again, only destroyed.
 class ByteStream {
  public:
   virtual ~ByteStream() = default;
-  /// Some bytes, valid until the next read; empty at the end.
+  /// Returns some bytes, which are valid until the next read, or an empty view at the end of the stream.
   virtual Task<std::string_view> read() = 0;
   virtual Task<> write(std::string_view bytes) = 0;
 };
 
-/// A pipe, socket or other pollable descriptor, which it owns and makes non-blocking.
+/// A stream over a pipe, socket or other pollable descriptor. It owns the descriptor, and makes it non-blocking.
 /// A cancelled read loses nothing, and may be tried again.
 class AsyncFd : public ByteStream {
  public:
@@ -27,13 +27,13 @@ class AsyncFd : public ByteStream {
   ~AsyncFd() override;
 
   Task<std::string_view> read() override;
-  /// For sockets only, where a closed peer can be an error instead of SIGPIPE.
+  /// Works only on sockets, because only there can a closed peer be reported as an error instead of by SIGPIPE.
   Task<> write(std::string_view bytes) override;
   Task<> readable();
   Task<> writable();
-  /// What can be read without waiting; empty if nothing.
+  /// Returns what can be read without waiting, which may be nothing.
   std::string_view read_now();
-  /// Whether a read has met the end.
+  /// Whether a read has reached the end of the stream.
   [[nodiscard]] bool ended() const noexcept;
   [[nodiscard]] int get() const noexcept;
 

@@ -14,7 +14,7 @@ namespace muster {
 using WallTime = std::chrono::system_clock::time_point;
 
 std::string_view trim(std::string_view text);
-/// Keeps empty parts; empty text has none.
+/// Empty parts are kept, but an empty text gives no parts.
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 std::string lower_case(std::string_view text);
@@ -22,11 +22,11 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 std::optional<std::int64_t> parse_integer(std::string_view text);
 
-/// With U+FFFD for each byte that is not part of valid UTF-8.
+/// Replaces each byte that is not part of valid UTF-8 with U+FFFD.
 std::string valid_utf8(std::string_view text);
-/// With control characters but newline and tab spelled out, so that others' text cannot drive a terminal.
+/// Escapes all control characters except newline and tab, so that untrusted text cannot control a terminal.
 std::string printable(std::string_view text);
-/// Appends the inside of a JSON string, as valid UTF-8.
+/// Appends `text` escaped for a JSON string, as valid UTF-8 and without the surrounding quotes.
 void append_json_escaped(std::string& out, std::string_view text);
 
 std::string base64_encode(std::string_view bytes);
@@ -38,11 +38,11 @@ std::string random_token(std::size_t length);
 
 /// Reads `90s`, `10m`, `1h30m`, `2d`, `250ms`; a bare number is seconds.
 std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text);
-/// At most two units, such as `2m30s`.
+/// Writes a duration with at most two units, such as `2m30s`.
 std::string format_duration(std::chrono::nanoseconds duration);
-/// RFC 3339, with any fraction and zone.
+/// Reads an RFC 3339 time, with any fraction of a second and any time zone.
 std::optional<WallTime> parse_time(std::string_view text);
-/// RFC 3339 in UTC, with milliseconds unless they are zero.
+/// Writes an RFC 3339 time in UTC, with milliseconds unless they are zero.
 std::string format_time(WallTime time);
 
 }  // namespace muster

@@ -83,8 +83,8 @@ class QueueWait : public Wait {
   Link<Wait>& queue_;
 };
 
-/// For a wait that ends its coroutine. It leaves a cancellation in the promise, since unwinding to there would cost
-/// more than all the rest.
+/// Wraps a wait that is the last step of its coroutine. On cancellation it stores `Cancelled` directly in the promise,
+/// because throwing it and unwinding to the promise would cost more than everything else in the wait.
 template <class Base>
 class Last : public Base {
  public:
@@ -94,7 +94,7 @@ class Last : public Base {
     promise_ = &waiter.promise();
     Base::await_suspend(waiter);
   }
-  /// False if it was cancelled.
+  /// Returns false if the wait was cancelled.
   bool await_resume() const { return !promise_->error; }
 
  private:

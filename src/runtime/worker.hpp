@@ -9,14 +9,14 @@
 
 namespace muster {
 
-/// A helper thread for calls that can only block. Jobs run in order, with every signal blocked.
-/// A cancelled caller walks away while its job runs on, so a job must own all that it uses.
+/// A helper thread for calls that have no non-blocking form. Jobs run in order, with every signal blocked. A cancelled
+/// caller returns at once while its job keeps running, so a job must own everything that it uses.
 class Worker {
  public:
   Worker();
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
-  /// Never waits for a job: a busy thread is left to finish alone.
+  /// The destructor never waits for a job. If the thread is busy, it is left to finish on its own.
   ~Worker();
 
   template <class Job, class Result = std::invoke_result_t<Job>>
@@ -38,7 +38,7 @@ class Worker {
   std::thread thread_;
 };
 
-/// Runs one job on a thread of its own, under the rules of `Worker`.
+/// Runs one job on a thread of its own. As with `Worker`, the job must own everything that it uses.
 template <class Job, class Result = std::invoke_result_t<Job>>
 Task<Result> run_blocking(Job job) {
   Worker worker;

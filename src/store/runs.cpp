@@ -94,7 +94,7 @@ Fd lock_folder(const std::string& path) {
     make_private_folder(path);
     Fd folder = open_file(path, O_RDONLY | O_DIRECTORY);
     if (::flock(folder.get(), LOCK_EX | LOCK_NB) != 0) return {};
-    // The last holder removes the folder, perhaps just after it was opened here.
+    // The previous holder of the lock removes the folder, and may have done so just after it was opened here.
     struct stat opened{};
     struct stat named{};
     if (::fstat(folder.get(), &opened) == 0 && ::stat(path.c_str(), &named) == 0 && opened.st_ino == named.st_ino) {

@@ -39,16 +39,17 @@ struct SavedRun {
   RunFolder folder;
   Json record;
   bool live = false;
-  /// Why the record cannot be used, if it cannot.
+  /// Why the record cannot be used, or empty if it can.
   std::string problem;
 };
 
-/// Oldest first; only those of `session` if it is given.
+/// Returns the saved runs, oldest first. If `session` is given, only the runs of that session are returned.
 std::vector<SavedRun> find_runs(const std::string& state_folder, const std::string& session = "");
 
-/// Where a local session keeps its replicas' folders. It is also the lock on the session's name.
+/// The folder in which a local session keeps its replicas' folders. Locking it locks the session's name.
 std::string work_folder(const std::string& state_folder, const std::string& session);
-/// Creates and locks a folder, or returns no descriptor if another process holds it. The lock dies with its holder.
+/// Creates and locks a folder, or returns no descriptor if another process holds the lock. The lock is released when
+/// its holder exits.
 Fd lock_folder(const std::string& path);
 
 }  // namespace muster

@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::string_view stream_letters = "oem";
 
-/// Whether these inotify events, which carry no names, include the writer's close.
+/// Whether these inotify events say that the writer has closed the file. The events must carry no file names.
 bool writer_closed(std::string_view events) {
   for (inotify_event event{}; events.size() >= sizeof(event); events.remove_prefix(sizeof(event))) {
     std::memcpy(&event, events.data(), sizeof(event));
@@ -25,7 +25,8 @@ bool writer_closed(std::string_view events) {
   return false;
 }
 
-/// Reports `events` and the writer's close. Nothing if there is no writer.
+/// Returns an inotify descriptor that reports `events` and the writer closing the log, or nothing if the log has no
+/// writer.
 std::optional<AsyncFd> watch_live_log(const RunFolder& folder, unsigned events) {
   Fd watch(::inotify_init1(IN_CLOEXEC));
   if (::inotify_add_watch(watch.get(), folder.log().c_str(), events | IN_CLOSE_WRITE) < 0) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// The machinery under <muster/task.hpp>. Nothing in `muster::detail` is for embedders.
+// The implementation behind <muster/task.hpp>. Programs that embed muster must not use `muster::detail`.
 
 #include <coroutine>
 #include <cstdint>
@@ -55,7 +55,7 @@ class CancelNode {
   void cancel(const std::shared_ptr<const std::string>& reason);
   void hurry();
   void throw_if_cancelled() const;
-  /// Null until cancelled.
+  /// The reason for the cancellation, or null if the node has not been cancelled.
   [[nodiscard]] const std::shared_ptr<const std::string>& reason() const noexcept { return reason_; }
 
  private:
@@ -68,7 +68,8 @@ class CancelNode {
   Link<Wait> waits_;
 };
 
-/// The base of every real suspension. A wait that begins in a cancelled node throws without starting.
+/// The base class of every awaitable that really suspends a task. A wait that begins in a cancelled node throws
+/// `Cancelled` without starting.
 class Wait {
  public:
   Wait() = default;
@@ -83,16 +84,16 @@ class Wait {
   }
   void await_resume() const;
 
-  /// Queues the coroutine on the loop.
+  /// Queues the waiting coroutine, so that the loop resumes it.
   void finish() noexcept;
   void resume() const { waiter_.resume(); }
 
-  /// Its place among a notifier's waiters, and then in the loop's queue.
+  /// Links this wait into a notifier's list of waiters, and once it has finished, into the loop's queue.
   Link<Wait> queued{this};
 
  protected:
   virtual void start() = 0;
-  /// Called once on cancellation. It must lead to `finish`, now or later.
+  /// Called once on cancellation. An override must make sure that `finish` is called, now or later.
   virtual void interrupt() { finish(); }
 
  private:

@@ -1,6 +1,6 @@
-// The guard: a tiny parent for one supervised program. As a subreaper it stays the ancestor of all that the program
-// starts, setsid or not. It exits when they are all gone, and kills them when muster's end of the socket closes.
-// It uses only the C library, so it starts fast and stays small.
+// The guard is a tiny parent process for one supervised program. As a subreaper, it stays the ancestor of every process
+// that the program starts, even one that calls setsid. It exits when they are all gone, and kills them when muster's
+// end of the socket closes. It uses only the C library, so it starts fast and stays small.
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -50,13 +50,14 @@ Kinship kinship_of(pid_t pid) {
   return {parent, static_cast<pid_t>(strtol(field, nullptr, 10))};
 }
 
-/// Whether /proc numbers processes as we do. It does not in a PID namespace that kept its parent's mount.
+/// Whether /proc shows the same process IDs that this process sees. It does not in a PID namespace that kept its
+/// parent's mount of /proc.
 bool proc_is_ours() {
   std::array<char, 32> self{};
   return readlink("/proc/self", self.data(), self.size() - 1) > 0 && strtol(self.data(), nullptr, 10) == getpid();
 }
 
-/// Signals each descendant once. `group` is the program's, or 0 once its number may belong to someone else.
+/// Signals each descendant once. `group` is the program's process group, or 0 once that number may have been reused.
 void signal_descendants(int number, pid_t group) {
   if (group != 0) kill(-group, number);
   DIR* processes = proc_is_ours() ? opendir("/proc") : nullptr;

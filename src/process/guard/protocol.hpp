@@ -1,10 +1,11 @@
 #pragma once
 
-// What muster and a guard say to each other.
+// The protocol between muster and a guard.
 
 namespace muster::guard {
 
-/// A packet socket. muster sends signal numbers as `int`, the guard sends `Report`s. Closing it kills everything.
+/// A packet socket. muster sends signal numbers as `int`, and the guard sends `Report`s. When muster closes it, the
+/// guard kills the program and all its descendants.
 constexpr int control_fd = 3;
 /// A file of NUL-terminated strings: the folder, the number of arguments, the arguments, then the environment.
 constexpr int request_fd = 4;

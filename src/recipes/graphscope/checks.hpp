@@ -1,4 +1,4 @@
-// Readers for the settings that both eras have. They throw `InputError`, which starts with `key`.
+// Readers for the settings that GraphScope 0.13 and 0.29 share. They throw an `InputError` that starts with `key`.
 #pragma once
 
 #include "recipes/graphscope/settings.hpp"

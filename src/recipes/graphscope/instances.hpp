@@ -1,4 +1,5 @@
-// The tasks behind Gremlin and learning instances. All are optional: their failure is the request's, not the session's.
+// The tasks that run GraphScope's Gremlin and learning instances. They are all optional, so a failure fails the request
+// that opened the instance, and not the session.
 #pragma once
 
 #include <set>
@@ -10,7 +11,7 @@ namespace muster::graphscope {
 /// Hands out the ports from 8000 to 8999, lowest first, and takes them back.
 class PortPool {
  public:
-  /// Throws `Error` if there are not that many left, and then takes none.
+  /// If fewer than `count` ports are left, this takes none and throws `Error`.
   std::vector<int> take(std::size_t count);
   void give_back(const std::vector<int>& ports);
 
@@ -23,20 +24,22 @@ struct GremlinRequest {
   std::string schema;
   Labels params;
   bool cypher = false;
-  /// The session's workspace.
+  /// The folder of the GraphScope client's session.
   std::string workspace;
 };
 
 constexpr std::size_t gremlin_port_count = 4;
-/// What 0.13's task prints once giectl has succeeded.
+/// The line that the task for GraphScope 0.13 prints once giectl has succeeded.
 constexpr const char* giectl_done = "giectl is done";
 
-/// The last is `gremlin-<object id>`. Throws `InputError`.
+/// The tasks of one Gremlin instance. The last of them is named `gremlin-<object id>`. Throws `InputError`.
 std::vector<TaskSpec> gremlin_tasks(const Stack& stack, const GremlinRequest& request, const std::vector<int>& ports);
-/// For 0.13, whose giectl starts things that muster does not supervise.
+/// The task that closes a Gremlin instance. Only 0.13 needs it, because its giectl starts things that muster does not
+/// supervise.
 TaskSpec gremlin_closing_task(const Stack& stack, const GremlinRequest& request);
 
-/// `learning-<object id>`: a server in each engine replica. `file` holds JSON with the `handle` and `config`.
+/// The task `learning-<object id>`, which runs a server in each engine replica. `file` holds JSON with the `handle` and
+/// `config`.
 TaskSpec learning_task(const Stack& stack, const std::string& object_id, const std::string& file, int port);
 
 }  // namespace muster::graphscope

@@ -4,11 +4,11 @@
 
 namespace muster::graphscope {
 
-/// The roles `etcd`, `engine`, `frontend`, `scheduler` and `vineyard`, and the tasks `analytical` and `zetcd`, as far
-/// as the settings call for them. On Kubernetes, the settings must name the namespace.
+/// Builds a plan with those of the roles `etcd`, `engine`, `frontend`, `scheduler` and `vineyard`, and of the tasks
+/// `analytical` and `zetcd`, that the settings call for. On Kubernetes, the settings must name the namespace.
 Plan plan_of(const Stack& stack);
 
-/// For this machine: the ports that the user has chosen.
+/// The ports that the user has chosen, which a local session tries before it picks free ones.
 Ports preferred_ports(const Settings& settings);
 
 }  // namespace muster::graphscope

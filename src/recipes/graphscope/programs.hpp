@@ -1,16 +1,16 @@
-// The command lines of the programs that GraphScope stands on.
+// The command lines of the programs that GraphScope depends on.
 #pragma once
 
 #include "recipes/graphscope/stack.hpp"
 
 namespace muster::graphscope {
 
-/// The start of etcd's pod names, and its Service for clients.
+/// The prefix of etcd's pod names, and the name of the Service that its clients use.
 std::string etcd_prefix(const Stack& stack);
 std::string etcd_service(const Stack& stack);
 
 std::vector<Value> etcd_command(const Stack& stack);
-/// For a role with the port `vineyard`. It waits for etcd by itself, so that both can start together.
+/// The role must have a port named `vineyard`. The command itself waits for etcd, so the two can be started together.
 std::vector<Value> vineyard_command(const Stack& stack);
 std::vector<Value> mars_worker_command(const Stack& stack);
 std::vector<Value> mars_scheduler_command(const Stack& stack);

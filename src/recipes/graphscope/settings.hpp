@@ -1,4 +1,4 @@
-// What a GraphScope coordinator is asked for, in either era's words, as one checked value.
+// The settings of a GraphScope coordinator as one checked value, whether they came from 0.13's flags or 0.29's config.
 #pragma once
 
 #include <cstdint>
@@ -37,26 +37,26 @@ struct Settings {
   bool delete_namespace = false;
   bool wait_for_deletion = false;
 
-  /// By container name, with `scheduler` for Mars's. An engine that is not enabled has none.
+  /// The key is the container's name, or `scheduler` for Mars's scheduler. An engine that is not enabled has no entry.
   std::map<std::string, Part> parts;
   std::string pull_policy;
   std::vector<std::string> pull_secrets;
   Labels node_selector;
-  /// The user's, as in a pod's spec.
+  /// The user's own volumes and mounts, in the form that a pod's spec has.
   JsonArray volumes;
   JsonArray mounts;
   std::string dataset_path;
   Labels dataset_env;
 
-  /// Of an etcd that exists already.
+  /// The URLs of an existing etcd, if one is to be used.
   std::vector<std::string> etcd_urls;
   int etcd_members = 1;
   int etcd_client_port = 2379;
   int etcd_peer_port = 2380;
 
-  /// Of a vineyard that runs on this machine already.
+  /// The socket of a vineyard that already runs on this machine, if one is to be used.
   std::string vineyard_socket;
-  /// The DaemonSet (0.13) or Deployment (0.29) that stands in for the sidecars.
+  /// The DaemonSet (0.13) or Deployment (0.29) of a vineyard that is used instead of the sidecars.
   std::string shared_vineyard;
   std::string store_size;
   int vineyard_port = 9600;
@@ -67,11 +67,12 @@ struct Settings {
   [[nodiscard]] bool has(const std::string& part) const { return parts.contains(part); }
 };
 
-// These throw `InputError`, which names the setting. With `local`, the settings for Kubernetes run as processes.
+// These throw an `InputError` that names the setting. With `local`, even settings that ask for Kubernetes run as local
+// processes.
 
-/// The flags of 0.13, by name without dashes.
+/// Reads the flags of 0.13. The keys are the flags' names without their leading dashes.
 Settings from_flags(Labels flags, bool local);
-/// The configuration of 0.29, as YAML or JSON. `file` names it in errors.
+/// Reads the configuration of 0.29, as YAML or JSON. `file` is its name in error messages.
 Settings from_config(std::string_view text, const std::string& file, bool local);
 
 /// Reads `--name value`, `--name=value`, and a bare `--name`, which gets an empty value.
