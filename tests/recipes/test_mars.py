@@ -12,7 +12,7 @@ import yaml
 
 from support.cluster import IMAGE
 from support.graphscope import wrapped
-from support.muster import BINARY, python
+from support.muster import BINARY, python, sh
 
 PYTHONS = {engine: f"/opt/muster-{engine}/bin/python3" for engine in ("mars", "xorbits")}
 SMALL = {"image": IMAGE, "python": PYTHONS["mars"], "worker_num": 2, "worker_cpu": 0.5, "worker_mem": 2 << 30}
@@ -80,8 +80,12 @@ def test_a_group_by_on_two_workers_matches_pandas(muster, engine, package, short
 @pytest.mark.disruptive
 @pytest.mark.parametrize("muster", ["local", pytest.param("kube", marks=pytest.mark.long)], indirect=True)
 def test_scaling_changes_the_count_that_mars_reports(muster):
-    marker = muster.folder / "stopped"
-    run, endpoint = start(muster, worker_num=1, scheduler_num=2, pre_stop_command=["sh", "-c", f"echo >{marker}"])
+    # Pods see this folder under the same path, so each replica can leave its name there before it is stopped.
+    signs = muster.folder / "signs"
+    signs.mkdir()
+    volume = {"name": "signs", "mount_path": str(signs), "host_path": str(signs), "local": str(signs)}
+    leave_sign = sh('touch "$1/$MUSTER_ROLE-$MUSTER_INDEX"', str(signs))
+    run, endpoint = start(muster, worker_num=1, scheduler_num=2, extra_volumes=[volume], pre_stop_command=leave_sign)
 
     def workers():
         return int(muster.spawn([PYTHONS["mars"], "-c", COUNT_WORKERS, endpoint]).exits(0).out)
@@ -91,7 +95,7 @@ def test_scaling_changes_the_count_that_mars_reports(muster):
     assert workers() == 2
     muster("scale", "mars/worker", "1").exits(0)
     assert workers() == 1
-    assert marker.exists() or muster.namespace
+    assert [sign.name for sign in signs.iterdir()] == ["worker-1"]
     assert re.search(r"^mars +Running +3/3 +mars", muster("list").exits(0).out, re.M)
     run.stop()
 
