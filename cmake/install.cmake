@@ -35,6 +35,13 @@ set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Brings up distributed compute clusters on
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates)
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS
-  "clang-19, libboost-json1.81-dev, libboost-url1.81-dev, libssl-dev, libspdlog-dev, libyaml-cpp-dev, libarchive-dev")
+# A program that links the library needs these, and its Boost must be the version that the library was built with.
+set(clang_version 19)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  string(REGEX MATCH "^[0-9]+" clang_version "${CMAKE_CXX_COMPILER_VERSION}")
+endif()
+set(boost_version "${Boost_VERSION_MAJOR}.${Boost_VERSION_MINOR}")
+set(suggested clang-${clang_version} libboost-json${boost_version}-dev libboost-url${boost_version}-dev
+  libssl-dev libspdlog-dev libyaml-cpp-dev libarchive-dev)
+list(JOIN suggested ", " CPACK_DEBIAN_PACKAGE_SUGGESTS)
 include(CPack)

@@ -1,6 +1,8 @@
 # muster as an entrypoint, for detached coordinators and for `muster serve`. Its context is the folder with the .deb:
 #
 #   tools/package && docker build -f docker/Dockerfile -t muster build/package
+#
+# BASE must be the release that the .deb was built on. On Debian 13, add --build-arg BASE=debian:13-slim.
 ARG BASE=debian:12-slim
 FROM ${BASE}
 COPY muster_*.deb /tmp/

@@ -1,6 +1,7 @@
 """The C++ unit tests, the embedding example, and the build's own promises."""
 
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -39,6 +40,79 @@ def test_embedding_example(muster):
     ]
 
 
+@pytest.mark.skipif(not shutil.which("g++-12"), reason="needs g++-12, which tools/setup installs where apt offers it")
 def test_gcc_12_is_refused_with_the_reason(local):
     run = local.spawn(["cmake", "-S", ROOT, "-B", "build", "-G", "Ninja", "-DCMAKE_CXX_COMPILER=g++-12"])
     run.exits(1, "miscompiles coroutines", "clang")
+
+
+# These stand in for dpkg and apt. The file `installed` names what is installed. The file `lists` names what apt offers,
+# and is empty until `apt-get update` fills it. Packages that tools/setup never chooses between count as installed.
+PACKAGE_TOOLS = {
+    "sudo": 'exec "$@"',
+    "dpkg-query": """case $4 in
+        *'*'*) sed 's/^/installed /' installed ;;
+        libboost*|*clang*|llvm*|g++-12|chromium*) grep -qxF "$4" installed && echo installed ;;
+        *) echo installed ;;
+    esac""",
+    "apt-cache": """case $1 in
+        policy) if grep -qxF "$2" lists; then echo '  Candidate: 1.0'; else echo '  Candidate: (none)'; fi ;;
+        depends) grep -m 1 libboost lists | sed 's/^/  Depends: /' ;;
+        pkgnames) grep libboost lists | tac ;;
+    esac""",
+    "apt-get": """echo "$1" >>calls
+    case $1 in
+        update) cp offered lists ;;
+        install) printf '%s\\n' "$@" | grep -vE '^(-|install$)' >>installed ;;
+    esac""",
+}
+OPTIONAL = ["g++-12", "chromium", "chromium-driver"]
+
+
+def boost(version):
+    return [f"libboost{part}{version}-dev" for part in ("", "-json", "-url")]
+
+
+def clang(version):
+    return [f"clang-{version}", f"libclang-rt-{version}-dev", f"llvm-{version}"]
+
+
+# For each case: what is installed, what apt offers with the default Boost first, and what tools/setup must add.
+SETUPS = {
+    "the default Boost is too old": (
+        ["libboost1.74-dev"],
+        ["libboost1.74-dev", *boost("1.81"), *boost("1.88"), *clang(19), *OPTIONAL],
+        [*boost("1.81"), *clang(19), *OPTIONAL],
+    ),
+    "the default Boost will do": (
+        [],
+        [*boost("1.83"), *boost("1.81"), *boost("1.88"), *clang(19), *clang(20), *OPTIONAL],
+        [*boost("1.83"), *clang(19), *OPTIONAL],
+    ),
+    "installed versions are kept": (
+        ["libboost1.88-dev", "clang-20"],
+        [*boost("1.83"), *boost("1.88"), *clang(19), *clang(20), *OPTIONAL],
+        [*boost("1.88")[1:], *clang(20)[1:], *OPTIONAL],
+    ),
+    "clang 19 and the optional packages are not offered": (
+        [],
+        [*boost("1.83"), *clang(20)],
+        [*boost("1.83"), *clang(20)],
+    ),
+}
+
+
+@pytest.mark.parametrize("case", SETUPS)
+def test_setup_chooses_by_what_apt_offers_and_then_leaves_apt_alone(local, case):
+    installed, offered, added = SETUPS[case]
+    for name, lines in {"installed": installed, "offered": offered, "lists": []}.items():
+        (local.folder / name).write_text("".join(f"{line}\n" for line in lines))
+    for name, script in PACKAGE_TOOLS.items():
+        (local.folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (local.folder / name).chmod(0o755)
+
+    for _ in range(2):
+        run = local.spawn([ROOT / "tools/setup", "build", "test"], env={"PATH": f"{local.folder}:/usr/bin:/bin"})
+        assert ("does not offer g++-12" in run.exits(0).err) == ("g++-12" not in offered)
+        assert sorted((local.folder / "installed").read_text().split()) == sorted(installed + added)
+        assert (local.folder / "calls").read_text().split() == ["update", "install"]

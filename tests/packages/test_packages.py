@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import platform
 import shutil
 import subprocess
 import tempfile
@@ -12,7 +13,7 @@ import pytest
 
 from support.cluster import ROOT, cluster_tool
 from support.detached import finish_mpi_without_the_client
-from support.muster import role
+from support.muster import BUILD, role
 
 pytestmark = [pytest.mark.long, pytest.mark.disruptive]
 PACKAGES = ROOT / "build/package"
@@ -49,10 +50,11 @@ def packages():
 
 @pytest.fixture(scope="module")
 def images(packages):
-    """A folder with buildah's storage, which has `base`, a bare Debian, and `muster`."""
+    """A folder with buildah's storage, which has `base`, a bare system of this machine's release, and `muster`."""
+    release = platform.freedesktop_os_release()["VERSION_CODENAME"]  # The .deb depends on this release's libraries.
     outside(ROOT / "tools/setup", "images")
     with tempfile.TemporaryDirectory() as folder:
-        outside("debootstrap", "--variant=minbase", "bookworm", f"{folder}/root")
+        outside("debootstrap", "--variant=minbase", release, f"{folder}/root")
         shutil.rmtree(f"{folder}/root/var/cache/apt")
         container = buildah(folder, "from", "scratch")
         buildah(folder, "add", container, f"{folder}/root", "/")
@@ -70,6 +72,11 @@ def container_of(images, image):
     buildah(images, "rm", name)
 
 
+def test_the_deb_suggests_the_packages_that_it_was_built_with(packages):
+    suggested = run("dpkg-deb", "--field", next(packages.glob("*.deb")), "Suggests").strip().split(", ")
+    assert run("dpkg-query", "-W", "-f", "${db:Status-Status} ", *suggested).split() == ["installed"] * len(suggested)
+
+
 def test_the_deb_runs_a_session_on_a_bare_debian(images):
     with container_of(images, "muster:built") as inside:
         assert inside("id", "-u") == "65532"
@@ -80,6 +87,7 @@ def test_the_deb_runs_a_session_on_a_bare_debian(images):
         assert f"/usr/share/{path}" in files
 
 
+@pytest.mark.open_mpi
 def test_the_image_runs_a_detached_mpi_session(images, kube):
     buildah(images, "push", "muster:built", f"docker-archive:{images}/muster.tar:docker.io/library/muster:built")
     cluster_tool("load", f"{images}/muster.tar")
@@ -115,7 +123,8 @@ def test_the_graphscope_image_needs_nothing_from_its_base_but_python(images, pac
 def build_and_run_the_example(local, finding, *flags):
     (local.folder / "CMakeLists.txt").write_text(PROJECT.format(finding))
     shutil.copy(ROOT / "examples/embed.cpp", local.folder)
-    run("cmake", "-S.", "-Bbuild", "-GNinja", "-DCMAKE_CXX_COMPILER=clang++-19", *flags, cwd=local.folder)
+    compiler = json.loads((BUILD / "compile_commands.json").read_text())[0]["command"].split()[0]
+    run("cmake", "-S.", "-Bbuild", "-GNinja", f"-DCMAKE_CXX_COMPILER={compiler}", *flags, cwd=local.folder)
     run("cmake", "--build", local.folder / "build")
     assert "every replica has greeted" in local.spawn(["build/user"]).exits(0).out
 

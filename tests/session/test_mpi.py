@@ -41,11 +41,13 @@ def assert_one_rank_a_pod(run):
     assert hosts_of_ranks(run.exits(0).lines("solve")) == [f"demo-worker-{index}" for index in range(4)]
 
 
+@pytest.mark.open_mpi
 def test_all_reduce_on_this_machine(local):
     assert len(set(hosts_of_ranks(local.up(**example(local)).exits(0).lines("solve")))) == 1
 
 
 @pytest.mark.own_cluster
+@pytest.mark.open_mpi
 def test_report_18_all_reduce_across_both_nodes_needs_no_dns(kube):
     session = example(kube)
     session["roles"]["worker"]["pod"] = {**SPREAD, "dnsPolicy": "None", "dnsConfig": {"nameservers": ["127.0.0.1"]}}
@@ -62,6 +64,7 @@ def test_report_18_a_worker_that_never_comes_up_is_named(kube):
 
 
 @pytest.mark.own_cluster
+@pytest.mark.open_mpi
 def test_all_reduce_from_a_network_that_reaches_only_the_api_server(kube):
     afar = ["env", f"CLUSTER_DIR={kube.env['KUBECONFIG'].rpartition('/')[0]}", ROOT / "tools/cluster", "afar"]
     session = example(kube)
@@ -72,6 +75,7 @@ def test_all_reduce_from_a_network_that_reaches_only_the_api_server(kube):
     assert_one_rank_a_pod(kube.up(**session, through=afar))
 
 
+@pytest.mark.open_mpi
 def test_the_designs_example_session(muster):
     session = example(muster)
     session["roles"]["store"] = WEB_SERVER
@@ -93,12 +97,14 @@ def test_the_designs_example_session(muster):
     assert sum('"GET / HTTP/1.1" 200' in line for line in run.lines("store-0")) == 4
 
 
+@pytest.mark.open_mpi
 def test_slots_put_several_ranks_in_a_replica(kube):
     run = kube.up(**example(kube, replicas=2, slots=2)).exits(0)
     assert hosts_of_ranks(run.lines("solve")) == ["demo-worker-0"] * 2 + ["demo-worker-1"] * 2
 
 
 @pytest.mark.own_cluster
+@pytest.mark.open_mpi
 def test_mpirun_beside_the_coordinator(kube):
     assert_one_rank_a_pod(kube.up(**example(kube, launcher="coordinator")))
 
@@ -111,6 +117,7 @@ def test_mpich(muster):
     assert len(set(hosts_of_ranks(run.lines("solve")))) == (4 if muster.namespace else 1)
 
 
+@pytest.mark.open_mpi
 def test_through_kubectl_past_a_gateway_that_refuses_websockets(kube, gateway):
     gateway.intercept = lambda request: request.headers.get("upgrade") == "websocket" and request.refuse(400)
     kube.up(**example(kube, replicas=1)).exits(125, "--exec-via kubectl")
@@ -118,6 +125,7 @@ def test_through_kubectl_past_a_gateway_that_refuses_websockets(kube, gateway):
 
 
 @pytest.mark.own_cluster
+@pytest.mark.open_mpi
 def test_as_pid_1_of_a_pod_under_the_documented_role(kube):
     documented = re.search(r"```yaml\n(apiVersion: rbac.*?)```", (ROOT / "docs/kubernetes.md").read_text(), re.S)[1]
     assert documented == kube.spawn([BINARY, "doctor", "--role"]).exits(0).out
@@ -148,6 +156,7 @@ def test_as_pid_1_of_a_pod_under_the_documented_role(kube):
     assert len(set(hosts_of_ranks(re.findall(r"^\[solve\] (.*)", log, re.M)))) == 4
 
 
+@pytest.mark.open_mpi
 def test_the_lines_of_ranks_never_mix(muster):
     chatter = python("import os\nfor n in range(3000): print(os.environ['OMPI_COMM_WORLD_RANK'], n, 'x' * 200)")
     lines = (
@@ -159,6 +168,7 @@ def test_the_lines_of_ranks_never_mix(muster):
         assert [line for line in lines if line.startswith(rank)] == [f"{rank} {n} {'x' * 200}" for n in range(3000)]
 
 
+@pytest.mark.open_mpi
 def test_a_failing_rank_ends_the_job_with_its_status(muster):
     work = sh('[ "$OMPI_COMM_WORLD_RANK" = 1 ] || exec sleep 300; echo rank one gives up; exit 7')
     run = muster.up(roles={"w": role(replicas=2)}, tasks={"t": {"mpi": "w", "command": work}}).exits(
@@ -167,12 +177,14 @@ def test_a_failing_rank_ends_the_job_with_its_status(muster):
     assert "Terminated" not in run.out
 
 
+@pytest.mark.open_mpi
 def test_a_missing_mpi_program_gives_127(muster):
     muster.up(roles={"w": role(replicas=2)}, tasks={"t": {"mpi": "w", "command": ["absent"]}}).exits(
         127, "absent: not found"
     )
 
 
+@pytest.mark.open_mpi
 def test_a_running_job_can_be_stopped(muster):
     run = muster.up(roles={"w": role(replicas=2)}, tasks={"t": {"mpi": "w", "command": sh("echo up; exec sleep 300")}})
     run.prints("up$", 2)
