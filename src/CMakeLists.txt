@@ -21,23 +21,25 @@ endforeach()
 muster_layer(runtime LIBRARIES Threads::Threads Boost::json OpenSSL::Crypto spdlog::spdlog)
 muster_layer(plan USES runtime LIBRARIES Boost::json yaml-cpp)
 muster_layer(recipes USES plan)
+muster_layer(status USES plan)
 muster_layer(logs USES plan)
 muster_layer(store USES logs)
-muster_layer(process USES logs)
+muster_layer(process USES logs status)
 muster_layer(http USES runtime LIBRARIES Boost::url OpenSSL::SSL)
 muster_layer(kube USES http process)
 muster_layer(backend USES kube store)
 muster_layer(session USES backend LIBRARIES LibArchive::LibArchive)
 muster_layer(control USES session)
 muster_layer(drivers USES control recipes)
-muster_layer(jobs USES drivers)
+muster_layer(kinds USES kube recipes)
+muster_layer(jobs USES drivers kinds)
 muster_layer(server USES jobs LIBRARIES OpenSSL::Crypto)
 muster_layer(cli USES server LIBRARIES CLI11::CLI11)
 
 # What an embedder links.
 add_library(muster::muster ALIAS muster_session)
 set_property(GLOBAL PROPERTY MUSTER_LIBRARY_LAYERS
-  muster_runtime muster_plan muster_logs muster_store muster_process muster_http muster_kube muster_backend muster_session)
+  muster_runtime muster_plan muster_status muster_logs muster_store muster_process muster_http muster_kube muster_backend muster_session)
 
 add_executable(muster cli/main.cpp)
 target_include_directories(muster PRIVATE .)
@@ -53,12 +55,12 @@ if(MUSTER_STATIC_TAR AND MUSTER_ARCHIVE_A AND MUSTER_MOLD)
   target_link_libraries(muster PRIVATE muster_session "${MUSTER_ARCHIVE_A}")
 endif()
 
-set_source_files_properties(kube/client.cpp cli/arguments.cpp
+set_source_files_properties(kube/client.cpp cli/parser/parser.cpp
   PROPERTIES COMPILE_DEFINITIONS "MUSTER_VERSION=\"${PROJECT_VERSION}\"")
 
 # A project that fetches muster builds only what it links.
 if(NOT PROJECT_IS_TOP_LEVEL)
-  set_target_properties(muster muster_recipes muster_control muster_drivers muster_jobs muster_server muster_cli
+  set_target_properties(muster muster_recipes muster_control muster_drivers muster_kinds muster_jobs muster_server muster_cli
     PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 

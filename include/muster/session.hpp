@@ -31,12 +31,23 @@ struct Outcome {
   std::string reason;
   std::string hint;
   std::vector<std::string> last_lines;
+  /// The cause as a stable word, such as `out_of_memory`. docs/causes.md lists the words.
+  std::string code;
+
+  /// Members that have failed besides `source`, all in the same way.
+  struct Other {
+    std::vector<std::string> sources;
+    std::string code;
+    std::string reason;
+    std::vector<std::string> last_lines;
+  };
+  std::vector<Other> others;
 };
 
 /// `host:port` by `role.port`.
 using Endpoints = std::map<std::string, std::string>;
 
-/// One replica of a role, or one run of a task.
+/// One replica of a role, or one copy of a task, through all its restarts.
 struct Member {
   enum class State : std::uint8_t { waiting, starting, running, ready, restarting, done, failed, stopped };
 
@@ -52,6 +63,8 @@ struct Member {
   std::string node;
   /// Whether it belongs to a role.
   bool is_replica = false;
+  /// The cause behind `detail`, as a stable word. It is empty when `detail` is.
+  std::string code;
 };
 
 struct Event {
@@ -80,7 +93,7 @@ struct SessionOptions {
   std::string namespace_name;
   bool exec_via_kubectl = false;
 
-  /// For start-up. Zero means no limit.
+  /// The limit for start-up, and for each later wait for a replica. Zero means no limit.
   Duration timeout = std::chrono::minutes(10);
   /// How long the cluster keeps the session once it no longer hears from the coordinator.
   Duration lease = std::chrono::minutes(10);
@@ -136,13 +149,14 @@ class Session {
   /// Waits until a role or task is ready. Returns false if it is removed, or it or the session fails or ends, first.
   Task<bool> ready(std::string name);
   /// Copies a file or folder to all replicas of a role, and later to their replacements.
-  /// A relative `remote` is in the workspace.
+  /// A relative `remote` is in the workspace. Throws `Error` if a replica is not ready within the timeout.
   Task<> deliver(std::string role, std::string local, std::string remote);
   [[nodiscard]] std::vector<Member> members() const;
 
   /// Begins teardown. A session that is already ending keeps its outcome.
   void stop(std::string reason, int status = 0);
-  /// Skips the grace periods of teardown.
+  /// Skips the grace periods of teardown. Results that are being collected get ten more seconds, and a second call
+  /// gives them up.
   void hurry();
 
  private:

@@ -1,6 +1,14 @@
 #include "backend/backend.hpp"
 
+#include "backend/kubernetes/kubernetes_backend.hpp"
+#include "backend/local/local_backend.hpp"
+
 namespace muster {
+
+std::unique_ptr<Backend> make_backend(const Plan& plan, const SessionOptions& options, BackendListener listener) {
+  return options.local ? make_local_backend(plan.name, options)
+                       : make_kubernetes_backend(plan, options, std::move(listener));
+}
 
 Environment identity_of(const RoleSpec& role, const Evaluator& evaluate) {
   return {{"MUSTER_SESSION", evaluate(Reference{Reference::Kind::session})},

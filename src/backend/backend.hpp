@@ -8,8 +8,8 @@
 #include "muster/session.hpp"
 #include "plan/graph.hpp"
 #include "process/process.hpp"
-#include "runtime/json.hpp"
 #include "runtime/stream.hpp"
+#include "status/summary.hpp"
 
 namespace muster {
 
@@ -34,11 +34,13 @@ struct ReplicaStatus {
   std::string host;
   std::string node;
   /// Why it is not further along.
-  std::string waiting;
+  Cause waiting;
   /// Commands can run in it.
   bool open = false;
-  /// Its program has started; and the probe has passed, if the backend runs probes.
+  /// Its program has started, and its probe has passed if the backend runs probes.
   bool ready = false;
+  /// Its workspace can no longer be reached, because its pod or its node is gone.
+  bool lost = false;
   /// Set after the output that led up to it has been handled.
   std::optional<Exit> exit;
   /// The container that `exit` is about.
@@ -48,16 +50,17 @@ struct ReplicaStatus {
   std::string workdir;
 };
 
-/// One life of one replica. A restart makes a new one.
+/// One run of one replica. A restart makes a new one.
 class Replica : public Launcher {
  public:
-  /// Brings it up and keeps it, even after its program has exited. Cancellation stops and removes it.
+  /// Brings it up and keeps it, even after its program has exited. Cancellation stops and removes it, and the backend
+  /// puts a limit on how long that takes.
   virtual Task<> live() = 0;
   /// Lets the program start. A role with files waits for this, once it is open.
   virtual Task<> release() = 0;
   /// Reaches its workspace and volumes even after its program has exited, for a role that collects results.
   virtual Launcher& keeper() = 0;
-  /// Runs commands in one of its containers; in the main one for an empty name.
+  /// Runs commands in one of its containers, or in the main one if the name is empty.
   virtual Launcher& container(const std::string& name) = 0;
   virtual Task<bool> listens_on(int port) = 0;
   virtual Task<std::unique_ptr<ByteStream>> connect(int port) = 0;
@@ -66,29 +69,61 @@ class Replica : public Launcher {
   Notifier changed;
 };
 
+/// How a backend reaches its session. These are called on the loop, and never throw.
+struct BackendListener {
+  std::function<void(const std::string&)> notice;
+  /// The session can no longer be kept.
+  std::function<void(Cause)> lost;
+  /// `muster delete` on another machine asks the session to stop.
+  std::function<void()> asked_to_stop;
+  std::function<Summary()> summary;
+};
+
 /// Where replicas run. It must outlive its replicas.
 class Backend {
  public:
+  /// What a session has to do differently from one backend to another.
+  struct Traits {
+    /// The backend runs a role's tcp, http and exec probes itself.
+    bool runs_probes = false;
+    /// A replica's IP address is known only once it exists.
+    bool assigns_addresses_late = false;
+    /// All replicas share the coordinator's processes and files, so MPI needs no daemons.
+    bool shares_one_machine = false;
+  };
+
+  /// For the session's status. The namespace and server are empty where there are none.
+  struct Place {
+    std::string backend;
+    std::string namespace_name;
+    std::string server;
+  };
+
   virtual ~Backend() = default;
 
+  [[nodiscard]] virtual Traits traits() const = 0;
+  [[nodiscard]] virtual Place place() const = 0;
   /// Throws `InputError` for what cannot run here. It does no I/O that waits.
   virtual void check(const Plan& plan) const = 0;
+  /// Throws `InputError` if this process may not open the descriptors that the plan needs here.
+  virtual void check_descriptors(const Plan& plan) const = 0;
+
   /// Takes the session's name, or throws.
   virtual Task<> claim() = 0;
-  /// Runs from `claim` until after `release`. Calls `lost` if the session can no longer be kept.
-  virtual Task<> maintain(std::function<void(const Error&)> lost) = 0;
-  /// Removes the rest, once the replicas have ended; also after a claim that failed or was cancelled.
+  /// Runs from `claim` until after `release`, and reports to the listener.
+  virtual Task<> maintain() = 0;
+  /// Removes the rest, once the replicas have ended. It is also called after a claim that failed or was cancelled.
   /// Throws `Error` naming what it had to leave.
   virtual Task<> release() = 0;
 
   virtual Task<> add_service(ServicePlan service) = 0;
   /// Does nothing if it was not made.
   virtual Task<> remove_service(std::string name) = 0;
-  /// Waits for a Service's addresses, by port name. Empty if the replicas' own addresses serve.
+  /// Waits for a Service's addresses, by port name. It gives none if the replicas' own addresses serve.
   virtual Task<Endpoints> exposed(ServicePlan service) = 0;
   virtual std::shared_ptr<Replica> make_replica(ReplicaRequest request) = 0;
-  /// For `muster list`.
-  virtual void publish(const JsonObject& summary) = 0;
+  /// Says that the listener's summary may have changed.
+  virtual void summary_changed() = 0;
 
   /// A name for a replica that holds before it exists, and through restarts.
   [[nodiscard]] virtual std::string stable_host(const RoleSpec& role, int index) const = 0;
@@ -100,12 +135,18 @@ class Backend {
   [[nodiscard]] virtual std::string variable(const std::string& name) const = 0;
   [[nodiscard]] virtual std::string workspace(const RoleSpec& role, int index) const = 0;
   [[nodiscard]] virtual std::string volume_path(const RoleSpec& role, int index, const Volume& volume) const = 0;
-  /// All replicas share the coordinator's machine. Otherwise the backend runs their tcp, http and exec probes.
-  [[nodiscard]] virtual bool is_local() const = 0;
-  /// Empty if local.
-  [[nodiscard]] virtual std::string namespace_name() const = 0;
-  [[nodiscard]] virtual std::string server() const = 0;
-  [[nodiscard]] virtual std::string anchor_kind() const = 0;
+
+  /// What it would create for the plan, for a dry run. `evaluator` gives the values of one replica.
+  [[nodiscard]] virtual std::vector<JsonObject> describe(
+      const Plan& plan, const std::function<Evaluator(const RoleSpec&, int index)>& evaluator) const = 0;
+  /// The kind and name of each object that the session has or will have in a cluster.
+  [[nodiscard]] virtual std::vector<std::pair<std::string, std::string>> objects(const Plan& plan) const = 0;
 };
+
+/// The options outlive the backend.
+using BackendFactory = std::function<std::unique_ptr<Backend>(const Plan&, const SessionOptions&, BackendListener)>;
+
+/// Makes the backend that the options choose: this machine, or Kubernetes.
+std::unique_ptr<Backend> make_backend(const Plan& plan, const SessionOptions& options, BackendListener listener);
 
 }  // namespace muster

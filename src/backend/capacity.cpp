@@ -18,12 +18,10 @@ std::size_t streams_of(const Plan& plan) {
   return streams;
 }
 
-void check_descriptors(const Plan& plan, bool local) {
-  // Two pipes, and the guard's socket and pidfd.
-  constexpr std::size_t for_a_process = 4;
-  // For requests, watches, transfers and muster's own files.
+void require_descriptors(std::size_t for_programs) {
+  // This many are kept for requests, watches, transfers and muster's own files.
   constexpr std::size_t reserve = 128;
-  const std::size_t needed = reserve + (streams_of(plan) * (local ? for_a_process : 1));
+  const std::size_t needed = reserve + for_programs;
   rlimit limit{};
   if (::getrlimit(RLIMIT_NOFILE, &limit) != 0 || needed <= limit.rlim_cur) return;
   throw InputError(fmt::format(

@@ -14,7 +14,7 @@ constexpr std::size_t most_streams = 10000;
 /// The containers whose logs are followed, and the commands that run in them, if all tasks run at once.
 std::size_t streams_of(const Plan& plan);
 
-/// Throws `InputError` if this process may not open the descriptors that the plan needs.
-void check_descriptors(const Plan& plan, bool local);
+/// Throws `InputError` if this process may not open that many descriptors besides those that muster itself needs.
+void require_descriptors(std::size_t for_programs);
 
 }  // namespace muster

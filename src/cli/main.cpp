@@ -4,13 +4,17 @@
 
 #include <csignal>
 #include <cstdio>
-#include <map>
 
-#include "cli/commands.hpp"
-#include "cli/progress.hpp"
+#include "cli/commands/commands.hpp"
+#include "cli/context.hpp"
+#include "cli/parser/parser.hpp"
+#include "kube/api_error.hpp"
 #include "plan/names.hpp"
 #include "process/init.hpp"
+#include "runtime/text.hpp"
 #include "runtime/trace.hpp"
+#include "status/exit.hpp"
+#include "status/report.hpp"
 
 namespace muster::cli {
 namespace {
@@ -19,39 +23,27 @@ using namespace std::chrono_literals;
 /// After a signal, a reader that takes nothing for this long no longer holds muster up.
 constexpr Duration stall_limit = 5s;
 
-Task<int> run_command(Context& context) {
-  static const std::map<std::string, Task<int> (*)(Context&)> commands{{"up", up},
-                                                                       {"submit", submit},
-                                                                       {"run", run_script},
-                                                                       {"top", top},
-                                                                       {"serve", serve},
-                                                                       {"coordinate", coordinate},
-                                                                       {"scale", scale},
-                                                                       {"mars", run_mars},
-                                                                       {"notebook", notebook},
-                                                                       {"environment", environment},
-                                                                       {"prune", prune},
-                                                                       {"list", list},
-                                                                       {"get", get},
-                                                                       {"logs", logs},
-                                                                       {"delete", remove},
-                                                                       {"doctor", doctor},
-                                                                       {"gc", gc},
-                                                                       {"exec", exec},
-                                                                       {"cp", copy},
-                                                                       {"forward", forward},
-                                                                       {"graphscope", run_graphscope}};
+void declare_commands(Command& muster) {
+  using Add = void (*)(Command&);
+  const std::vector<std::pair<std::string, std::vector<Add>>> topics{
+      {"Start a job", {add_run, add_submit, add_up}},
+      {"Look at jobs", {add_list, add_get, add_logs, add_top}},
+      {"Work with a job", {add_delete, add_exec, add_cp, add_forward, add_scale}},
+      {"Notebooks, engines and the server", {add_notebook, add_environment, add_mars, add_graphscope, add_serve}},
+      {"Upkeep", {add_doctor, add_prune, add_gc}}};
+  for (const auto& [heading, commands] : topics) {
+    muster.topic(heading);
+    for (const Add add : commands) add(muster);
+  }
+}
+
+Task<int> run_command(Context& context, const Request& request) {
   try {
-    co_return co_await commands.at(context.arguments.command)(context);
+    co_return co_await request.run(context);
   } catch (const std::runtime_error& error) {
-    context.console.say("error: " + describe({.reason = error.what(), .hint = kube::hint_for(error)}));
-    if (dynamic_cast<const InputError*>(&error) != nullptr) co_return 2;
-    // These pass on a program's status, so their own must stand out.
-    const std::string& command = context.arguments.command;
-    co_return command == "up" || command == "submit" || command == "run" || command == "mars" || command == "exec" ||
-            (command == "graphscope" && context.arguments.verb.empty())
-        ? status_muster_failed
-        : 1;
+    context.console.say("error: " + describe({.reason = error.what(), .hint = kube::cause_of(error).hint}));
+    if (dynamic_cast<const InputError*>(&error) != nullptr) co_return status_bad_input;
+    co_return request.passes_on_status ? status_muster_failed : 1;
   }
 }
 
@@ -63,10 +55,10 @@ bool is_ignored(int number) {
 /// One run of muster: the command, and what can interrupt it.
 class Program {
  public:
-  explicit Program(Arguments arguments) : context_{std::move(arguments)} {}
+  explicit Program(Request request) : request_(std::move(request)) {}
 
   Task<int> run() {
-    if (context_.arguments.verbose) trace_to([this](std::string_view line) { context_.console.say(line); });
+    if (request_.verbose) trace_to([this](std::string_view line) { context_.console.say(line); });
     co_await with_scope([this](Scope& scope) -> Task<> {
       scope.spawn(context_.console.run());
       scope.spawn(reap_orphans());
@@ -90,7 +82,7 @@ class Program {
       scope.cancel(reason);
       if (again) scope.hurry();
     };
-    status_ = co_await run_command(context_);
+    status_ = co_await run_command(context_, request_);
   }
 
   Task<> heed_signals() {
@@ -130,6 +122,7 @@ class Program {
     co_await context_.console.flush();
   }
 
+  Request request_;
   Context context_;
   // PID 1 gets only signals that it handles. Under nohup, SIGHUP stays ignored.
   Signals signals_{SIGINT, SIGTERM, SIGQUIT, is_ignored(SIGHUP) ? SIGTERM : SIGHUP};
@@ -149,11 +142,11 @@ int main(int argc, char** argv) {
   // Its clean-up at exit would cost time, and race with helper threads that were left to finish alone.
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   try {
-    cli::Arguments arguments = cli::parse_arguments(argc, argv);
-    if (arguments.exit_status) return *arguments.exit_status;
+    cli::Request request = cli::parse({argv + std::min(argc, 1), argv + argc}, cli::declare_commands);
+    if (request.exit_status) return *request.exit_status;
     raise_open_file_limit();
     Loop loop;
-    cli::Program program(std::move(arguments));
+    cli::Program program(std::move(request));
     return loop.run(program.run());
   } catch (const std::exception& error) {
     std::fprintf(stderr, "muster: internal error: %s\n", error.what());

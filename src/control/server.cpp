@@ -6,7 +6,7 @@
 
 #include "http/url.hpp"
 #include "plan/session_file.hpp"
-#include "session/report.hpp"
+#include "status/report.hpp"
 
 namespace muster::control {
 namespace {
@@ -14,18 +14,20 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t largest_backlog = std::size_t{4} << 20;
 
-/// Nothing for an unknown route.
+/// Gives nothing for an unknown route.
 Task<std::optional<JsonObject>> route(Coordinator& coordinator, const http::Request& request) {
   const std::size_t slash = request.target.find('/', std::string_view("/v1/").size());
   const std::string name = slash == std::string::npos ? "" : http::percent_decode(request.target.substr(slash + 1));
   const std::string action = request.method + " " + request.target.substr(0, slash) + (name.empty() ? "" : "/NAME");
-  if (action == "GET /v1/status") co_return coordinator.status();
+  if (action == "GET /v1/status") co_return to_json(coordinator.status());
   if (action == "GET /v1/replicas/NAME") co_return coordinator.surroundings(name);
   if (action == "GET /v1/ready/NAME") {
     const bool ready = co_await coordinator.ready(name);
     JsonObject answer{{"ready", ready}};
     if (ready) answer["endpoints"] = json_object(co_await coordinator.endpoints(name));
     if (const std::optional<Outcome> failure = coordinator.failure(name)) answer["failure"] = to_json(*failure);
+    if (const std::optional<Outcome> outcome = coordinator.outcome(); outcome && !ready)
+      answer["outcome"] = to_json(*outcome);
     co_return answer;
   }
   if (action == "PUT /v1/tasks/NAME") {
@@ -47,8 +49,12 @@ Task<std::optional<JsonObject>> route(Coordinator& coordinator, const http::Requ
     const Field order(body);
     const std::int64_t status = order["status"].integer();
     if (status < 0 || status > 255) throw InputError("`status` must be between 0 and 255");
-    coordinator.stop(order["reason"].exists() ? order["reason"].text() : "stopped through the control API",
-                     static_cast<int>(status));
+    if (code_named(order["code"].text()) == Code::deleted) {
+      coordinator.stop_for_deletion();
+    } else {
+      coordinator.stop(order["reason"].exists() ? order["reason"].text() : "stopped through the control API",
+                       static_cast<int>(status));
+    }
     if (order["hurry"].is_true()) coordinator.hurry();
   } else {
     co_return std::nullopt;
@@ -105,7 +111,7 @@ Task<> Server::answer(Coordinator& coordinator, const http::Request& request, ht
 }
 
 Task<> Server::send_events(Coordinator& coordinator, http::Reply& reply) {
-  JsonObject first = coordinator.status();
+  JsonObject first = to_json(coordinator.status());
   first["type"] = "status";
   const auto follower = followers_.insert(followers_.end(), {to_json_text(first) + "\n"});
   const auto send = [&]() -> Task<> {

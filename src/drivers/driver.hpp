@@ -14,10 +14,10 @@ class Driver {
 
   /// Runs beside the session, and is cancelled when that is gone.
   virtual Task<> run(Coordinator&) { co_return; }
-  /// Answers a request to the control API; nothing if the route is not the driver's.
+  /// Answers a request to the control API; it gives nothing if the route is not the driver's.
   virtual Task<std::optional<JsonObject>> route(Coordinator&, const http::Request&) { co_return std::nullopt; }
-  /// As `Coordinator::before_release`.
-  virtual Task<> conclude(Coordinator&) { co_return; }
+  /// It is awaited as `Coordinator::before_release` is.
+  virtual Task<> before_release(Coordinator&) { co_return; }
   virtual void on_event(const Event&) {}
   virtual void hear(const LogLines&) {}
 };

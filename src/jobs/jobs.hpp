@@ -8,6 +8,7 @@
 
 #include "kube/exec.hpp"
 #include "logs/format.hpp"
+#include "status/job_status.hpp"
 
 namespace muster {
 
@@ -19,16 +20,13 @@ class NotFound : public Error {
 
 struct LogQuery {
   bool follow = false;
-  /// For each source.
+  /// How many last lines of each source are wanted.
   std::optional<std::int64_t> tail;
   std::optional<WallTime> since;
   LogFilter filter;
-  /// Hears each new status of standing objects that are followed.
-  std::function<void(const JsonObject&)> progress;
+  /// It hears each new status of a standing job that is followed.
+  std::function<void(const JobStatus&)> progress;
 };
-
-/// What a session ends with when `remove` has asked its coordinator.
-constexpr const char* deleted_reason = "stopped by muster delete";
 
 using LogHandler = std::function<Task<>(const LogLines&)>;
 
@@ -46,15 +44,28 @@ class ReplicaAccess : public Launcher {
 
   /// Throws `InputError` if `port` is neither.
   [[nodiscard]] int port_number(const std::string& port) const {
-    const std::int64_t number = Field(ports)[port].integer(parse_integer(port).value_or(0));
+    const std::int64_t number = ports.contains(port) ? ports.at(port) : parse_integer(port).value_or(0);
     if (number < 1 || number > 65535) throw InputError(name + " has no port \"" + port + "\"");
     return static_cast<int>(number);
   }
 
   std::string name;
-  /// Real numbers, by name and by declared number.
-  Json ports;
+  /// The numbers that its ports really have, by name and by declared number.
+  Ports ports;
 };
+
+inline Ports ports_in(Field stored) {
+  Ports ports;
+  for (const auto& entry : stored.text_map()) ports[entry.first] = static_cast<int>(stored[entry.first].integer());
+  return ports;
+}
+
+/// The error for a command that needs a job's replicas, when the job has ended.
+inline NotFound has_ended(const JobStatus& job) {
+  return NotFound{"\"" + job.name + "\" has ended (" + phase_name(job.phase) +
+                  "), and its replicas are gone with their files; `muster logs " + job.name +
+                  "` has its lines, and `collect` or --collect keeps the files of a later run"};
+}
 
 using Replicas = std::vector<std::unique_ptr<ReplicaAccess>>;
 
@@ -63,19 +74,21 @@ class Jobs {
  public:
   virtual ~Jobs() = default;
 
-  virtual Task<JsonArray> list(bool with_ended) = 0;
-  virtual Task<Json> get(std::string name) = 0;
+  virtual Task<std::vector<JobStatus>> list(bool with_ended) = 0;
+  virtual Task<JobStatus> get(std::string name) = 0;
   /// Returns once all of it is gone.
   virtual Task<> remove(std::string name) = 0;
   /// Removes a finished job that `list` has shown, and never a later one of its name.
-  virtual Task<> discard(Json status) = 0;
+  virtual Task<> discard(JobStatus status) = 0;
   /// Calls `changed` whenever `list` may give something new, until cancelled.
   virtual Task<> watch(std::function<void()> changed) = 0;
   virtual Task<> logs(std::string name, LogQuery query, LogHandler handle) = 0;
-  /// As `Session::scale`.
+  /// It does what `Session::scale` does.
   virtual Task<> scale(std::string name, std::string role, int replicas) = 0;
-  /// At least one. `which` is a replica or a role; empty means all.
+  /// Gives at least one. `which` is a replica or a role, and all are meant if it is empty.
   virtual Task<Replicas> replicas(std::string name, std::string which) = 0;
+  /// Says that `list` has found nothing, or nothing that fits a filter, or that the place itself does not exist.
+  virtual Task<std::string> explain_emptiness(bool filtered) = 0;
 };
 
 }  // namespace muster

@@ -46,9 +46,12 @@ std::string ApiError::hint() const {
   return "";
 }
 
-std::string hint_for(const std::exception& error) {
+Cause cause_of(const std::exception& error, Code otherwise) {
+  if (const auto* caused = dynamic_cast<const CausedError*>(&error)) return caused->cause;
   const auto* refusal = dynamic_cast<const ApiError*>(&error);
-  return refusal == nullptr ? "" : refusal->hint();
+  return {.code = dynamic_cast<const NameTaken*>(&error) != nullptr ? Code::name_taken : otherwise,
+          .message = error.what(),
+          .hint = refusal == nullptr ? "" : refusal->hint()};
 }
 
 }  // namespace muster::kube

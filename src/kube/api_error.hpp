@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "muster/error.hpp"
+#include "status/cause.hpp"
 
 namespace muster::kube {
 
@@ -28,7 +28,7 @@ class ApiError : public Error {
   using Error::Error;
 };
 
-/// The hint of an `ApiError`, and nothing for other errors.
-std::string hint_for(const std::exception& error);
+/// Any error as a cause, with the hint of an `ApiError`. An error that has no code of its own gets `otherwise`.
+Cause cause_of(const std::exception& error, Code otherwise = Code::muster_failed);
 
 }  // namespace muster::kube

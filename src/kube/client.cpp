@@ -37,10 +37,11 @@ std::string Collection::path() const {
 }
 
 JsonObject owner_reference(Field owner) {
+  const Meta meta = meta_of(owner);
   return json_object({{"apiVersion", owner["apiVersion"].text()},
                       {"kind", owner["kind"].text()},
-                      {"name", owner["metadata"]["name"].text()},
-                      {"uid", owner["metadata"]["uid"].text()}});
+                      {"name", meta.name},
+                      {"uid", meta.uid}});
 }
 
 Client::Client(Config config, Notice notice, Duration patience)
@@ -136,6 +137,15 @@ Task<bool> Client::serves(Collection collection) {
   co_return Field(group)["resources"].find("name", collection.plural).exists();
 }
 
+Task<Json> Client::look(std::string path) {
+  try {
+    co_return (co_await find(std::move(path))).value_or(nullptr);
+  } catch (const ApiError& error) {
+    if (!error.is_denied()) throw;
+  }
+  co_return nullptr;
+}
+
 Task<Json> Client::get(std::string path) { return call({.target = std::move(path)}); }
 
 Task<Json> Client::post(std::string path, JsonObject object) {
@@ -205,7 +215,7 @@ Task<Json> Client::create(Collection collection, JsonObject object) {
     refusal = std::current_exception();
   }
   std::optional<Json> existing = co_await find(collection.path(name));
-  if (!existing || Field(*existing)["metadata"]["annotations"][creation_annotation].text() != token) {
+  if (!existing || meta_of(*existing).annotation(std::string(creation_annotation)) != token) {
     std::rethrow_exception(refusal);
   }
   co_return std::move(*existing);

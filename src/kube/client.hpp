@@ -8,6 +8,7 @@
 #include "http/websocket.hpp"
 #include "kube/api_error.hpp"
 #include "kube/credentials.hpp"
+#include "kube/object.hpp"
 #include "runtime/json.hpp"
 
 namespace muster::kube {
@@ -53,6 +54,8 @@ class Client {
   Task<Json> get(std::string path);
   /// Nothing if there is no such object.
   Task<std::optional<Json>> find(std::string path);
+  /// Null if there is no such object, or if this account may not see it.
+  Task<Json> look(std::string path);
   /// Whether the cluster has this kind of custom resource.
   Task<bool> serves(Collection collection);
   /// All pages, from one snapshot.

@@ -111,8 +111,8 @@ Task<> Credentials::run_plugin(const ExecPlugin& plugin) {
   for_each_line(prompts.finish(), tell);
   if (!exit) throw http::Rejected(name + " did not finish in " + format_duration(plugin_time_limit));
   if (exit->kind == Exit::Kind::not_run)
-    throw http::Rejected(fmt::format("{} {}\n{}", name, exit->reason, trim(plugin.install_hint)));
-  if (!exit->ok()) throw http::Rejected(name + " " + exit->reason);
+    throw http::Rejected(fmt::format("{} {}\n{}", name, exit->reason(), trim(plugin.install_hint)));
+  if (!exit->ok()) throw http::Rejected(name + " " + exit->reason());
 
   const Node credential = parse_credential(output);
   const Node& status = credential["status"];

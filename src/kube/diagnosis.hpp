@@ -2,50 +2,50 @@
 
 // What a pod's status means. No I/O.
 
+#include <map>
 #include <optional>
-#include <set>
 #include <string>
 
-#include "process/process.hpp"
-#include "runtime/json.hpp"
+#include "kube/pod.hpp"
+#include "status/exit.hpp"
 
 namespace muster::kube {
 
 /// Begins the termination message of a container whose shell has not found the program. The program's name follows.
 constexpr std::string_view not_found_message = "not found: ";
 
-/// The latest Warning event about a pod.
-struct Warning {
-  std::string reason;
-  std::string message;
-  std::int64_t count = 1;
-};
-
-/// The field selector for those events.
+/// The field selector for the events that explain why a pod is slow to start.
 constexpr const char* pod_warnings = "type=Warning,involvedObject.kind=Pod";
 
-Warning read_warning(Field event);
+/// What the events about one object say that its status does not.
+struct Clues {
+  /// Takes one event. Of two that say the same kind of thing, the later one counts.
+  void add(const ObjectEvent& event);
+
+  ObjectEvent warning;
+  /// When the kubelet last killed a container, for whatever reason, by the container's name.
+  std::map<std::string, WallTime> kills;
+  /// The last failure of a probe for which the kubelet kills, that is, of a liveness or startup probe.
+  ObjectEvent probe_failure;
+};
 
 struct PodState {
-  std::string ip;
-  std::string node;
-  /// Containers that have a log, and those of them that have ended.
-  std::set<std::string> started;
-  std::set<std::string> ended;
+  /// Whether the main container runs.
   bool running = false;
   bool ready = false;
   /// Why it is not ready yet.
-  std::string waiting;
-  /// Set once the main container has ended, another has failed, or the pod cannot go on.
+  Cause waiting;
+  /// Set once the main container has ended, another has failed, or the pod cannot go on. For a pod that is being
+  /// deleted the code is `pod_terminating`, since only whoever has asked for that knows who it was.
   std::optional<Exit> exit;
   /// The container that `exit` is about, if any.
   std::string culprit;
+  /// What `exit` would be if nothing had happened to the pod as a whole.
+  std::optional<Exit> containers_exit;
   bool node_lost = false;
-  /// `exit` is because the image has no sh.
-  bool lacks_shell = false;
 };
 
 /// `main` is the container whose end is the pod's.
-PodState diagnose(Field pod, const std::string& main, const Warning& warning = {});
+PodState diagnose(const Pod& pod, const std::string& main, const Clues& clues = {});
 
 }  // namespace muster::kube

@@ -54,10 +54,6 @@ Task<> send_sizes(http::WebSocket& socket, const ExecRequest& request) {
   }
 }
 
-Exit outcome_unknown(std::string_view why) {
-  return Exit::without_status(Exit::Kind::unknown, fmt::format("was lost, outcome unknown: {}", why));
-}
-
 Task<Exit> receive(http::WebSocket& socket, const ProcessIo& io) {
   std::string status;
   while (true) {
@@ -65,7 +61,7 @@ Task<Exit> receive(http::WebSocket& socket, const ProcessIo& io) {
     try {
       message = co_await socket.read();
     } catch (const Error& error) {
-      co_return parse_json(status) ? exit_from_status(status) : outcome_unknown(error.what());
+      co_return parse_json(status) ? exit_from_status(status) : Exit::outcome_unknown(error.what());
     }
     if (!message) co_return exit_from_status(status);
     if (message->size() < 2) continue;
@@ -80,7 +76,7 @@ Task<Exit> ping_until_dead(http::WebSocket& socket) {
   try {
     co_await socket.keep_alive();
   } catch (const Error& error) {
-    co_return outcome_unknown(error.what());
+    co_return Exit::outcome_unknown(error.what());
   }
   co_await forever();
   co_return Exit{};
@@ -94,7 +90,7 @@ Exit upgrade_refused(const ApiError& error, const ExecRequest& request) {
   }
   return Exit::without_status(
       error.is_denied() ? Exit::Kind::unavailable : Exit::Kind::unknown,
-      fmt::format("could not start: exec in {} was refused: {}", request.container.pod, error.what()), hint);
+      {.code = Code::exec_refused, .subject = request.container.pod, .message = error.what(), .hint = hint});
 }
 
 class ForwardedPort : public ByteStream {
@@ -125,16 +121,16 @@ class ForwardedPort : public ByteStream {
 
 Exit exit_from_status(std::string_view status) {
   const std::optional<Json> parsed = parse_json(status);
-  if (!parsed) return outcome_unknown("the connection closed without an exit status");
+  if (!parsed) return Exit::outcome_unknown("the connection closed without an exit status");
   const Field reply(*parsed);
   if (reply["status"].text() == "Success") return Exit::exited(0);
   const auto code = parse_integer(reply["details"]["causes"].find("reason", "ExitCode")["message"].text());
   if (code && *code > 0 && *code < 256) return Exit::exited(static_cast<int>(*code));
   const std::string message = reply["message"].text();
   if (contains(message, "executable file not found") || contains(message, "no such file or directory")) {
-    return {Exit::Kind::not_run, 127, "could not start: " + message};
+    return {Exit::Kind::not_run, 127, {.code = Code::start_failed, .message = message}};
   }
-  return outcome_unknown(message);
+  return Exit::outcome_unknown(message);
 }
 
 Task<Exit> exec_over_websocket(Client& client, ExecRequest request, ProcessIo io) {
@@ -153,10 +149,10 @@ Task<Exit> exec_over_websocket(Client& client, ExecRequest request, ProcessIo io
   } catch (const ApiError& error) {
     co_return upgrade_refused(error, request);
   } catch (const Error& error) {
-    co_return outcome_unknown(error.what());
+    co_return Exit::outcome_unknown(error.what());
   }
   if (protocol != protocol_v5 && (protocol != protocol_v4 || request.needs_end_of_input)) {
-    co_return outcome_unknown(
+    co_return Exit::outcome_unknown(
         fmt::format("the server chose the exec protocol \"{}\" instead of {}", protocol, offered));
   }
   if (io.started) io.started();
@@ -193,7 +189,9 @@ Task<Exit> exec_over_kubectl(Client& client, ExecRequest request, ProcessIo io) 
   LocalLauncher here;
   Exit exit = co_await here.run(std::move(command), std::move(io));
   if (exit.kind != Exit::Kind::not_run) co_return exit;
-  co_return Exit::without_status(Exit::Kind::unavailable, exit.reason, "--exec-via kubectl needs kubectl on the PATH");
+  Cause cause = exit.cause;
+  cause.hint = "--exec-via kubectl needs kubectl on the PATH";
+  co_return Exit::without_status(Exit::Kind::unavailable, std::move(cause));
 }
 
 Task<std::unique_ptr<ByteStream>> forward_port(Client& client, ContainerRef pod, int port) {

@@ -1,7 +1,5 @@
 #include "kube/log_cursor.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -21,10 +19,6 @@ std::pair<std::optional<WallTime>, std::size_t> read_stamp(std::string_view line
 }
 
 }  // namespace
-
-std::string gap_marker(std::string_view reason) {
-  return fmt::format("[muster: lines may be missing here: {}]\n", reason);
-}
 
 std::optional<WallTime> LogCursor::begin() {
   held_.clear();

@@ -11,9 +11,6 @@
 
 namespace muster::kube {
 
-/// The line that is put into a program's output at a place where lines may have been lost.
-std::string gap_marker(std::string_view reason);
-
 /// Records which lines have been passed on by the readers of a container that Kubernetes restarts in place. The reply
 /// to a log request does not say which run of the container it is from, so the readers compare timestamps.
 struct SharedLog {

@@ -118,20 +118,15 @@ class Run {
 
   [[nodiscard]] Exit interpret(const Exit& carried) const {
     const bool no_shell = carried.kind == Exit::Kind::not_run || contains(before_start_, "executable file not found");
-    if (!reports_.started && no_shell) {
-      return {Exit::Kind::unavailable, 127,
-              "could not start: the image has no shell (sh), which tasks and file transfers need",
-              "use an image with sh, such as a busybox or debug variant"};
-    }
+    if (!reports_.started && no_shell) return {Exit::Kind::unavailable, 127, {Code::no_shell, "the image"}};
     if (carried.kind == Exit::Kind::unknown || carried.kind == Exit::Kind::unavailable) return carried;
     if (!reports_.ending || !carried.ok()) {
-      return Exit::without_status(Exit::Kind::unknown, "was lost, outcome unknown: the exec session " + carried.reason +
-                                                           " before the command had reported its end");
+      return Exit::outcome_unknown("the exec session " + carried.reason() + " before the command had reported its end");
     }
     if (*reports_.ending == "missing") return Exit::not_run(command_.argv.at(0), ENOENT);
     const std::optional<std::int64_t> status = parse_integer(*reports_.ending);
     if (status) return Exit::exited(static_cast<int>(*status));
-    return Exit::without_status(Exit::Kind::unavailable, "could not start in the folder " + command_.workdir);
+    return Exit::without_status(Exit::Kind::unavailable, {Code::bad_workdir, command_.workdir});
   }
 
   Command command_;

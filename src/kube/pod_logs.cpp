@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "logs/lines.hpp"
 #include "runtime/trace.hpp"
 
 namespace muster::kube {

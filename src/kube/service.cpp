@@ -31,17 +31,13 @@ Task<std::string> node_address(Client& client, NodeChoice node) {
 
 Task<std::string> await_balancer(Client& client, std::string name, Notice notice) {
   std::string address;
-  Latch assigned;
-  const auto changed = [&](const Json& service) {
-    address = balancer_address(service);
-    if (!address.empty()) assigned.set();
-  };
-  const auto listed = [&] {
-    if (!assigned.is_set()) notice("waiting for the Service " + name + " to get a load balancer");
-  };
-  co_await race(assigned.wait(),
-                watch(client, {"v1", "services", client.namespace_name()}, {{"fieldSelector", "metadata.name=" + name}},
-                      {.changed = changed, .listed = listed}));
+  co_await await_object(client, {"v1", "services", client.namespace_name()}, name,
+                        [&, told = false](Field service) mutable {
+                          address = balancer_address(service);
+                          if (address.empty() && !std::exchange(told, true))
+                            notice("waiting for the Service " + name + " to get a load balancer");
+                          return !address.empty();
+                        });
   co_return address;
 }
 
@@ -52,7 +48,7 @@ Task<std::map<std::string, std::string>> endpoints_of(Client& client, Json servi
   const std::string type = spec["type"].text();
   std::string host = spec["clusterIP"].text();
   if (type == "NodePort") host = co_await node_address(client, node);
-  if (type == "LoadBalancer") host = co_await await_balancer(client, Field(service)["metadata"]["name"].text(), notice);
+  if (type == "LoadBalancer") host = co_await await_balancer(client, meta_of(service).name, notice);
   std::map<std::string, std::string> endpoints;
   for (const Field port : spec["ports"].items()) {
     endpoints[port["name"].text()] =

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "kube/client.hpp"
+#include "kube/object.hpp"
 
 namespace muster::kube {
 
@@ -16,6 +17,9 @@ struct WatchHandlers {
   std::function<void(const std::string& name, const std::string& uid)> removed;
   /// A whole list has been passed on. It comes again after each gap in the watch.
   std::function<void()> listed;
+  /// The server has begun to refuse the watch, and it goes on trying; `listed` tells when it works again. Without this
+  /// handler, a refusal that lasts a minute is thrown.
+  std::function<void(const ApiError&)> refused;
 };
 
 /// Where a watch stands. It does no I/O.
@@ -47,9 +51,14 @@ class WatchState {
   std::string resource_version_;
 };
 
-/// Lists and then watches, until cancelled. Only a failure of the first list is thrown; it outlasts all later ones.
+/// Lists and then watches, until cancelled. A failure of the first list is thrown, and later outages are outlasted.
 /// The server is asked to end each connection after `lifetime`, and one that lasts much longer is taken for dead.
 Task<> watch(Client& client, Collection collection, http::Query selectors, WatchHandlers handlers,
              std::chrono::seconds lifetime = std::chrono::seconds(90));
+
+/// Waits until `settled` returns true for the object of that name. It is given null while there is no such object.
+Task<> await_object(Client& client, Collection collection, std::string name, std::function<bool(Field)> settled);
+/// Waits until the object with that UID no longer exists.
+Task<> await_removal(Client& client, Collection collection, std::string name, std::string uid);
 
 }  // namespace muster::kube

@@ -55,17 +55,22 @@ std::string_view LineSplitter::finish() {
   return lines_;
 }
 
+constexpr std::string_view gap_marker_start = "[muster: lines may be missing here: ";
+
+std::string gap_marker(std::string_view reason) { return std::string(gap_marker_start).append(reason).append("]\n"); }
+
+bool has_gap_marker(std::string_view lines) { return lines.find(gap_marker_start) != std::string_view::npos; }
+
 void LastLines::add(std::string_view whole_lines) {
-  constexpr std::size_t kept = 10;
   constexpr std::size_t widest = 500;
   std::size_t start = whole_lines.size();
-  for (std::size_t count = 0; count < kept && start > 0; ++count) {
+  for (std::size_t count = 0; count < kept_ && start > 0; ++count) {
     start = whole_lines.substr(0, start - 1).rfind('\n') + 1;
   }
   for_each_line(whole_lines.substr(start), [&](std::string_view line) {
     lines_.push_back(std::string(line.substr(0, widest)) + (line.size() > widest ? "..." : ""));
   });
-  if (lines_.size() > kept) lines_.erase(lines_.begin(), lines_.end() - kept);
+  if (lines_.size() > kept_) lines_.erase(lines_.begin(), lines_.end() - kept_);
 }
 
 }  // namespace muster

@@ -45,11 +45,18 @@ void for_each_line(std::string_view text, Visit visit) {
 /// The last few lines of a program, shortened if they are long, for error reports.
 class LastLines {
  public:
+  explicit LastLines(std::size_t kept = 10) : kept_(kept) {}
+
   void add(std::string_view whole_lines);
   [[nodiscard]] const std::vector<std::string>& get() const noexcept { return lines_; }
 
  private:
+  std::size_t kept_;
   std::vector<std::string> lines_;
 };
+
+/// The line that stands in a log where lines may be missing. Its form is a promise to users.
+std::string gap_marker(std::string_view reason);
+bool has_gap_marker(std::string_view lines);
 
 }  // namespace muster

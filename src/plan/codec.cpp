@@ -1,94 +1,82 @@
 #include "plan/codec.hpp"
 
-#include <boost/pfr/core.hpp>
-
-#include "runtime/text.hpp"
+#include "plan/stored_names.hpp"
 
 namespace muster {
+namespace {
+
+enum class ValueForm : std::uint8_t { plain, joined, json_string, base64 };
+BOOST_DESCRIBE_ENUM(ValueForm, plain, joined, json_string, base64)
+
+/// The private fields of a `Value`.
+struct ValueParts {
+  ValueForm form = ValueForm::plain;
+  std::string literal;
+  std::optional<Reference> reference;
+  std::vector<Value> parts;
+};
+MUSTER_FIELDS(ValueParts, form, literal, reference, parts)
+
+}  // namespace
 
 struct detail::ValueFields {
-  template <class V>
-  static auto of(V& value) {
-    return std::tie(value.form_, value.literal_, value.reference_, value.parts_);
+  static ValueParts parts_of(const Value& value) {
+    return {static_cast<ValueForm>(value.form_), value.literal_, value.reference_, value.parts_};
+  }
+
+  static Value made_of(ValueParts parts) {
+    Value value(std::move(parts.literal));
+    value.form_ = static_cast<Value::Form>(parts.form);
+    value.reference_ = std::move(parts.reference);
+    value.parts_ = std::move(parts.parts);
+    return value;
   }
 };
 
+Json fields::Own<Value>::write(const Value& value) { return fields::write(detail::ValueFields::parts_of(value)); }
+
+void fields::Own<Value>::read(Field from, Value& value) {
+  ValueParts parts;
+  fields::read(from, parts);
+  value = detail::ValueFields::made_of(std::move(parts));
+}
+
 namespace {
 
+/// In version 1 all text is base64, enums are numbers, and everything else that has parts is an array.
 template <class T>
-constexpr bool is_optional = requires(T& value) { value.has_value(); };
-template <class T>
-constexpr bool is_map = requires { typename T::mapped_type; };
-template <class T>
-constexpr bool is_list = requires(T& value) { value.emplace_back(); };
-
-template <class T>
-auto fields_of(T& value) {
-  if constexpr (std::is_same_v<std::remove_const_t<T>, Value>) {
-    return detail::ValueFields::of(value);
-  } else {
-    return boost::pfr::structure_tie(value);
-  }
-}
-
-template <class T>
-Json encode(const T& value) {
-  JsonArray items;
-  if constexpr (std::is_same_v<T, std::string>) {
-    return Json(base64_encode(value));  // A command need not be UTF-8.
-  } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
-    return static_cast<std::int64_t>(value);
-  } else if constexpr (std::is_same_v<T, std::chrono::nanoseconds>) {
-    return value.count();
-  } else if constexpr (is_optional<T>) {
-    if (value) items.push_back(encode(*value));
-  } else if constexpr (is_map<T>) {
-    for (const auto& [key, item] : value) {
-      items.push_back(encode(key));
-      items.push_back(encode(item));
-    }
-  } else if constexpr (is_list<T>) {
-    for (const auto& item : value) items.push_back(encode(item));
-  } else {
-    std::apply([&](const auto&... field) { (items.push_back(encode(field)), ...); }, fields_of(value));
-  }
-  return items;
-}
-
-template <class T>
-void decode(Field from, T& value) {
+void read_version_1(Field from, T& value) {
   const std::vector<Field> items = from.items();
-  if constexpr (std::is_same_v<T, std::string>) {
+  if constexpr (std::is_same_v<T, Value>) {
+    ValueParts parts;
+    read_version_1(from, parts);
+    value = detail::ValueFields::made_of(std::move(parts));
+  } else if constexpr (std::is_same_v<T, std::string>) {
     value = base64_decode(from.text()).value_or("");
-  } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+  } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T> || std::is_same_v<T, std::chrono::nanoseconds>) {
     value = static_cast<T>(from.integer());
-  } else if constexpr (std::is_same_v<T, std::chrono::nanoseconds>) {
-    value = T(from.integer());
-  } else if constexpr (is_optional<T>) {
-    if (!items.empty()) decode(items[0], value.emplace());
-  } else if constexpr (is_map<T>) {
-    for (std::size_t at = 0; at + 1 < items.size(); at += 2) {
-      std::string key;
-      decode(items[at], key);
-      decode(items[at + 1], value[key]);
-    }
-  } else if constexpr (is_list<T>) {
-    for (const Field item : items) decode(item, value.emplace_back());
+  } else if constexpr (fields::Optional<T>) {
+    if (!items.empty()) read_version_1(items[0], value.emplace());
+  } else if constexpr (fields::Map<T>) {
+    for (std::size_t at = 0; at + 1 < items.size(); at += 2)
+      read_version_1(items[at + 1], value[base64_decode(items[at].text()).value_or("")]);
+  } else if constexpr (fields::List<T>) {
+    for (const Field item : items) read_version_1(item, value.emplace_back());
   } else {
     std::size_t taken = 0;
-    std::apply([&](auto&... field) { ((taken < items.size() ? decode(items[taken++], field) : void()), ...); },
-               fields_of(value));
-    if (taken < items.size()) throw Error("the session comes from a newer muster than the coordinator's image holds");
+    boost::mp11::mp_for_each<fields::Members<T>>([&](auto field) {
+      if (taken < items.size()) read_version_1(items[taken++], value.*field.pointer);
+    });
   }
 }
 
 }  // namespace
 
-Json encode_plan(const Plan& plan) { return encode(plan); }
+Json encode_plan(const Plan& plan) { return fields::write(plan); }
 
 Plan decode_plan(const Json& encoded) {
   Plan plan;
-  decode(encoded, plan);
+  encoded.is_array() ? read_version_1(encoded, plan) : fields::read(encoded, plan);
   return plan;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
-// A plan as JSON, for the way to a detached coordinator. Structs are arrays of their fields in order, so a reader takes
-// what an older writer has left out at its default, and refuses what only a newer one knows.
+// A plan as JSON, for the way to a detached coordinator. Fields go by name, and those at their default are left out.
 
 #include "muster/plan.hpp"
 #include "runtime/json.hpp"
@@ -9,7 +8,8 @@
 namespace muster {
 
 Json encode_plan(const Plan& plan);
-/// Throws `Error`.
+/// It also reads version 1, in which a struct is an array of its fields. Throws `Error` for what only a newer muster
+/// knows.
 Plan decode_plan(const Json& encoded);
 
 }  // namespace muster

@@ -33,6 +33,8 @@ class Cursor {
   explicit operator bool() const noexcept { return !node_->is_null(); }
   [[nodiscard]] bool is_scalar() const noexcept { return node_->kind == Node::Kind::scalar; }
   [[nodiscard]] const std::string& key() const noexcept { return node_->key; }
+  /// The keys that lead here, joined by dots.
+  [[nodiscard]] const std::string& path() const noexcept { return path_; }
   [[nodiscard]] const Node& node() const noexcept { return *node_; }
 
   /// The children of a map, or of a list. Null has no children.

@@ -84,6 +84,12 @@ std::optional<Target> find_target(const Plan& plan, std::string_view text) {
   return Target{replica->first, replica->second};
 }
 
+Target target_of(const Plan& plan, const Reference& reference, const std::string& holder) {
+  Target target = find_target(plan, reference.target.empty() ? holder : reference.target).value_or(Target{});
+  if (reference.replica) target.replica = reference.replica;
+  return target;
+}
+
 std::vector<KeyedValue> values_of(const Plan& plan, std::string_view name) {
   std::vector<KeyedValue> found;
   if (const TaskSpec* task = find_task(plan, name)) {

@@ -34,6 +34,9 @@ struct Target {
 /// Reads `worker` or `worker-1`; empty if the plan has no such thing.
 std::optional<Target> find_target(const Plan& plan, std::string_view text);
 
+/// What a reference in one of the values of `holder` points to. The plan must be valid.
+Target target_of(const Plan& plan, const Reference& reference, const std::string& holder);
+
 /// A value, and its key below its role or task.
 struct KeyedValue {
   std::string key;

@@ -77,14 +77,25 @@ std::optional<std::pair<std::string, int>> split_replica_name(std::string_view n
   return std::pair(std::string(name.substr(0, dash)), index);
 }
 
+std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& choices) {
+  const std::string typed = lower_case(word.substr(0, 100));
+  // Of two that are equally near, one that begins with the word wins, as `gpus` does over `cpu` for `gpu`.
+  const auto cost = [&](const std::string& choice) {
+    return std::pair(distance(typed, lower_case(choice)), !lower_case(choice).starts_with(typed));
+  };
+  const auto best =
+      std::min_element(choices.begin(), choices.end(), [&](const auto& a, const auto& b) { return cost(a) < cost(b); });
+  if (best == choices.end()) return std::nullopt;
+  // Any word of two letters is only two edits from any other.
+  const std::size_t edits = cost(*best).first;
+  return edits < typed.size() && edits <= std::max<std::size_t>(2, typed.size() / 3) ? std::optional(*best)
+                                                                                     : std::nullopt;
+}
+
 std::string suggest(std::string_view word, const std::vector<std::string>& choices) {
   if (choices.empty()) return "there are none";
-  const std::string typed = lower_case(word.substr(0, 100));
-  const auto cost = [&](const std::string& choice) { return distance(typed, lower_case(choice)); };
-  const std::string& nearest = *std::min_element(choices.begin(), choices.end(),
-                                                 [&](const auto& a, const auto& b) { return cost(a) < cost(b); });
-  if (cost(nearest) <= std::max<std::size_t>(2, typed.size() / 3)) return "did you mean \"" + nearest + "\"?";
-  return "choose from " + join(choices, ", ");
+  const std::optional<std::string> near = nearest(word, choices);
+  return near ? "did you mean \"" + *near + "\"?" : "choose from " + join(choices, ", ");
 }
 
 std::string signal_name(int number) {

@@ -16,6 +16,8 @@ std::string replica_name(std::string_view role, int index);
 /// Undoes `replica_name`.
 std::optional<std::pair<std::string, int>> split_replica_name(std::string_view name);
 
+/// The choice that an unknown word was most likely meant to be, if any is near enough.
+std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& choices);
 /// For an unknown word: `did you mean "x"?` if one choice is near, and otherwise the choices.
 std::string suggest(std::string_view word, const std::vector<std::string>& choices);
 

@@ -1,5 +1,7 @@
 #include "plan/pod_fields.hpp"
 
+#include "runtime/text.hpp"
+
 namespace muster {
 namespace {
 
@@ -29,6 +31,14 @@ JsonObject volume_mount(const Volume& volume) {
   JsonObject mount{{"name", volume.name}, {"mountPath", volume.path}};
   if (volume.read_only) mount["readOnly"] = true;
   return mount;
+}
+
+std::string escape_dollars(std::string_view text) { return replace_all(text, "$", "$$"); }
+
+JsonArray env_list(const Labels& variables) {
+  JsonArray list;
+  for (const auto& [name, value] : variables) list.emplace_back(json_object({{"name", name}, {"value", value}}));
+  return list;
 }
 
 JsonObject avoid_nodes(const std::vector<std::string>& nodes) {

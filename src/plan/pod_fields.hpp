@@ -7,8 +7,15 @@
 
 namespace muster {
 
+/// On a pod: the flag or key with which the user has set its main container's memory, for the hint when that runs out.
+constexpr const char* memory_setting_annotation = "muster/memory-setting";
+
 JsonObject pod_volume(const Volume& volume);
 JsonObject volume_mount(const Volume& volume);
+/// A container's `env` list.
+JsonArray env_list(const Labels& variables);
+/// Keeps Kubernetes from expanding `$(NAME)` in a command or variable.
+std::string escape_dollars(std::string_view text);
 /// An `affinity`.
 JsonObject avoid_nodes(const std::vector<std::string>& nodes);
 /// A `lifecycle`.

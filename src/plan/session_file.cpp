@@ -4,6 +4,7 @@
 
 #include "plan/cursor.hpp"
 #include "plan/names.hpp"
+#include "plan/paths.hpp"
 #include "plan/template.hpp"
 #include "plan/validate.hpp"
 #include "runtime/json.hpp"
@@ -157,11 +158,28 @@ Volume read_volume(const Cursor& at, const fs::path& folder) {
   return volume;
 }
 
-Transfer read_delivery(const Cursor& at, const fs::path& folder) {
-  if (!at.is_scalar()) at.allow({"from", "to"});
-  fs::path source = (folder / (at.is_scalar() ? at : at.require("from")).text()).lexically_normal();
-  if (!source.has_filename()) source = source.parent_path();
-  return {source, at["to"] ? read_value(at["to"]) : Value(source.filename().string())};
+/// A file without `to` keeps its last step as its name, and the folders before that if it would overwrite another.
+std::vector<Transfer> read_deliveries(const std::vector<Cursor>& items, const fs::path& folder) {
+  std::vector<Transfer> files;
+  std::vector<KeptPath> paths;
+  for (const Cursor& at : items) {
+    if (!at.is_scalar()) at.allow({"from", "to"});
+    const fs::path typed = fs::path((at.is_scalar() ? at : at.require("from")).text()).lexically_normal();
+    fs::path source = (folder / typed).lexically_normal();
+    if (!source.has_filename()) source = source.parent_path();
+    files.push_back({source, at["to"] ? read_value(at["to"]) : Value(source.filename().string())});
+    paths.push_back(at["to"] ? KeptPath{} : KeptPath::of(typed.string()));
+  }
+  tell_apart(paths);
+  Labels sources;
+  for (std::size_t at = 0; at < files.size(); ++at) {
+    if (paths[at].steps.empty()) continue;
+    const std::string name = paths[at].name();
+    files[at].remote = name;
+    if (const std::string& first = sources.emplace(name, files[at].local).first->second; first != files[at].local)
+      items[at].fail("this and " + first + " would both be delivered as " + name + "; give one of them a `to`");
+  }
+  return files;
 }
 
 Transfer read_collection(const Cursor& at) {
@@ -230,7 +248,7 @@ RoleSpec read_role(const Cursor& at, const fs::path& folder) {
                 .remote_shell = at["remote_shell"].flag()};
   if (at["finish_within"]) role.finish_within = at["finish_within"].duration();
   for (const Cursor& entry : at["volumes"].entries()) role.volumes.push_back(read_volume(entry, folder));
-  for (const Cursor& item : at["files"].one_or_more()) role.files.push_back(read_delivery(item, folder));
+  role.files = read_deliveries(at["files"].one_or_more(), folder);
   for (const Cursor& item : at["collect"].one_or_more()) role.collect.push_back(read_collection(item));
   return role;
 }

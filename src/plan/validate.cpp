@@ -8,6 +8,7 @@
 
 #include "plan/graph.hpp"
 #include "plan/names.hpp"
+#include "plan/pod_fields.hpp"
 #include "plan/quantity.hpp"
 #include "plan/template.hpp"
 #include "runtime/text.hpp"
@@ -64,7 +65,9 @@ class Checker {
   void labels(const Labels& entries, bool any_value = false) const {
     for (const auto& [key, value] : entries) {
       (*this / key).require(is_label_key(key), "this is not a valid Kubernetes key");
-      (*this / key).require(!key.starts_with("muster/"), "keys that start with muster/ are muster's own");
+      (*this / key)
+          .require(!key.starts_with("muster/") || key == memory_setting_annotation,
+                   "keys that start with muster/ are muster's own");
       (*this / key)
           .require(any_value || is_label_value(value),
                    "a label's value is up to 63 letters, digits, dashes, dots and underscores");

@@ -42,7 +42,7 @@ class Child {
 
   Task<Exit> run() {
     co_await finally(stoppable(attend(), stop()), kill_and_join(), 10s);
-    co_return exit_.value_or(Exit::without_status(Exit::Kind::unknown, "was lost: its guard process was killed"));
+    co_return exit_.value_or(Exit::outcome_unknown("its guard process was killed"));
   }
 
  private:
@@ -67,8 +67,9 @@ class Child {
       } else if (report->kind == guard::Report::not_run) {
         exit_ = Exit::not_run(command_.argv.at(0), value);
       } else {
-        exit_ = Exit::without_status(Exit::Kind::unavailable,
-                                     "could not start in the folder " + command_.workdir + ": " + errno_text(value));
+        exit_ = Exit::without_status(
+            Exit::Kind::unavailable,
+            {.code = Code::bad_workdir, .subject = command_.workdir, .message = errno_text(value)});
       }
       exited_.set();
     }

@@ -9,6 +9,7 @@
 #include "muster/log.hpp"
 #include "muster/plan.hpp"
 #include "muster/runtime.hpp"
+#include "status/exit.hpp"
 
 namespace muster {
 
@@ -23,38 +24,6 @@ struct Command {
   /// Names the runs of one task: whatever an earlier run left, after its connection was lost, is killed first.
   std::string tag;
 };
-
-/// How a program ended.
-struct Exit {
-  enum class Kind : std::uint8_t {
-    exited,
-    killed,       ///< By a signal.
-    not_run,      ///< The program was not found (127) or could not be executed (126).
-    unavailable,  ///< Its place could not be had, such as for an image that does not exist. Trying again is no use.
-    disrupted,    ///< Its place was taken away, through no fault of the program.
-    again,        ///< It was not started, and a second try will be made in another way, whatever the restart policy.
-    unknown,      ///< Contact was lost. It may have done anything, and may still run.
-  };
-
-  static Exit exited(int code);
-  static Exit killed(int signal);
-  static Exit not_run(const std::string& program, int error_number);
-  /// For the kinds where the program gave no status, which is then 125.
-  static Exit without_status(Kind kind, std::string reason, std::string hint = "");
-
-  [[nodiscard]] bool ok() const noexcept { return status == 0; }
-
-  Kind kind = Kind::exited;
-  /// As a shell would report it.
-  int status = 0;
-  /// Follows the program's name in a sentence: "exited with status 3".
-  std::string reason;
-  /// What to try.
-  std::string hint;
-};
-
-constexpr int status_past_deadline = 124;
-constexpr int status_muster_failed = 125;
 
 using OutputHandler = std::function<Task<>(Stream, std::string_view bytes)>;
 
@@ -85,7 +54,9 @@ struct Captured {
   std::string out;
   std::string err;
 
-  /// The reason, and what the program said about it.
+  /// The start of what the program has printed on stderr, or else on stdout.
+  [[nodiscard]] std::string said() const;
+  /// How it has ended, with what the program said about that.
   [[nodiscard]] std::string complaint() const;
 };
 

@@ -5,17 +5,17 @@
 namespace muster {
 using namespace std::chrono_literals;
 
-RestartCounter::RestartCounter(const Restart& policy)
-    : policy_(policy), backoff_(policy.backoff, std::max<Duration>(policy.backoff, 30s)) {}
-
-std::optional<Duration> RestartCounter::after(const Exit& exit, const Restart& policy) {
+std::optional<Duration> RestartCounter::after(const Exit& exit) {
   if (exit.kind == Exit::Kind::again) return 0s;
-  if (policy.when == Restart::When::never || exit.kind == Exit::Kind::unavailable) return std::nullopt;
-  if (exit.kind == Exit::Kind::disrupted) return policy.backoff;
-  if ((exit.ok() && policy.when != Restart::When::always) || used_ >= policy.limit) return std::nullopt;
-  if (policy.when == Restart::When::on_signal && exit.status < 128) return std::nullopt;
+  if (policy_.when == Restart::When::never || exit.kind == Exit::Kind::unavailable) return std::nullopt;
+  if (exit.kind == Exit::Kind::disrupted) return policy_.backoff;
+  if ((exit.ok() && policy_.when != Restart::When::always) || used_ >= policy_.limit) return std::nullopt;
+  if (policy_.when == Restart::When::on_signal && exit.status < 128) return std::nullopt;
+  const Duration longest = std::max<Duration>(policy_.backoff, 30s);
+  Duration delay = policy_.backoff;
+  for (int doubled = 0; doubled < used_ && delay > 0s && delay < longest; ++doubled) delay *= 2;
   ++used_;
-  return backoff_.next();
+  return std::min(delay, longest);
 }
 
 }  // namespace muster

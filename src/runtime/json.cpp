@@ -30,6 +30,12 @@ std::vector<Field> Field::items() const {
 
 std::string Field::text() const { return value_->is_string() ? std::string(value_->get_string()) : ""; }
 
+std::vector<std::string> Field::texts() const {
+  std::vector<std::string> found;
+  for (const Field item : items()) found.push_back(item.text());
+  return found;
+}
+
 std::int64_t Field::integer(std::int64_t fallback) const { return value_->is_int64() ? value_->get_int64() : fallback; }
 
 std::map<std::string, std::string> Field::text_map() const {
@@ -93,6 +99,12 @@ void merge_overlay(Json& base, const Json& overlay) {
   } else {
     base = overlay;
   }
+}
+
+JsonArray only(Json item) {
+  JsonArray list;
+  list.push_back(std::move(item));
+  return list;
 }
 
 void append(JsonObject& parent, std::string_view key, Json item) {

@@ -24,6 +24,7 @@ class Field {
   Field operator[](std::string_view key) const;
   [[nodiscard]] std::vector<Field> items() const;
   [[nodiscard]] std::string text() const;
+  [[nodiscard]] std::vector<std::string> texts() const;
   [[nodiscard]] std::int64_t integer(std::int64_t fallback = 0) const;
   [[nodiscard]] bool is_true() const { return value_->is_bool() && value_->get_bool(); }
   [[nodiscard]] bool exists() const { return !value_->is_null(); }
@@ -40,6 +41,8 @@ std::optional<Json> parse_json(std::string_view text);
 std::string to_json_text(const Json& value);
 JsonObject json_object(const std::map<std::string, std::string>& entries);
 JsonArray json_array(const std::vector<std::string>& items);
+/// An array of one item, which braces would not give.
+JsonArray only(Json item);
 
 /// Adds to the array at `key`, and makes that first if need be.
 void append(JsonObject& parent, std::string_view key, Json item);

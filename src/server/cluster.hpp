@@ -2,9 +2,7 @@
 
 // What the routes do, on behalf of one user. The server keeps nothing: every answer comes from the cluster.
 
-#include "jobs/detached.hpp"
-#include "recipes/jobs/submarine.hpp"
-#include "recipes/notebooks/notebook.hpp"
+#include "jobs/submit/submit.hpp"
 #include "server/users.hpp"
 
 namespace muster::server {
@@ -18,13 +16,12 @@ class Refusal : public Error {
 
 /// The server's settings, and its connections.
 struct Cluster {
-  /// Absent with --local.
+  /// It is absent with --local.
   std::optional<kube::Config> config;
   std::string state_folder;
   CoordinatorImage coordinator;
-  NotebookOptions notebook;
-  ExperimentOptions experiment;
-  SessionOptions session;
+  /// What holds for every job that it submits.
+  SubmitOptions submitting;
   kube::Notice notice;
   /// One for each namespace that was used lately.
   std::map<std::string, std::shared_ptr<kube::Client>> clients;
@@ -50,20 +47,21 @@ class Access {
   Jobs& jobs(const std::string& namespace_name, const std::string& type);
 
   /// In all the user's namespaces, unless one is named. Others' notebooks are left out.
-  Task<JsonArray> list(std::string namespace_name, std::string type);
+  Task<std::vector<JobStatus>> list(std::string namespace_name, std::string type);
   Task<> watch(std::function<void()> changed);
   /// Call this before anything is done to a job: it refuses another user's notebook.
-  Task<Json> get(Submitted job);
+  Task<JobStatus> get(Submitted job);
 
   /// A manifest, a Submarine spec or a session file. With `update`, it replaces the job of that name.
   Task<Submitted> submit(Node document, std::string namespace_name, bool update = false);
 
  private:
-  [[nodiscard]] bool may_see(Field status) const;
+  [[nodiscard]] bool may_see(const JobStatus& status) const;
   std::vector<Jobs*> views(const std::string& namespace_name, const std::string& type);
   Jobs& open(const std::string& namespace_name, const std::string& type, bool everywhere);
-  Task<Submitted> submit_notebook(Node document, std::string namespace_name);
-  Task<> submit_session(Plan plan, std::string namespace_name, Order rest, bool update);
+  std::shared_ptr<kube::Client> shared_client(const std::string& namespace_name);
+  /// Throws for what this user, or this server, may not submit.
+  void admit(const Submission& submission) const;
 
   Cluster& cluster_;
   const User& user_;

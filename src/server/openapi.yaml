@@ -13,7 +13,7 @@ components:
     name: {name: name, in: path, required: true, schema: {type: string}}
     id: {name: id, in: path, required: true, schema: {type: string}}
     place: {name: namespace, in: query, schema: {type: string}}
-    type: {name: type, in: query, schema: {type: string, enum: [session, tfjob, pytorchjob, mpijob, sparkjob, notebook, mars]}}
+    type: {name: type, in: query, schema: {type: string, enum: [JOB_TYPES]}}  # The server fills these in.
     status: {name: status, in: query, schema: {type: string}, description: In any case}
     tail: {name: tail, in: query, schema: {type: integer, minimum: 0}, description: Only this many last lines of each source}
   schemas:
@@ -29,6 +29,7 @@ components:
         via: {type: string}
         phase: {type: string}
         reason: {type: string}
+        code: {type: string, description: The cause behind the reason as a stable word}
         ready: {type: integer}
         replicas: {type: integer}
         started: {type: string}

@@ -1,6 +1,6 @@
 
-#include "jobs/notebooks.hpp"
-#include "jobs/status.hpp"
+#include "jobs/notebooks/notebooks.hpp"
+#include "kinds/registry.hpp"
 #include "runtime/semaphore.hpp"
 #include "server/routes.hpp"
 
@@ -8,12 +8,12 @@ namespace muster::server {
 namespace {
 using namespace std::chrono_literals;
 
-Task<Json> find(Call& call, std::string type) {
+Task<JobStatus> find(Call& call, std::string type) {
   return call.access.get({call.steps.at(0), call.steps.at(1), std::move(type)});
 }
 
-/// By its type too, so that it is the very job that `find` has allowed.
-Jobs& jobs_of(Call& call, Field status) { return call.access.jobs(call.steps.at(0), status["type"].text()); }
+/// The view is for the job's type, so that it finds the very job that `find` has allowed.
+Jobs& jobs_of(Call& call, const JobStatus& status) { return call.access.jobs(call.steps.at(0), status.type); }
 
 Task<Json> me(Call& call) {
   const User& user = call.access.user();
@@ -25,29 +25,31 @@ Task<Json> me(Call& call) {
 
 Task<Json> list_jobs(Call& call) {
   JsonArray chosen;
-  for (Json& status : co_await call.access.list(call.query["namespace"], job_type(call.query["type"]))) {
-    if (call.query["status"].empty() || has_phase(status, call.query["status"])) chosen.push_back(std::move(status));
+  for (const JobStatus& status : co_await call.access.list(call.query["namespace"], job_type(call.query["type"]))) {
+    if (call.query["status"].empty() || status.has_phase(call.query["status"])) chosen.emplace_back(to_json(status));
   }
   co_return chosen;
 }
 
 Task<Json> submit_job(Call& call) {
-  co_return co_await call.access.get(co_await call.access.submit(call.document(), call.query["namespace"]));
+  co_return to_json(co_await call.access.get(co_await call.access.submit(call.document(), call.query["namespace"])));
 }
 
-Task<Json> get_job(Call& call) { return find(call, job_type(call.query["type"])); }
+Task<JobStatus> find_job(Call& call) { return find(call, job_type(call.query["type"])); }
+
+Task<Json> get_job(Call& call) { co_return to_json(co_await find_job(call)); }
 
 Task<Json> delete_job(Call& call) {
-  Json status = co_await get_job(call);
+  JobStatus status = co_await find_job(call);
   co_await jobs_of(call, status).remove(call.steps.at(1));
-  if (call.query["workspace"] == "true" && Field(status)["type"].text() == "notebook")
+  if (call.query["workspace"] == "true" && status.type == notebook_type)
     co_await remove_notebook_remains(call.access.client(call.steps.at(0)), call.steps.at(1), true);
-  status.as_object()["phase"] = "Deleted";
-  co_return status;
+  status.phase = Phase::deleted;
+  co_return to_json(status);
 }
 
 Task<Json> job_logs(Call& call) {
-  const Json status = co_await get_job(call);
+  const JobStatus status = co_await find_job(call);
   LogQuery query{.follow = call.query["follow"] == "true"};
   if (call.query.contains("tail")) query.tail = tail_in(call.query, 0);
   if (!call.query["source"].empty()) query.filter = {{call.query["source"]}, {}, "", ""};
@@ -69,7 +71,8 @@ Task<Json> events(Call& call) {
     while (true) {
       // Also when nothing has changed, so that proxies keep the stream and durations move on.
       co_await with_timeout(30s, news.until([&] { return std::exchange(stale, false); }));
-      const JsonArray jobs = co_await call.access.list("", "");
+      JsonArray jobs;
+      for (const JobStatus& status : co_await call.access.list("", "")) jobs.emplace_back(to_json(status));
       co_await call.reply.write(valid_utf8(to_json_text(JsonObject{{"type", "jobs"}, {"jobs", jobs}})) + "\n");
       co_await sleep_for(500ms);
     }
@@ -83,13 +86,14 @@ Task<Json> events(Call& call) {
 
 template <bool Running>
 Task<Json> set_running(Call& call) {
-  co_await find(call, "notebook");
-  co_return co_await (co_await set_notebook_running(call.access.client(call.steps.at(0)), call.steps.at(1), Running))
-      ->status();
+  co_await find(call, notebook_type);
+  const std::unique_ptr<ClusterJob> job =
+      co_await set_notebook_running(call.access.client(call.steps.at(0)), call.steps.at(1), Running);
+  co_return to_json(co_await job->status());
 }
 
 Task<Json> token(Call& call) {
-  co_await find(call, "notebook");
+  co_await find(call, notebook_type);
   co_return json_object({{"token", co_await notebook_token(call.access.client(call.steps.at(0)), call.steps.at(1))}});
 }
 

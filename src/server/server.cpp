@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kinds/registry.hpp"
 #include "server/openapi_yaml.hpp"
 #include "server/web/app_js.hpp"
 #include "server/web/index_html.hpp"
@@ -150,7 +151,8 @@ Task<> Server::answer(const http::Request& request, http::Reply& reply) {
 /// These hold nothing about any job.
 Task<bool> Server::answer_anyone(std::string path, http::Reply& reply) {
   constexpr const char* script = "text/javascript; charset=utf-8";
-  static const std::string openapi = to_json_text(to_json(parse_document(openapi_yaml, "openapi.yaml")));
+  static const std::string openapi = to_json_text(
+      to_json(parse_document(replace_all(openapi_yaml, "JOB_TYPES", join(job_types(), ", ")), "openapi.yaml")));
   static const std::map<std::string, std::pair<const char*, std::string_view>> files{
       {"/", {"text/html; charset=utf-8", index_html}},
       {"/style.css", {"text/css", style_css}},

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "jobs/environments.hpp"
+#include "jobs/notebooks/environments.hpp"
 #include "logs/lines.hpp"
 #include "server/routes.hpp"
 
@@ -17,74 +17,84 @@ std::string id_of(const std::string& prefix, const std::string& identity) {
                      std::stoull(digest.substr(10, 7), nullptr, 16));
 }
 
-bool is_notebook_status(Field status) { return status["type"].text() == "notebook"; }
-Submitted job_in(Field status) { return {status["namespace"].text(), status["name"].text(), status["type"].text()}; }
+Submitted job_in(const JobStatus& status) { return {status.namespace_name, status.name, status.type}; }
 
-std::string id_of(Field status) {
-  return id_of(is_notebook_status(status) ? "notebook" : "experiment",
-               join({status["namespace"].text(), status["name"].text(), status["type"].text()}, "/"));
+std::string id_of(const JobStatus& status) {
+  return id_of(status.type == notebook_type ? "notebook" : "experiment",
+               join({status.namespace_name, status.name, status.type}, "/"));
 }
 
-Json spec_of(Field status) { return parse_json(status["submarine_spec"].text()).value_or(nullptr); }
+Json time_of(std::optional<WallTime> time) { return time ? Json(format_time(*time)) : Json(); }
+Json uid_of(const JobStatus& status) { return status.object.uid.empty() ? Json() : Json(status.object.uid); }
+Json spec_of(const JobStatus& status) { return parse_json(status.submarine_spec.value_or("")).value_or(nullptr); }
+std::optional<WallTime> began_at(const JobStatus& status) {
+  return status.via == "session" ? status.started : status.began;
+}
 
-JsonObject as_experiment(Field status) {
-  const std::string phase = status["phase"].text();
-  const Field began = status[status["via"].text() == "session" ? "started" : "began"];
-  std::string word = began.exists() ? "Created" : "Accepted";
-  if (phase == "Running" || phase == "Succeeded" || phase == "Failed" || phase == "Deleted") word = phase;
-  if (phase == "Lost" || phase == "Stopped" || phase == "Held") word = "Failed";
-  if (phase == "Restarting" || (phase == "Stopping" && began.exists())) word = "Running";
-  const bool has_run = word != "Created" && word != "Accepted";
+/// Submarine's word for an experiment's phase. It is empty while the experiment has not run yet.
+std::string word_once_run(const JobStatus& status) {
+  using enum Phase;
+  const Phase phase = status.phase;
+  if (phase == running || phase == succeeded || phase == failed || phase == deleted) return phase_name(phase);
+  if (phase == lost || phase == stopped || phase == held) return "Failed";
+  return phase == restarting || (phase == stopping && began_at(status)) ? "Running" : "";
+}
+
+std::string experiment_word(const JobStatus& status) {
+  const std::string word = word_once_run(status);
+  return word.empty() ? (began_at(status) ? "Created" : "Accepted") : word;
+}
+
+JsonObject as_experiment(const JobStatus& status) {
   return {{"experimentId", id_of(status)},
-          {"name", status["name"].json()},
-          {"uid", status["uid"].json()},
-          {"status", word},
-          {"reason", status["reason"].json()},
-          {"acceptedTime", status["started"].json()},
-          {"createdTime", began.json()},
-          {"runningTime", has_run ? began.json() : Json()},
-          {"finishedTime", status["ended"].json()},
+          {"name", status.name},
+          {"uid", uid_of(status)},
+          {"status", experiment_word(status)},
+          {"reason", status.reason},
+          {"acceptedTime", time_of(status.started)},
+          {"createdTime", time_of(began_at(status))},
+          {"runningTime", word_once_run(status).empty() ? Json() : time_of(began_at(status))},
+          {"finishedTime", time_of(status.ended)},
           {"spec", spec_of(status)}};
 }
 
-JsonObject as_notebook(Field status) {
-  const Labels words{{"Running", "running"},
-                     {"Failed", "failed"},
-                     {"Stopping", "terminating"},
-                     {"Deleted", "terminating"},
-                     {"Stopped", "stopped"}};
-  const std::string phase = status["phase"].text();
-  const std::string pending = status["members"].items().empty() ? "creating" : "waiting";
+JsonObject as_notebook(const JobStatus& status) {
+  const std::map<Phase, std::string> words{{Phase::running, "running"},
+                                           {Phase::failed, "failed"},
+                                           {Phase::stopping, "terminating"},
+                                           {Phase::deleted, "terminating"},
+                                           {Phase::stopped, "stopped"}};
+  const std::string pending = status.all_members().empty() ? "creating" : "waiting";
   return {{"notebookId", id_of(status)},
-          {"name", status["name"].json()},
-          {"uid", status["uid"].json()},
-          {"url", status["url"].json()},
-          {"status", words.contains(phase) ? words.at(phase) : pending},
-          {"reason", status["reason"].json()},
-          {"createdTime", status["started"].json()},
-          {"deletedTime", phase == "Deleted" ? Json(format_time(std::chrono::system_clock::now())) : Json()},
+          {"name", status.name},
+          {"uid", uid_of(status)},
+          {"url", status.url.value_or("")},
+          {"status", words.contains(status.phase) ? words.at(status.phase) : pending},
+          {"reason", status.reason},
+          {"createdTime", time_of(status.started)},
+          {"deletedTime", status.phase == Phase::deleted ? time_of(std::chrono::system_clock::now()) : Json()},
           {"spec", spec_of(status)}};
 }
 
-JsonObject shown(Field status) { return is_notebook_status(status) ? as_notebook(status) : as_experiment(status); }
+JsonObject shown(const JobStatus& status) {
+  return status.type == notebook_type ? as_notebook(status) : as_experiment(status);
+}
 
 template <bool Notebooks>
-Task<JsonArray> all_of_kind(Call& call) {
-  JsonArray found;
-  for (Json& status : co_await call.access.list("", Notebooks ? "notebook" : "")) {
-    const std::string type = Field(status)["type"].text();
-    const std::string wanted = lower_case(call.query[Notebooks ? "id" : "status"]);
-    const bool fits = Notebooks ? Field(status)["owner"].text() == call.query["id"]
-                                : lower_case(Field(as_experiment(status)["status"]).text()) == wanted;
-    if ((Notebooks || type == "tfjob" || type == "pytorchjob") && (wanted.empty() || fits))
-      found.push_back(std::move(status));
-  }
+Task<std::vector<JobStatus>> all_of_kind(Call& call) {
+  std::vector<JobStatus> found = co_await call.access.list("", Notebooks ? notebook_type : "");
+  const std::string wanted = call.query[Notebooks ? "id" : "status"];
+  std::erase_if(found, [&](const JobStatus& status) {
+    const bool fits = Notebooks ? status.owner == wanted : lower_case(experiment_word(status)) == lower_case(wanted);
+    // Submarine's experiments are of these two types only.
+    return !(Notebooks || status.type == "tfjob" || status.type == "pytorchjob") || !(wanted.empty() || fits);
+  });
   co_return found;
 }
 
 template <bool Notebooks>
-Task<Json> find(Call& call) {
-  for (const Json& status : co_await all_of_kind<Notebooks>(call)) {
+Task<JobStatus> find(Call& call) {
+  for (const JobStatus& status : co_await all_of_kind<Notebooks>(call)) {
     if (id_of(status) == call.steps.at(0)) co_return co_await call.access.get(job_in(status));
   }
   throw NotFound(fmt::format("there is no {} with the id {}", Notebooks ? "notebook" : "experiment", call.steps.at(0)));
@@ -111,7 +121,7 @@ Task<Json> create(Call& call) {
 template <bool Notebooks>
 Task<Json> list(Call& call) {
   JsonArray all;
-  for (const Json& status : co_await all_of_kind<Notebooks>(call)) all.emplace_back(shown(status));
+  for (const JobStatus& status : co_await all_of_kind<Notebooks>(call)) all.emplace_back(shown(status));
   co_return all;
 }
 
@@ -122,16 +132,16 @@ Task<Json> get(Call& call) {
 
 template <bool Notebooks>
 Task<Json> remove(Call& call) {
-  Json status = co_await find<Notebooks>(call);
+  JobStatus status = co_await find<Notebooks>(call);
   const Submitted job = job_in(status);
   co_await call.access.jobs(job.namespace_name, job.type).remove(job.name);
-  status.as_object()["phase"] = "Deleted";
+  status.phase = Phase::deleted;
   co_return shown(status);
 }
 
 Task<Json> patch_experiment(Call& call) {
   const Node document = spec_in<false>(call);
-  const Json status = co_await find<false>(call);
+  const JobStatus status = co_await find<false>(call);
   const Submitted job = job_in(status);
   const Node& meta = document["meta"];
   const bool moves = !meta["namespace"].text.empty() && meta["namespace"].text != job.namespace_name;
@@ -140,33 +150,33 @@ Task<Json> patch_experiment(Call& call) {
     throw InputError("an experiment keeps its name, namespace and framework");
   }
   // Where only its record is left, whatever has the name now is another job.
-  const bool is_live = !Field(status)["record"].exists();
+  const bool is_live = !status.record;
   co_return shown(co_await call.access.get(co_await call.access.submit(document, job.namespace_name, is_live)));
 }
 
-JsonObject as_log(Field status, const std::map<std::string, JsonArray>& lines) {
+JsonObject as_log(const JobStatus& status, const std::map<std::string, JsonArray>& lines) {
   JsonArray pods;
   for (const auto& [source, own] : lines)
-    pods.emplace_back(JsonObject{{"podName", status["name"].text() + "-" + source}, {"podLog", own}});
+    pods.emplace_back(JsonObject{{"podName", status.name + "-" + source}, {"podLog", own}});
   return {{"experimentId", id_of(status)}, {"logContent", pods}};
 }
 
-std::map<std::string, JsonArray> no_lines(Field status) {
+std::map<std::string, JsonArray> no_lines(const JobStatus& status) {
   std::map<std::string, JsonArray> lines;
-  for (const Field member : status["members"].items()) {
-    if (member["unit"].text() != coordinator_role) lines[member["name"].text()];
+  for (const MemberStatus& each : status.all_members()) {
+    if (each.member.unit != coordinator_role) lines[each.member.name];
   }
   return lines;
 }
 
 Task<Json> list_logs(Call& call) {
   JsonArray all;
-  for (const Json& status : co_await all_of_kind<false>(call)) all.emplace_back(as_log(status, no_lines(status)));
+  for (const JobStatus& status : co_await all_of_kind<false>(call)) all.emplace_back(as_log(status, no_lines(status)));
   co_return all;
 }
 
 Task<Json> get_log(Call& call) {
-  const Json status = co_await find<false>(call);
+  const JobStatus status = co_await find<false>(call);
   const Submitted job = job_in(status);
   std::map<std::string, JsonArray> lines = no_lines(status);
   std::size_t size = 0;

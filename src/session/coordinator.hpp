@@ -1,19 +1,19 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
 
-#include "muster/session.hpp"
-#include "runtime/text.hpp"
-#include "session/supervisor.hpp"
+#include "session/members/run.hpp"
 
 namespace muster {
 
-/// Runs one session from claim to release, and decides what ends it. `Session` documents the calls that they share.
+/// Runs one session from claim to release. The state machine decides what happens; this carries out its actions, and
+/// answers questions about the session. `Session` documents the calls that the two share.
 class Coordinator {
  public:
-  Coordinator(Plan plan, SessionOptions options);
+  Coordinator(Plan plan, SessionOptions options, const BackendFactory& make = make_backend);
 
   Task<Outcome> run();
   void add(RoleSpec role);
@@ -24,86 +24,114 @@ class Coordinator {
   Task<> deliver(std::string role, std::string local, std::string remote);
   [[nodiscard]] std::vector<Member> members() const;
   void stop(std::string reason, int status);
+  /// Stops it as `muster delete` does.
+  void stop_for_deletion();
   void hurry();
 
-  /// Waits until the session has its name, and returns its run's folder; empty if it could not be made.
+  /// Waits until the session has its name, and returns its run's folder, which is empty if it could not be made.
   Task<RunFolder> opened();
-  [[nodiscard]] bool is_role(const std::string& name) const { return graph_.unit(name)->role.has_value(); }
+  [[nodiscard]] const Plan& plan() const noexcept { return state_.plan; }
+  [[nodiscard]] bool has(const std::string& name) const { return state_.units.contains(name); }
+  [[nodiscard]] bool is_role(const std::string& name) const { return unit_named(state_, name).rules.is_role; }
   /// The session as `muster get` shows it, and as its record keeps it.
-  [[nodiscard]] JsonObject status() const;
+  [[nodiscard]] JobStatus status() const;
+  /// It is set once the session is ending.
+  [[nodiscard]] std::optional<Outcome> outcome() const;
+  /// Why an optional task has failed, if it has.
+  [[nodiscard]] std::optional<Outcome> failure(const std::string& name) const;
   /// The environment, folder and ports of a replica, for `muster exec`, `cp` and `forward` on this machine.
-  JsonObject surroundings(const std::string& replica);
+  [[nodiscard]] JsonObject surroundings(const std::string& replica) const;
   /// The addresses of a role or task that is ready: its Services' if it is exposed. It may wait for a load balancer.
   Task<Endpoints> endpoints(std::string name);
-  /// A replica's or task's own `host:port`, whatever Service stands before it.
-  std::string address(const std::string& name, int index, const std::string& port) {
-    return graph_.address(*graph_.unit(name), index, port);
+  /// A member's own `host:port`, whatever Service stands before it.
+  [[nodiscard]] std::string address(const std::string& name, int index, const std::string& port) const {
+    return values_.address({name, index}, port);
   }
-  /// Why an optional task has failed, if it has.
-  [[nodiscard]] std::optional<Outcome> failure(const std::string& name) const {
-    return has(name) ? graph_.unit(name)->failure : std::nullopt;
-  }
-  [[nodiscard]] bool has(const std::string& name) const { return graph_.units().contains(name); }
   /// The kind and name of each object that the session has or will have in the cluster.
-  [[nodiscard]] std::vector<std::pair<std::string, std::string>> objects() const;
-  [[nodiscard]] const Plan& plan() const noexcept { return graph_.plan(); }
+  [[nodiscard]] std::vector<std::pair<std::string, std::string>> objects() const { return backend_->objects(plan()); }
   /// What it would create, as YAML documents.
-  std::string dry_run();
+  [[nodiscard]] std::string dry_run() const;
 
-  /// Awaited when the replicas are gone and the name is still held. It must not throw, and needs a limit of its own.
+  /// It is awaited when the replicas are gone and the name is still held. It must not throw, and needs its own limit.
   std::function<Task<>()> before_release;
 
  private:
-  Task<> conduct(Scope& scope);
-  Task<bool> claim();
-  Task<> run_units(Scope& scope);
-  Task<> run_unit(std::shared_ptr<Unit> unit);
-  void start(std::shared_ptr<Unit> unit);
-  Task<> start_up();
-  Task<> await_roles();
-  Task<> keep_deadline();
-  /// Ends the session after `until` has succeeded, once the roles with `finish_within` have had their time.
-  Task<> conclude();
-  Task<> dismiss(bool roles);
-  Task<> collect(Unit& unit);
-  Task<> release();
+  /// What the coordinator keeps for a unit besides its state. Its coroutines share it, since they can outlive the unit.
+  struct UnitWork {
+    explicit UnitWork(Semaphore& transfers) : deliveries(transfers) {}
 
-  void member_changed(const Instance& instance);
-  void unit_failed(Unit& unit, Outcome outcome);
-  [[nodiscard]] bool holds_up_start(const Unit& unit) const;
-  void set_phase(std::string phase);
-  [[nodiscard]] JsonObject summary() const;
-  void publish();
-  void end(Outcome outcome);
-  void end(const std::exception& error);
-  /// Something went wrong during teardown: a success is one no longer.
-  void spoil(const std::string& problem);
+    Deliveries deliveries;
+    /// These two are by the member's index.
+    std::map<int, std::shared_ptr<Run>> runs;
+    std::map<int, std::vector<Step>> timelines;
+    Latch clearing;
+    bool preparing = false;
+  };
+
+  // coordinator.cpp: the session's life, and the calls that change it.
+  Task<> conduct(Scope& scope);
+  Task<> claim(Scope& scope);
+  Task<> ring_alarms();
+  Task<> release();
+  /// Gives the state machine one input, and carries out what it asks for. It never waits.
+  void feed(machine::Input input);
+  void check(const Plan& plan) const;
+  [[nodiscard]] Duration timeout() const;
+  Task<> deliver_to(machine::MemberId id, Delivery delivery, std::int64_t& served_run);
   void notice(const std::string& message) const;
   void emit(const Event& event) const;
+  const std::shared_ptr<UnitWork>& work_of(const std::string& unit);
+  /// It is null if the member has no run.
+  [[nodiscard]] std::shared_ptr<Run> run_of(const machine::MemberId& id) const;
+
+  // actions.cpp: one for each action of the state machine.
+  void carry_out(const machine::action::Prepare& action);
+  void carry_out(const machine::action::Clear& action);
+  void carry_out(const machine::action::Start& action);
+  void carry_out(const machine::action::Stop& action);
+  void carry_out(const machine::action::Collect& action);
+  void carry_out(const machine::action::GiveUpResults& action);
+  void carry_out(const machine::action::Hurry& action);
+  void carry_out(const machine::action::FindEndpoints& action);
+  void carry_out(const machine::action::Save& action);
+  void carry_out(const machine::action::Release& action);
+  void carry_out(const machine::action::TellMember& action);
+  void carry_out(const machine::action::TellReady& action);
+  void carry_out(const machine::action::TellNotice& action);
+  void carry_out(const machine::action::TellFailure& action);
+  void carry_out(const machine::action::TellEnding& action);
+  Task<> prepare(std::string unit, std::shared_ptr<UnitWork> work);
+  Task<> clear(std::string unit, std::shared_ptr<UnitWork> work);
+  Task<> attend(std::shared_ptr<Run> run, std::shared_ptr<UnitWork> work, Task<> life);
+  Task<> collect(std::shared_ptr<Run> run);
+  Task<> find_endpoints(std::vector<std::string> units);
+  Task<> save();
 
   SessionOptions options_;
   std::unique_ptr<Backend> backend_;
-  LiveGraph graph_;
+  machine::SessionState state_;
+  Values values_;
   Journal journal_;
-  Latch ending_;
-  Supervisor supervisor_;
+  Spool spool_;
+  Semaphore transfers_;
+  std::map<std::string, std::shared_ptr<UnitWork>> work_;
 
-  std::string phase_ = "Starting";
+  /// Actions that are not carried out yet. One of them can lead to another input, through the embedder's callbacks.
+  std::deque<machine::Action> pending_;
+  bool carrying_out_ = false;
+  /// It is notified after each input.
+  Notifier changed_;
+  /// It owns every coroutine of the session, and is set while `run` is under way.
+  Scope* scope_ = nullptr;
+  bool has_run_ = false;
+  TimePoint began_;
   WallTime started_at_ = std::chrono::system_clock::now();
   std::optional<WallTime> ended_at_;
-  TimePoint start_deadline_ = TimePoint::max();
-  Endpoints endpoints_;
-  Outcome outcome_;
   Latch opened_;
-  Latch announced_;
-  Latch stop_asked_;
+  Latch ending_;
   Latch hurried_;
-  /// The backend can no longer be reached, or the session is no longer ours.
-  Latch lost_;
-  /// Owns the units, while they can be added.
-  Scope* units_ = nullptr;
-  bool has_run_ = false;
-  bool concluding_ = false;
+  Latch results_given_up_;
+  Latch release_due_;
 };
 
 }  // namespace muster

@@ -23,11 +23,11 @@ Task<> Journal::run() {
   notice_(fmt::format("logs are no longer saved: cannot write {}: {}", folder_.log(), errno_text(log_->error())));
 }
 
-Task<> Journal::save(JsonObject record) {
+Task<> Journal::save(JobStatus status) {
   if (!log_) co_return;
-  record["logs"] = !options_.save_logs ? "off" : (log_->error() != 0 ? "cut" : "saved");
+  status.logs = !options_.save_logs ? "off" : (log_->error() != 0 ? "cut" : "saved");
   try {
-    co_await disk_.run([folder = folder_, record = std::move(record)] { write_record(folder, record); });
+    co_await disk_.run([folder = folder_, record = to_json(status)] { write_record(folder, record); });
   } catch (const Error& error) {
     notice_(fmt::format("the session's record is not up to date: {}", error.what()));
   }

@@ -9,13 +9,14 @@
 #include "logs/output.hpp"
 #include "muster/session.hpp"
 #include "process/process.hpp"
-#include "runtime/json.hpp"
+#include "status/complaint.hpp"
+#include "status/job_status.hpp"
 #include "store/runs.hpp"
 
 namespace muster {
 
-/// Where all of a session's lines meet, on their way to the embedder and to disk; and the session's saved record.
-/// A disk that fails costs the saved copy, with a notice, and never the session.
+/// Passes all of a session's lines on to the embedder and to disk, and keeps the session's record on this machine.
+/// If the disk fails, there is a notice and the saved copy ends, but the session goes on.
 class Journal {
  public:
   /// `options` must outlive it.
@@ -25,12 +26,12 @@ class Journal {
   Task<> open(std::string state_folder, std::string session);
   /// Does the writing, until cancelled.
   Task<> run();
-  Task<> save(JsonObject record);
+  Task<> save(JobStatus status);
   Task<> flush();
 
   void write(const LogLines& lines);
   Task<> room();
-  /// Empty until `open` has succeeded.
+  /// It is empty until `open` has succeeded.
   [[nodiscard]] const RunFolder& folder() const noexcept { return folder_; }
 
  private:
@@ -73,8 +74,8 @@ class LogSource {
   Journal& journal_;
   std::string name_;
   std::list<Writer> writers_;
-  LastLines last_;
-  LastLines launchers_last_;
+  LastLines last_{lines_to_judge};
+  LastLines launchers_last_{lines_to_judge};
   std::string wanted_;
 };
 

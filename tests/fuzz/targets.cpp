@@ -4,6 +4,10 @@
 #include <map>
 
 #include "http/url.hpp"
+#include "kinds/common/expansion.hpp"
+#include "kinds/common/job_plan.hpp"
+#include "kinds/notebook/notebook.hpp"
+#include "kinds/sources/submarine.hpp"
 #include "kube/diagnosis.hpp"
 #include "kube/exec.hpp"
 #include "kube/log_cursor.hpp"
@@ -11,17 +15,16 @@
 #include "kube/watch.hpp"
 #include "logs/lines.hpp"
 #include "plan/codec.hpp"
+#include "plan/command_line.hpp"
 #include "plan/quantity.hpp"
 #include "plan/template.hpp"
 #include "plan/validate.hpp"
 #include "recipes/graphscope/settings.hpp"
-#include "recipes/jobs/expansion.hpp"
-#include "recipes/jobs/job_plan.hpp"
-#include "recipes/jobs/submarine.hpp"
 #include "recipes/mars/cluster.hpp"
 #include "recipes/mars/cupid.hpp"
-#include "recipes/notebooks/notebook.hpp"
 #include "runtime/file.hpp"
+#include "status/complaint.hpp"
+#include "status/summary.hpp"
 #include "store/saved_log.hpp"
 
 namespace muster {
@@ -88,6 +91,7 @@ void commands(const std::string& text) {
 }
 
 void streams(const std::string& text) {
+  read_complaint(split(text, '\n'));
   kube::LogCursor cursor;
   kube::ReportFilter reports("tok");
   LineSplitter splitter(16);
@@ -103,7 +107,12 @@ void replies(const std::string& text) {
   kube::exit_from_status(text);
   std::ignore = kube::ApiError::from_reply(400, text).is_passing();
   const Json event = parse_json(text).value_or(nullptr);
-  kube::diagnose(Field(event)["object"], "main", kube::read_warning(event));
+  kube::Clues clues;
+  clues.add(kube::read_event(event));
+  const kube::PodState state = kube::diagnose(kube::read_pod(Field(event)["object"]), "main", clues);
+  sentence(state.exit ? state.exit->cause : state.waiting);
+  to_json(job_status_from(event));
+  std::ignore = summary_from(event).disturbed_replicas();
   kube::WatchState({}).apply(event);
 }
 

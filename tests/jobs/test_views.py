@@ -40,7 +40,7 @@ def test_list_get_logs_and_delete(viewer):
     muster("delete", "demo", env=env).exits(0)
     if muster.namespace:
         assert muster.namespace.session_objects() == []
-    run.exits(125 if env else 143, "delete")
+    run.exits(143, "delete")
     assert follow.exits(0).out.count("\n") == 9
     muster("delete", "demo", env=env).exits(1)
 

@@ -11,7 +11,7 @@ PodState diagnose_status(const std::string& status) {
   const Json pod =
       parse_json(R"({"spec":{"nodeName":"n","containers":[{"name":"c","image":"i"}]},"status":)" + status + "}")
           .value();
-  return diagnose(pod, "c");
+  return diagnose(read_pod(pod), "c");
 }
 
 PodState diagnose_waiting(const std::string& reason, const std::string& message) {
@@ -24,7 +24,7 @@ PodState diagnose_waiting(const std::string& reason, const std::string& message)
 TEST_CASE("a busy registry is waited for, and a refusal is not") {
   const PodState busy = diagnose_waiting("ErrImagePull", "429 Too Many Requests");
   CHECK_FALSE(busy.exit);
-  CHECK(contains(busy.waiting, "Too Many Requests"));
+  CHECK(contains(sentence(busy.waiting), "Too Many Requests"));
   CHECK(diagnose_waiting("ErrImagePull", "401 Unauthorized").exit.value().kind == Exit::Kind::unavailable);
 }
 
@@ -36,7 +36,7 @@ TEST_CASE("a sidecar's crash loop ends the start, even if the kubelet only ever 
           "restartCount":)" + std::to_string(restarts) +
                                 "}]}}")
                          .value();
-    return diagnose(pod, "c");
+    return diagnose(read_pod(pod), "c");
   };
   CHECK_FALSE(after(0).exit);
   CHECK(after(1).exit.value().status == 9);

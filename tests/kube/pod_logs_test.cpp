@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "kube/scripted_server.hpp"
+#include "logs/lines.hpp"
 
 namespace muster::kube {
 namespace {

@@ -1,4 +1,4 @@
-#include "session/archive.hpp"
+#include "session/files/archive.hpp"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -53,7 +53,7 @@ TEST_CASE("an archive cannot write through a link that leads outside") {
   const TemporaryFolder outside;
   const Fd tar =
       tar_of({{"out/abs", outside.path}, {"out/abs/a"}, {"out/up", "../.."}, {"out/up/b"}, {"out/in", "abs"}});
-  CHECK(unpack(tar.get(), "out", folder.path + "/target") == Texts{"out/abs", "out/up"});
+  CHECK(unpack(tar.get(), "out", folder.path + "/target").left_out == Texts{"out/abs", "out/up"});
   CHECK(fs::is_empty(outside.path));
   CHECK_FALSE(fs::exists(folder.path + "/b"));
   CHECK(fs::read_symlink(folder.path + "/target/in") == "abs");

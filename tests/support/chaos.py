@@ -89,7 +89,9 @@ class Chaos:
         if "full_disk" in self.faults:
             (self.muster.state / "runs").mkdir(parents=True)
             mount = 'mount -t tmpfs -o size=16k full "$MUSTER_STATE_DIR/runs" && exec "$@"'
-            through = ["unshare", "--mount", "--map-root-user", *sh(mount)]
+            # Root needs no user namespace to mount, and could not make one inside a chroot.
+            become_root = ["--map-root-user"] if os.geteuid() else []
+            through = ["unshare", "--mount", *become_root, *sh(mount)]
         if self.gateway:
             self.expire_token()
             self.muster.use_kubeconfig(self.gateway.cluster(), {"tokenFile": "token"})

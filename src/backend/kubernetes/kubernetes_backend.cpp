@@ -6,7 +6,6 @@
 #include "backend/kubernetes/entrypoint.hpp"
 #include "backend/kubernetes/pod_replica.hpp"
 #include "kube/service.hpp"
-#include "kube/watch.hpp"
 #include "plan/graph.hpp"
 #include "plan/names.hpp"
 #include "plan/validate.hpp"
@@ -20,10 +19,17 @@ using namespace std::chrono_literals;
 
 class KubernetesBackend : public Backend {
  public:
-  KubernetesBackend(const Plan& plan, const SessionOptions& options, kube::Notice notice)
+  KubernetesBackend(const Plan& plan, const SessionOptions& options, BackendListener listener)
       : options_(options),
-        notice_(std::move(notice)),
+        listener_(std::move(listener)),
         owner_{plan.name, options.namespace_name, plan.labels, plan.annotations} {}
+
+  [[nodiscard]] Traits traits() const override { return {.runs_probes = true, .assigns_addresses_late = true}; }
+  [[nodiscard]] Place place() const override {
+    return {"kubernetes", owner_.namespace_name, client_ ? client_->config().server.text() : ""};
+  }
+
+  void check_descriptors(const Plan& plan) const override { require_descriptors(streams_of(plan)); }
 
   void check(const Plan& plan) const override {
     if (options_.lease < 2s) throw InputError("the lease must be at least 2s");
@@ -49,10 +55,10 @@ class KubernetesBackend : public Backend {
     const kube::ConfigChoice choice{options_.kubeconfig, options_.context, options_.namespace_name};
     // The session's own limits (start-up, lease, teardown) bound every request, so the client never gives up.
     client_ = std::make_unique<kube::Client>(co_await run_blocking([choice] { return kube::load_config(choice); }),
-                                             notice_, Duration::max());
+                                             listener_.notice, Duration::max());
     owner_.namespace_name = client_->namespace_name();
-    anchor_ = std::make_unique<Anchor>(*client_, owner_, options_, notice_);
-    pods_ = std::make_unique<PodSet>(*client_, owner_, *anchor_, notice_, options_.exec_via_kubectl);
+    anchor_ = std::make_unique<Anchor>(*client_, owner_, options_, listener_);
+    pods_ = std::make_unique<PodSet>(*client_, owner_, *anchor_, listener_, options_.exec_via_kubectl);
     if (!options_.owner_deployment.empty()) co_await find_owner();
     co_await anchor_->claim();
     co_await with_scope([this](Scope& scope) {
@@ -61,20 +67,16 @@ class KubernetesBackend : public Backend {
     });
   }
 
-  Task<> maintain(std::function<void(const Error&)> lost) override {
-    const auto reporting = [&](Task<> duty) -> Task<> {
+  Task<> maintain() override {
+    const auto keep_anchor = [this]() -> Task<> {
       try {
-        co_await duty;
-        throw Error(anchor_->loss());
+        co_await anchor_->keep();
+        listener_.lost(anchor_->loss());
       } catch (const Error& error) {
-        lost(error);
+        listener_.lost(kube::cause_of(error));
       }
     };
-    co_await with_scope([&](Scope& scope) -> Task<> {
-      scope.spawn(reporting(anchor_->keep()));
-      scope.spawn(reporting(watch_pods()));
-      co_await watch_warnings();
-    });
+    co_await alongside(pods_->watch(), keep_anchor());
   }
 
   Task<> release() override {
@@ -97,7 +99,7 @@ class KubernetesBackend : public Backend {
 
   Task<> remove_service(std::string name) override {
     if (!services_.contains(name)) co_return;
-    co_await client_->remove(services().path(name), {.uid = Field(services_.at(name))["metadata"]["uid"].text()});
+    co_await client_->remove(services().path(name), {.uid = kube::meta_of(services_.at(name)).uid});
     // A load balancer holds its Service until it is gone itself.
     const auto removed = services_.extract(name);
     if (removed && Field(removed.mapped())["spec"]["type"].text() != "LoadBalancer") --pods_->not_seen_gone;
@@ -113,15 +115,15 @@ class KubernetesBackend : public Backend {
       node.name = replica->status.node;
       node.internal = replica->node_address();
     }
-    return kube::endpoints_of(*client_, services_.at(service.name), node, notice_);
+    return kube::endpoints_of(*client_, services_.at(service.name), node, listener_.notice);
   }
 
   std::shared_ptr<Replica> make_replica(ReplicaRequest request) override {
     return std::make_shared<PodReplica>(*pods_, std::move(request));
   }
 
-  void publish(const JsonObject& summary) override {
-    if (anchor_) anchor_->publish(to_json_text(summary));
+  void summary_changed() override {
+    if (anchor_) anchor_->summary_changed();
   }
 
   [[nodiscard]] std::string stable_host(const RoleSpec& role, int index) const override {
@@ -138,10 +140,38 @@ class KubernetesBackend : public Backend {
   [[nodiscard]] std::string volume_path(const RoleSpec&, int, const Volume& volume) const override {
     return volume.path;
   }
-  [[nodiscard]] bool is_local() const override { return false; }
-  [[nodiscard]] std::string namespace_name() const override { return owner_.namespace_name; }
-  [[nodiscard]] std::string anchor_kind() const override { return owner_.anchor_is_job ? "Job" : "ConfigMap"; }
-  [[nodiscard]] std::string server() const override { return client_ ? client_->config().server.text() : ""; }
+
+  [[nodiscard]] std::vector<JsonObject> describe(
+      const Plan& plan, const std::function<Evaluator(const RoleSpec&, int)>& evaluator) const override {
+    Ownership owner = owner_;
+    owner.anchor_uid = dry_run_uid;
+    std::vector<JsonObject> all{anchor_manifest(owner, options_.lease, {}), headless_service_manifest(owner)};
+    const auto add_services = [&](const std::string& unit) {
+      for (const ServicePlan& service : services_of(plan, unit))
+        all.push_back(exposed_service_manifest(owner, service));
+    };
+    for (const TaskSpec& task : plan.tasks) add_services(task.name);
+    for (const RoleSpec& role : plan.roles) {
+      add_services(role.name);
+      for (int index = 0; index < role.replicas; ++index)
+        all.push_back(pod_manifest(owner, {role, index, evaluator(role, index)}));
+    }
+    return all;
+  }
+
+  [[nodiscard]] std::vector<std::pair<std::string, std::string>> objects(const Plan& plan) const override {
+    std::vector<std::pair<std::string, std::string>> all{{owner_.anchor_is_job ? "Job" : "ConfigMap", plan.name},
+                                                         {"Service", plan.name}};
+    const auto add_services = [&](const std::string& unit) {
+      for (const ServicePlan& service : services_of(plan, unit)) all.emplace_back("Service", service.name);
+    };
+    for (const TaskSpec& task : plan.tasks) add_services(task.name);
+    for (const RoleSpec& role : plan.roles) {
+      add_services(role.name);
+      for (int index = 0; index < role.replicas; ++index) all.emplace_back("Pod", pod_name(plan.name, role, index));
+    }
+    return all;
+  }
 
  private:
   [[nodiscard]] kube::Collection services() const { return {"v1", "services", owner_.namespace_name}; }
@@ -164,11 +194,11 @@ class KubernetesBackend : public Backend {
           co_await client_->get(kube::Collection{"apps/v1", "deployments", owner_.namespace_name}.path(name));
       owner_.anchor_owners.emplace_back(kube::owner_reference(found));
     } catch (const kube::ApiError& error) {
-      notice_(fmt::format("the session is not tied to the Deployment {}: {}", name, error.what()));
+      listener_.notice(fmt::format("the session is not tied to the Deployment {}: {}", name, error.what()));
     }
   }
 
-  /// A few nodes stand for all. Most accounts may not see them, and their clusters get the benefit of the doubt.
+  /// A few nodes stand for all. Most accounts may not see nodes, and then the runtime is taken to be sound.
   Task<> look_at_runtimes() {
     try {
       const Json nodes = co_await client_->get("/api/v1/nodes?limit=5");
@@ -198,55 +228,8 @@ class KubernetesBackend : public Backend {
     co_await anchor_->release(pods_->not_seen_gone == 0);
   }
 
-  [[nodiscard]] PodReplica* replica_named(const std::string& name) const {
-    const auto found = pods_->replicas.find(name);
-    return found == pods_->replicas.end() ? nullptr : found->second;
-  }
-
-  Task<> watch_pods() {
-    kube::WatchHandlers handlers{.changed =
-                                     [this](const Json& pod) {
-                                       if (auto* replica = replica_named(Field(pod)["metadata"]["name"].text()))
-                                         replica->pod_changed(pod);
-                                     },
-                                 .removed =
-                                     [this](const std::string& name, const std::string& uid) {
-                                       if (auto* replica = replica_named(name)) replica->pod_removed(uid);
-                                     },
-                                 .listed =
-                                     [this, first = true]() mutable {
-                                       if (std::exchange(first, false)) return;
-                                       for (const auto& [name, replica] : pods_->replicas) replica->pods_listed();
-                                     }};
-    const std::string selector = fmt::format("{}={}", label::anchor, owner_.anchor_uid);
-    co_await kube::watch(*client_, kube::pods(owner_.namespace_name), {{"labelSelector", selector}},
-                         std::move(handlers));
-  }
-
-  /// Events cannot be selected by label, so the namespace's are watched, and only while a pod is slow to start.
-  Task<> watch_warnings() {
-    const auto until_unready = [this](bool wanted) {
-      return pods_->unready_changed.until([this, wanted] { return (pods_->unready > 0) == wanted; });
-    };
-    const kube::WatchHandlers handlers{.changed = [this](const Json& event) {
-      const Field pod = Field(event)["involvedObject"];
-      if (auto* replica = replica_named(pod["name"].text()))
-        replica->warned(pod["uid"].text(), kube::read_warning(event));
-    }};
-    try {
-      while (true) {
-        co_await until_unready(true);
-        if (co_await with_timeout(2s, until_unready(false))) continue;
-        co_await race(until_unready(false), kube::watch(*client_, {"v1", "events", owner_.namespace_name},
-                                                        {{"fieldSelector", kube::pod_warnings}}, handlers));
-      }
-    } catch (const Error& error) {
-      notice_(fmt::format("without events, failing mounts and probes cannot be explained: {}", error.what()));
-    }
-  }
-
   const SessionOptions& options_;
-  kube::Notice notice_;
+  BackendListener listener_;
   Ownership owner_;
   std::unique_ptr<kube::Client> client_;
   std::unique_ptr<Anchor> anchor_;
@@ -257,8 +240,9 @@ class KubernetesBackend : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_kubernetes_backend(const Plan& plan, const SessionOptions& options, kube::Notice notice) {
-  return std::make_unique<KubernetesBackend>(plan, options, std::move(notice));
+std::unique_ptr<Backend> make_kubernetes_backend(const Plan& plan, const SessionOptions& options,
+                                                 BackendListener listener) {
+  return std::make_unique<KubernetesBackend>(plan, options, std::move(listener));
 }
 
 }  // namespace muster

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "backend/kubernetes/entrypoint.hpp"
+#include "kube/pod.hpp"
 #include "plan/graph.hpp"
 #include "plan/names.hpp"
 #include "plan/pod_fields.hpp"
@@ -85,7 +86,7 @@ JsonObject container_manifest(const ReplicaRequest& request, const Container& co
 
 /// A start-up probe, because it stops once it has passed. The session's own timeout is its limit.
 JsonObject probe_manifest(const ReplicaRequest& request, const Probe& probe) {
-  JsonObject manifest{{"periodSeconds", 1}, {"timeoutSeconds", 10}, {"failureThreshold", 1000000}};
+  JsonObject manifest{{"periodSeconds", 1}, {"timeoutSeconds", 10}, {"failureThreshold", kube::endless_probe_failures}};
   if (probe.kind == Probe::Kind::exec) {
     manifest["exec"] = JsonObject{{"command", literal(evaluated(request, probe.command))}};
     return manifest;
@@ -262,6 +263,8 @@ JsonObject pod_manifest(const Ownership& owner, const ReplicaRequest& request) {
   labels[label::role] = role.name;
   labels[label::index] = std::to_string(request.index);
   annotations[main_container_annotation] = main_container_name(role);
+  // Recipes name their own setting, so a role without one comes from a session file.
+  if (role.main.resources.limits.contains("memory")) annotations.emplace(memory_setting_annotation, "resources.memory");
   JsonObject ports;
   for (const auto& [port, number] : role.ports) ports[port] = number;
   if (!ports.empty()) annotations[ports_annotation] = to_json_text(ports);

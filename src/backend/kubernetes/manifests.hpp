@@ -1,9 +1,8 @@
 #pragma once
 
-#include <set>
-
 // The objects that a session is made of. No I/O.
 
+#include <set>
 #include <string>
 
 #include "backend/backend.hpp"

@@ -3,27 +3,19 @@
 #include <fmt/core.h>
 
 #include "backend/kubernetes/entrypoint.hpp"
+#include "logs/lines.hpp"
 #include "plan/graph.hpp"
+#include "runtime/trace.hpp"
 
 namespace muster {
 namespace {
 using namespace std::chrono_literals;
 
-/// On top of the grace period, for a busy node.
+/// A busy node gets this long to remove a pod, on top of the grace period.
 constexpr Duration removal_patience = 60s;
 constexpr Duration hurried_patience = 20s;
 
-/// They are half of a pod.
-Json without_managed_fields(const Json& pod) {
-  if (!pod.is_object()) return pod;
-  JsonObject kept;
-  for (const auto& [key, value] : pod.get_object()) {
-    if (key != "managedFields") kept[key] = key == "metadata" ? without_managed_fields(value) : value;
-  }
-  return kept;
-}
-
-/// It outlasts one request for a log that gets no reply, unless it is hurried.
+/// How long a deletion waits for the log to be attached. Unless it is hurried, that outlasts one request with no reply.
 Task<> attach_patience() {
   co_await sleep_for(10s);
   co_await grace_period(25s);
@@ -31,40 +23,12 @@ Task<> attach_patience() {
 
 }  // namespace
 
-Task<Json> PodSet::create(kube::Collection collection, std::function<JsonObject()> manifest) {
-  ++not_seen_gone;
-  while (true) {
-    const Ownership tried = owner;
-    std::exception_ptr name_taken;
-    try {
-      co_return co_await client.create(collection, manifest());
-    } catch (const kube::ApiError& error) {
-      if (contains(error.what(), "violates PodSecurity \"restricted") && !tried.restricted) {
-        if (!std::exchange(owner.restricted, true)) {
-          notice(
-              "the namespace enforces the restricted Pod Security level, so pods run without privileges, as user "
-              "65532 unless run_as_user is given");
-        }
-      } else if (contains(error.what(), "cannot set blockOwnerDeletion") && tried.blocks_anchor) {
-        owner.blocks_anchor = false;
-      } else if (error.reason == "AlreadyExists") {
-        name_taken = std::current_exception();
-      } else {
-        throw;
-      }
-    }
-    if (!name_taken) continue;
-    if (!co_await await_leftover(client, owner, collection, Field(manifest().at("metadata"))["name"].text()))
-      std::rethrow_exception(name_taken);
-  }
-}
-
 PodReplica::PodReplica(PodSet& pods, ReplicaRequest request)
     : pods_(pods),
       request_(std::move(request)),
       name_(pod_name(pods.owner.session, request_.role, request_.index)),
       main_(pods.client, reference_to(main_container_name(request_.role)), pods.via_kubectl) {
-  status.waiting = "creating its pod";
+  status.waiting = {Code::creating_pod};
 }
 
 Launcher& PodReplica::container(const std::string& name) {
@@ -77,8 +41,8 @@ kube::ContainerRef PodReplica::reference_to(const std::string& name) const {
 }
 std::string PodReplica::path() const { return kube::pods(pods_.owner.namespace_name).path(name_); }
 
-void PodReplica::pod_changed(const Json& pod) {
-  if (uid_.empty() || Field(pod)["metadata"]["uid"].text() == uid_) pod_ = without_managed_fields(pod);
+void PodReplica::pod_changed(kube::Pod pod) {
+  if (uid_.empty() || pod.meta.uid == uid_) pod_ = std::move(pod);
   news_.notify();
 }
 
@@ -92,14 +56,14 @@ void PodReplica::pods_listed() {
   news_.notify();
 }
 
-void PodReplica::warned(const std::string& uid, kube::Warning warning) {
-  if (uid == uid_) warning_ = std::move(warning);
+void PodReplica::hear(const kube::ObjectEvent& event) {
+  if (event.uid == uid_) clues_.add(event);
   news_.notify();
 }
 
 void PodReplica::count_as_unready(bool unready) {
   pods_.unready += static_cast<int>(unready) - static_cast<int>(std::exchange(counted_unready_, unready));
-  pods_.unready_changed.notify();
+  pods_.changed.notify();
 }
 
 Task<> PodReplica::live() {
@@ -120,16 +84,15 @@ Task<> PodReplica::create() {
     lingers_ = pods_.owner.lingers(request_.role);
     return pod_manifest(pods_.owner, request_);
   });
-  uid_ = Field(created)["metadata"]["uid"].text();
-  if (Field(pod_)["metadata"]["uid"].text() != uid_) pod_ = without_managed_fields(created);
+  uid_ = kube::meta_of(created).uid;
+  if (pod_.meta.uid != uid_) pod_ = kube::read_pod(created);
 }
 
 Task<> PodReplica::attend() {
   try {
     co_await create();
   } catch (const Error& error) {
-    status.exit = Exit::without_status(Exit::Kind::unavailable, fmt::format("could not be created: {}", error.what()),
-                                       kube::hint_for(error));
+    status.exit = Exit::without_status(Exit::Kind::unavailable, kube::cause_of(error, Code::pod_refused));
     changed.notify();
   }
   creation_settled_.set();
@@ -141,7 +104,7 @@ Task<> PodReplica::track(Scope& logs) {
     // A pod that came and went while the watch was down is in neither the old list nor the new.
     if (std::exchange(relisted_, false) && !state_.running) {
       const Json current = (co_await pods_.client.find(path())).value_or(nullptr);
-      if (Field(current)["metadata"]["uid"].text() != uid_) removed_uids_.insert(uid_);
+      if (kube::meta_of(current).uid != uid_) removed_uids_.insert(uid_);
     }
     if (removed_uids_.contains(uid_) && !std::exchange(gone_, true)) --pods_.not_seen_gone;
     update(logs);
@@ -149,7 +112,8 @@ Task<> PodReplica::track(Scope& logs) {
     if (verdict_ && !status.exit && !stopping_) {
       const auto log = logs_.find(verdict_->culprit);
       if (log == logs_.end() || log->second.done) {
-        // When a whole session is deleted its pods may be seen to go first, but that is not their story.
+        co_await look_for_probe_kill();
+        // When a whole session is deleted, its pods may be seen to go first. The deletion is then the cause.
         if (verdict_->exit->kind == Exit::Kind::disrupted && !co_await pods_.anchor.confirm()) {
           co_await news_.until([this] { return stopping_; });
         } else {
@@ -166,20 +130,41 @@ Task<> PodReplica::track(Scope& logs) {
   }
 }
 
+/// A container that the kubelet has killed for a failed probe looks like any other that got a signal. Only the pod's
+/// events tell them apart.
+Task<> PodReplica::look_for_probe_kill() {
+  if (verdict_->exit->cause.code != Code::exited || !pod_.container(verdict_->culprit).can_be_killed_by_probe)
+    co_return;
+  try {
+    const std::optional<kube::Listing> events =
+        co_await with_timeout(5s, pods_.client.list({"v1", "events", pods_.owner.namespace_name},
+                                                    {{"fieldSelector", "involvedObject.uid=" + uid_}}));
+    for (const Json& event : events ? events->items : JsonArray()) clues_.add(kube::read_event(event));
+  } catch (const Error& error) {
+    trace(fmt::format("the events of {} cannot be read: {}", name_, error.what()));
+  }
+  const std::optional<Exit> exit = kube::diagnose(pod_, main_container_name(request_.role), clues_).containers_exit;
+  if (exit && exit->cause.code == Code::killed_by_probe) verdict_->exit = exit;
+}
+
 void PodReplica::update(Scope& logs) {
-  state_ = kube::diagnose(pod_, main_container_name(request_.role), warning_);
-  if (gone_ && !state_.exit) state_.exit = Exit::without_status(Exit::Kind::disrupted, "was deleted by someone else");
-  if (state_.lacks_shell && lingers_ && state_.culprit == main_container_name(request_.role)) {
+  state_ = kube::diagnose(pod_, main_container_name(request_.role), clues_);
+  // The verdict counts only while muster has not asked for the deletion itself.
+  if (state_.exit ? state_.exit->cause.code == Code::pod_terminating : gone_)
+    state_.exit = Exit::without_status(Exit::Kind::disrupted, {Code::pod_deleted});
+  if (state_.exit && state_.exit->cause.code == Code::no_shell && lingers_ &&
+      state_.culprit == main_container_name(request_.role)) {
     pods_.owner.images_without_shell.insert(request_.role.main.image);
-    state_.exit =
-        Exit::without_status(Exit::Kind::again, "has no shell, so this container runtime may drop its last lines");
+    state_.exit = Exit::without_status(Exit::Kind::again, {Code::retry_without_shell});
   }
   if (state_.exit && !verdict_) verdict_ = state_;
-  for (const std::string& name : state_.started) {
+  for (const kube::PodContainer& container : pod_.containers) {
+    if (!container.has_started()) continue;
+    const std::string& name = container.name;
     Log& log = logs_[name];
     if (!log.follower && !log.done) {
       const auto deliver = [this, output = request_.output(name)](std::string_view bytes) -> Task<> {
-        if (contains(bytes, "[muster: ")) co_await keep_to_own_pod();
+        if (has_gap_marker(bytes)) co_await keep_to_own_pod();
         ++deliveries_begun_;
         co_await output(Stream::merged, bytes);
         ++deliveries_ended_;
@@ -190,14 +175,14 @@ void PodReplica::update(Scope& logs) {
     }
   }
   for (auto& [name, log] : logs_) {
-    if (Field(pod_)["metadata"]["deletionTimestamp"].exists()) log.follower->pod_going();
-    // A node can lose track of a container that had started.
-    if (state_.ended.contains(name) || !state_.started.contains(name)) log.follower->container_ended();
+    if (pod_.meta.deleting) log.follower->pod_going();
+    // This also holds when a node has lost track of a container that had started.
+    if (!pod_.container(name).running) log.follower->container_ended();
     if (gone_) log.follower->pod_removed();
   }
-  node_address_ = Field(pod_)["status"]["hostIP"].text();
-  if (!state_.ip.empty()) status.host = state_.ip;
-  status.node = state_.node;
+  if (!pod_.ip.empty()) status.host = pod_.ip;
+  status.node = pod_.node;
+  status.lost = gone_ || state_.node_lost;
   status.waiting = state_.waiting;
   status.open = status.open || (state_.running && !status.host.empty());
   status.ready = status.ready || (status.open && state_.ready);
@@ -214,15 +199,16 @@ Task<> PodReplica::follow_log(std::string container) {
   } catch (const Error& error) {
     problem = error.what();
   }
-  if (!problem.empty()) co_await request_.output(container)(Stream::merged, kube::gap_marker(problem));
+  if (!problem.empty()) co_await request_.output(container)(Stream::merged, gap_marker(problem));
   log.done = true;
   news_.notify();
 }
 
-/// Logs are asked for by name, so a stream that resumes with a gap may be a successor's. If so, it never returns.
+/// Logs are asked for by pod name, so a stream that resumes with a gap may be that of a later pod of the same name.
+/// In that case this never returns, so that the other pod's lines are not passed on.
 Task<> PodReplica::keep_to_own_pod() {
   const std::optional<Json> current = co_await pods_.client.find(path());
-  if (!current || Field(*current)["metadata"]["uid"].text() == uid_) co_return;
+  if (!current || kube::meta_of(*current).uid == uid_) co_return;
   name_reused_ = true;
   changed.notify();
   co_await forever();
@@ -231,10 +217,10 @@ Task<> PodReplica::keep_to_own_pod() {
 /// A pod that is deleted by force, or lost with its node, may have run before its node could say so.
 Task<> PodReplica::mark_unreported_start() {
   const std::string& main = main_container_name(request_.role);
-  if (state_.node.empty() || Field(pod_)["status"]["phase"].text() != "Pending" || logs_.contains(main)) co_return;
+  if (pod_.node.empty() || pod_.phase != "Pending" || logs_.contains(main)) co_return;
   if (std::exchange(marked_, true)) co_return;
   co_await request_.output(main)(Stream::merged,
-                                 kube::gap_marker("its pod was removed before its node had reported a start"));
+                                 gap_marker("its pod was removed before its node had reported a start"));
 }
 
 Task<> PodReplica::end_lingering_once_stored(kube::LogFollower& log) {
@@ -244,34 +230,37 @@ Task<> PodReplica::end_lingering_once_stored(kube::LogFollower& log) {
 
 Task<> PodReplica::kill_everything() {
   // Only where the pod has a process namespace of its own: an overlay may have given it the node's.
-  if (Field(pod_)["spec"]["shareProcessNamespace"].is_true()) co_await capture(main_, shell_command("kill -KILL -1"));
+  if (pod_.shares_processes) co_await capture(main_, shell_command("kill -KILL -1"));
 }
 
 Task<> PodReplica::remove() {
   stopping_ = true;
   news_.notify();
   try {
-    co_await race(delete_pod(), run_out_of_patience());
+    co_await race(delete_pod(pods_.anchor.summary_version()), run_out_of_patience());
   } catch (const Error& error) {
-    pods_.notice(fmt::format("cannot delete the pod {}: {}", name_, error.what()));
+    pods_.listener.notice(fmt::format("cannot delete the pod {}: {}", name_, error.what()));
     co_return;  // It goes with the anchor.
   }
   if (!gone_ && !uid_.empty() && !pods_.anchor.taken_over()) pods_.stuck.push_back(name_);
 }
 
-Task<> PodReplica::delete_pod() {
+/// The anchor first gets the version `published` of the summary, which says that muster is removing this replica.
+Task<> PodReplica::delete_pod(std::uint64_t published) {
   co_await creation_settled_.wait();
   if (uid_.empty() || pods_.anchor.taken_over()) co_return;
   for (auto& [name, log] : logs_) {
-    if (state_.ended.contains(name)) {
+    if (pod_.container(name).has_started() && !pod_.container(name).running) {
       co_await news_.until([&log = log] { return log.done; });
     } else {
       co_await race(race(log.follower->attached(), news_.until([&log = log] { return log.done; })), attach_patience());
     }
   }
-  co_await pods_.anchor.confirm(1s);
+  co_await pods_.anchor.confirm(1s, published);
   if (pods_.anchor.taken_over()) co_return;
-  const auto settled = [this] { return changed.until([this] { return gone_ || state_.node_lost; }); };
+  const auto settled = [this] {
+    return alongside(changed.until([this] { return gone_ || state_.node_lost; }), ask_by_deleting());
+  };
   for (auto& [name, log] : logs_) log.follower->pod_going();
   if (!state_.node_lost) {
     co_await pods_.client.remove(path(), {.uid = uid_});
@@ -285,6 +274,15 @@ Task<> PodReplica::delete_pod() {
   // No kubelet will confirm the end of a pod on a lost node.
   if (!gone_) co_await pods_.client.remove(path(), {.uid = uid_, .grace_seconds = 0});
   co_await forever();
+}
+
+/// Where pods cannot be read, the answer to a repeated deletion still tells when this one is gone.
+Task<> PodReplica::ask_by_deleting() {
+  do {
+    co_await pods_.unseen_changed.until([this] { return pods_.unseen; });
+    co_await sleep_for(500ms);
+  } while (co_await pods_.client.remove(path(), {.uid = uid_}));
+  pod_removed(uid_);
 }
 
 Task<> PodReplica::run_out_of_patience() {

@@ -4,36 +4,11 @@
 #include <set>
 #include <string>
 
-#include "backend/kubernetes/anchor.hpp"
+#include "backend/kubernetes/pod_set.hpp"
 #include "kube/diagnosis.hpp"
 #include "kube/pod_launcher.hpp"
 
 namespace muster {
-
-class PodReplica;
-
-/// What the pods of one session share. It outlives them.
-struct PodSet {
-  kube::Client& client;
-  Ownership& owner;
-  Anchor& anchor;
-  kube::Notice notice;
-  bool via_kubectl = false;
-
-  /// Live replicas by pod name, for the watches to report to.
-  std::map<std::string, PodReplica*> replicas;
-  /// How many of them are on their way up.
-  int unready = 0;
-  Notifier unready_changed;
-  Semaphore creations{16};
-  /// Pods that did not go in time.
-  std::vector<std::string> stuck;
-  /// Pods and Services that `create` was asked for, and that may still exist.
-  int not_seen_gone = 0;
-
-  /// Creates one of the session's objects, and adapts `owner` where the cluster's rules call for it.
-  Task<Json> create(kube::Collection collection, std::function<JsonObject()> manifest);
-};
 
 /// A replica as a pod.
 class PodReplica : public Replica {
@@ -48,15 +23,17 @@ class PodReplica : public Replica {
   Task<bool> listens_on(int port) override;
   Task<std::unique_ptr<ByteStream>> connect(int port) override;
 
-  // From the session's watches.
-  void pod_changed(const Json& pod);
+  // The session's watches call these.
+  void pod_changed(kube::Pod pod);
   void pod_removed(const std::string& uid);
   void pods_listed();
-  void warned(const std::string& uid, kube::Warning warning);
+  void hear(const kube::ObjectEvent& event);
 
   [[nodiscard]] const std::string& role() const noexcept { return request_.role.name; }
   [[nodiscard]] int index() const noexcept { return request_.index; }
-  [[nodiscard]] const std::string& node_address() const noexcept { return node_address_; }
+  [[nodiscard]] const std::string& node_address() const noexcept { return pod_.node_ip; }
+  /// It is empty until the pod has been created.
+  [[nodiscard]] const std::string& uid() const noexcept { return uid_; }
 
  private:
   struct Log {
@@ -70,10 +47,12 @@ class PodReplica : public Replica {
   Task<> follow_log(std::string container);
   Task<> keep_to_own_pod();
   Task<> mark_unreported_start();
+  Task<> look_for_probe_kill();
   void update(Scope& logs);
   void count_as_unready(bool unready);
   Task<> remove();
-  Task<> delete_pod();
+  Task<> delete_pod(std::uint64_t published);
+  Task<> ask_by_deleting();
   Task<> kill_everything();
   Task<> end_lingering_once_stored(kube::LogFollower& log);
   Task<> run_out_of_patience();
@@ -88,16 +67,16 @@ class PodReplica : public Replica {
 
   std::string uid_;
   /// The newest sight of a pod with this name, which may come before the reply to its creation.
-  Json pod_;
+  kube::Pod pod_;
   std::set<std::string> removed_uids_;
   bool relisted_ = false;
-  kube::Warning warning_;
+  kube::Clues clues_;
   kube::PodState state_;
   /// The first verdict, which `status` gets once the log before it is drained.
   std::optional<kube::PodState> verdict_;
-  std::string node_address_;
   std::map<std::string, Log> logs_;
-  /// Log deliveries begun and ended: while the two differ, a slow reader is holding this replica up.
+  /// How many pieces of the log were handed on, and how many were taken. While the two differ, a slow reader is holding
+  /// this replica up.
   std::size_t deliveries_begun_ = 0;
   std::size_t deliveries_ended_ = 0;
 

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <set>
 
+#include "backend/capacity.hpp"
 #include "plan/graph.hpp"
 #include "plan/names.hpp"
 #include "plan/validate.hpp"
@@ -69,12 +70,12 @@ class LocalReplica : public Replica {
       for (const std::string& folder : folders) make_private_folder(folder);
     }));
     for (const Container& step : role.init) {
-      status.waiting = "running the init step " + step.name;
+      status.waiting = {Code::init_step, step.name};
       changed.notify();
       co_await run_container(step);
       if (status.exit) co_await forever();
     }
-    status.waiting.clear();
+    status.waiting = {};
     status.open = true;
     changed.notify();
     co_await with_scope([&](Scope& scope) -> Task<> {
@@ -119,6 +120,14 @@ class LocalBackend : public Backend {
   LocalBackend(const std::string& session, const SessionOptions& options)
       : session_(session), folder_(work_folder(options.state_folder, session)), preferred_(options.preferred_ports) {}
 
+  [[nodiscard]] Traits traits() const override { return {.shares_one_machine = true}; }
+  [[nodiscard]] Place place() const override { return {"local"}; }
+
+  void check_descriptors(const Plan& plan) const override {
+    // Each process takes two pipes, and its guard's socket and pidfd.
+    require_descriptors(4 * streams_of(plan));
+  }
+
   void check(const Plan& plan) const override {
     for (const RoleSpec& role : plan.roles) {
       const std::string key = "roles." + role.name;
@@ -144,14 +153,14 @@ class LocalBackend : public Backend {
       return lock;
     }));
     if (!lock_) {
-      throw Error(
+      throw NameTaken(
           fmt::format("the name \"{0}\" is in use by a session that is already running on this machine; choose "
                       "another with --name, or end it with `muster delete --local {0}`",
                       session_));
     }
   }
 
-  Task<> maintain(std::function<void(const Error&)>) override { co_return; }
+  Task<> maintain() override { co_return; }
 
   Task<> release() override {
     if (lock_) co_await run_blocking([folder = folder_] { remove_tree(folder); });
@@ -161,7 +170,7 @@ class LocalBackend : public Backend {
   Task<> add_service(ServicePlan) override { co_return; }
   Task<> remove_service(std::string) override { co_return; }
   Task<Endpoints> exposed(ServicePlan) override { co_return Endpoints{}; }
-  void publish(const JsonObject&) override {}
+  void summary_changed() override {}
 
   std::shared_ptr<Replica> make_replica(ReplicaRequest request) override {
     std::string folder = folder_of(request.role, request.index);
@@ -191,10 +200,21 @@ class LocalBackend : public Backend {
     return volume.local.empty() ? volume.source : fs::absolute(volume.local).string();
   }
 
-  [[nodiscard]] bool is_local() const override { return true; }
-  [[nodiscard]] std::string namespace_name() const override { return ""; }
-  [[nodiscard]] std::string anchor_kind() const override { return ""; }
-  [[nodiscard]] std::string server() const override { return ""; }
+  [[nodiscard]] std::vector<JsonObject> describe(
+      const Plan& plan, const std::function<Evaluator(const RoleSpec&, int)>& evaluator) const override {
+    std::vector<JsonObject> all;
+    for (const RoleSpec& role : plan.roles) {
+      for (int index = 0; index < role.replicas; ++index) {
+        const Command command = command_of({role, index, evaluator(role, index)}, role.main);
+        all.push_back({{"replica", replica_name(role.name, index)},
+                       {"command", json_array(command.argv)},
+                       {"env", json_object(command.env)}});
+      }
+    }
+    return all;
+  }
+
+  [[nodiscard]] std::vector<std::pair<std::string, std::string>> objects(const Plan&) const override { return {}; }
 
  private:
   static void check_helper(const Plan& plan, const std::string& key, const Container& container) {

@@ -4,11 +4,10 @@
 
 #include <filesystem>
 
-#include "backend/kubernetes/anchor.hpp"
 #include "control/server.hpp"
 #include "plan/names.hpp"
 #include "runtime/file.hpp"
-#include "session/report.hpp"
+#include "status/report.hpp"
 
 namespace muster::graphscope {
 namespace {
@@ -40,7 +39,7 @@ GraphScopeDriver::GraphScopeDriver(Stack stack, Surroundings* surroundings, std:
 void GraphScopeDriver::on_event(const Event& event) {
   if (event.type == Event::Type::ready) endpoints_ = event.endpoints;
   if (event.type == Event::Type::ending) outcome_ = event.outcome;
-  if (event.outcome.reason.starts_with(taken_over_reason)) dismissed_ = true;
+  if (code_named(event.outcome.code) == Code::taken_over) is_final_ = true;
 
   if (event.member.name == coordinator_task && event.member.state == Member::State::done) coordinator_exited_ = true;
   changed_.notify();
@@ -54,11 +53,11 @@ Task<> GraphScopeDriver::run(Coordinator& coordinator) {
     // GraphScope's coordinator gets the heartbeats itself, and has a timer of its own.
     if (coordinator.has(coordinator_task)) {
       co_await changed_.until([this] { return coordinator_exited_; });
-      dismiss(coordinator, false, "the coordinator has exited");
+      stop_unit(coordinator, false, "the coordinator has exited");
     } else {
       co_await await_silence();
-      dismiss(coordinator, true,
-              "no heartbeat came for " + format_duration(stack_.settings.dangling_timeout.value_or(0s)));
+      stop_unit(coordinator, true,
+                "no heartbeat came for " + format_duration(stack_.settings.dangling_timeout.value_or(0s)));
     }
   });
 }
@@ -72,9 +71,9 @@ Task<> GraphScopeDriver::await_silence() {
   }
 }
 
-void GraphScopeDriver::dismiss(Coordinator& coordinator, bool dangling, std::string reason) {
-  dangling_ = dangling_ || (dangling && (dismissed_ || !outcome_));
-  dismissed_ = dismissed_ || !outcome_;
+void GraphScopeDriver::stop_unit(Coordinator& coordinator, bool dangling, std::string reason) {
+  dangling_ = dangling_ || (dangling && (is_final_ || !outcome_));
+  is_final_ = is_final_ || !outcome_;
   coordinator.stop(std::move(reason), 0);
 }
 
@@ -130,10 +129,11 @@ Task<> GraphScopeDriver::await_ready() {
   if (outcome_) throw Error("the session is ending: " + describe(*outcome_));
 }
 
-JsonObject describe_engine(Field status) {
-  const Field outcome = status["outcome"];
-  return {{"state", status["members"].find("name", "analytical")["state"].json()},
-          {"status", outcome["source"].text() == "analytical" ? outcome["status"].json() : Json()}};
+JsonObject describe_engine(const JobStatus& status) {
+  const MemberStatus* engine = status.find_member("analytical");
+  const bool has_ended_it = status.outcome && status.outcome->source == "analytical";
+  return {{"state", engine != nullptr ? Json(state_name(engine->member.state)) : Json()},
+          {"status", has_ended_it ? Json(status.outcome->status) : Json()}};
 }
 
 Task<JsonObject> GraphScopeDriver::describe_stack(Coordinator& coordinator) {
@@ -226,7 +226,7 @@ Task<std::optional<JsonObject>> GraphScopeDriver::route(Coordinator& coordinator
   const Field body(parsed);
 
   if (action == "GET ") co_return co_await describe_stack(coordinator);
-  if (action == "GET /engine") co_return describe_engine(Json(coordinator.status()));
+  if (action == "GET /engine") co_return describe_engine(coordinator.status());
   if (action == "POST /workspace") co_return co_await set_workspace(body["session"].text());
   for (const std::string kind : {"gremlin", "learning"}) {
     if (!action.starts_with("PUT /" + kind + "/") && !action.starts_with("DELETE /" + kind + "/")) continue;
@@ -244,7 +244,7 @@ Task<std::optional<JsonObject>> GraphScopeDriver::route(Coordinator& coordinator
     changed_.notify();
   } else if (action == "POST /stop") {
     const bool dangling = body["dangling"].is_true();
-    dismiss(coordinator, dangling, dangling ? "the client has fallen silent" : "stopped on request");
+    stop_unit(coordinator, dangling, dangling ? "the client has fallen silent" : "stopped on request");
   } else {
     co_return std::nullopt;
   }

@@ -10,7 +10,7 @@ namespace muster::graphscope {
 constexpr const char* coordinator_task = "coordinator";
 
 /// The analytical engine's state and exit status, from a session's status or saved record.
-JsonObject describe_engine(Field status);
+JsonObject describe_engine(const JobStatus& status);
 
 /// Does what GraphScope asks of its launcher while a session runs. docs/graphscope.md has the routes.
 class GraphScopeDriver : public Driver {
@@ -28,13 +28,13 @@ class GraphScopeDriver : public Driver {
   /// Removes what the session did not own, once that is gone. Returns whether all of it went.
   Task<bool> finish();
   /// Whether starting again would be wrong: the client has gone or asked for the stop, or a successor has taken over.
-  [[nodiscard]] bool dismissed() const noexcept { return dismissed_; }
+  [[nodiscard]] bool is_final() const noexcept { return is_final_; }
 
  private:
   Task<> keep_record(Coordinator& coordinator);
   Task<> await_silence();
   Task<> await_ready();
-  void dismiss(Coordinator& coordinator, bool dangling, std::string reason);
+  void stop_unit(Coordinator& coordinator, bool dangling, std::string reason);
   Task<JsonObject> describe_stack(Coordinator& coordinator);
 
   [[nodiscard]] JsonArray resources(const Coordinator& coordinator) const;
@@ -58,7 +58,7 @@ class GraphScopeDriver : public Driver {
   bool opened_ = false;
   std::string session_workspace_;
   std::size_t heartbeats_ = 0;
-  bool dismissed_ = false;
+  bool is_final_ = false;
   bool dangling_ = false;
   Notifier changed_;
 };

@@ -4,7 +4,7 @@
 
 #include "plan/names.hpp"
 #include "runtime/file.hpp"
-#include "session/report.hpp"
+#include "status/report.hpp"
 
 namespace muster::graphscope {
 namespace {

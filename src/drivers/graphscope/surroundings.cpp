@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "backend/kubernetes/anchor.hpp"
 #include "kube/service.hpp"
+#include "kube/watch.hpp"
 
 namespace muster::graphscope {
 
@@ -40,9 +40,9 @@ Task<bool> Surroundings::remove(kube::Collection collection, std::string name, s
   try {
     const std::optional<Json> found = name.empty() ? std::nullopt : co_await client_.find(collection.path(name));
     if (!found) co_return true;
-    const std::string uid = Field(*found)["metadata"]["uid"].text();
+    const std::string uid = kube::meta_of(*found).uid;
     co_await client_.remove(collection.path(name), {.uid = uid});
-    if (!wait || co_await with_timeout(*wait, await_removal(client_, collection, name, uid))) co_return true;
+    if (!wait || co_await with_timeout(*wait, kube::await_removal(client_, collection, name, uid))) co_return true;
     throw Error("it is still there after " + format_duration(*wait));
   } catch (const Error& error) {
     notice_(fmt::format("cannot remove {}/{}: {}", collection.plural, name, error.what()));

@@ -49,7 +49,7 @@ class Deployer {
   Task<> create(kube::Collection collection, JsonObject object) {
     const auto request = [&]() -> Task<> {
       Json created = co_await client_.create(collection, std::move(object));
-      made_.push_back({collection.path(Field(created)["metadata"]["name"].text()), std::move(created)});
+      made_.push_back({collection.path(kube::meta_of(created).name), std::move(created)});
     };
     co_await stoppable(request(), sleep_for(3s));
   }
@@ -93,7 +93,7 @@ class Deployer {
     scope.cancel("the cluster is ready");
   }
 
-  /// So that deleting `marsscheduler` removes all of it.
+  /// Makes the scheduler's controller own the rest, so that deleting `marsscheduler` removes all of it.
   Task<> tie_to_scheduler(std::size_t first) {
     JsonArray owners;
     owners.emplace_back(kube::owner_reference(controllers_.at("scheduler")));
@@ -112,33 +112,31 @@ class Deployer {
       const Made last = std::move(made_.back());
       made_.pop_back();
       try {
-        co_await client_.remove(last.path, {.uid = Field(last.object)["metadata"]["uid"].text()});
+        co_await client_.remove(last.path, {.uid = kube::meta_of(last.object).uid});
       } catch (const Error& error) {
         notice_(fmt::format("{} stays: {}", last.path, error.what()));
       }
     }
   }
 
-  [[nodiscard]] bool is_blacklisted(Field pod) const {
+  [[nodiscard]] bool is_blacklisted(const kube::Pod& pod) const {
     const std::vector<std::string>& nodes = cupid_.settings.node_blacklist;
-    return std::count(nodes.begin(), nodes.end(), pod["spec"]["nodeName"].text()) > 0;
+    return std::count(nodes.begin(), nodes.end(), pod.node) > 0;
   }
 
-  /// For a scheduler that does not heed node affinity.
-  Task<> evict(Json pod) {
-    const Field metadata = Field(pod)["metadata"];
-    notice_(fmt::format("deleting {}, which has landed on the blacklisted node {}", metadata["name"].text(),
-                        Field(pod)["spec"]["nodeName"].text()));
-    co_await client_.remove(kube::pods(client_.namespace_name()).path(metadata["name"].text()),
-                            {.uid = metadata["uid"].text()});
+  /// Cupid's scheduler does not heed node affinity, so a pod on a blacklisted node has to be deleted.
+  Task<> evict(kube::Pod pod) {
+    notice_(fmt::format("deleting {}, which has landed on the blacklisted node {}", pod.meta.name, pod.node));
+    co_await client_.remove(kube::pods(client_.namespace_name()).path(pod.meta.name), {.uid = pod.meta.uid});
   }
 
   Task<> watch_pods(Scope& scope) {
     std::set<std::string> evicted;
     const kube::WatchHandlers handlers{
         .changed =
-            [&](const Json& pod) {
-              const std::string uid = Field(pod)["metadata"]["uid"].text();
+            [&](const Json& object) {
+              const kube::Pod pod = kube::read_pod(object);
+              const std::string& uid = pod.meta.uid;
               pods_[uid] = pod;
               const bool ours = std::any_of(controllers_.begin(), controllers_.end(),
                                             [&](const auto& entry) { return is_of(entry.first, pod); });
@@ -151,25 +149,19 @@ class Deployer {
   }
 
   /// An earlier cluster's pods may still be on their way out.
-  [[nodiscard]] bool is_of(const std::string& part, Field pod) const {
-    const Field metadata = pod["metadata"];
-    if (!controllers_.contains(part) || metadata["deletionTimestamp"].exists() ||
-        metadata["labels"][service_type_label].text() != controller_name(part))
+  [[nodiscard]] bool is_of(const std::string& part, const kube::Pod& pod) const {
+    if (!controllers_.contains(part) || pod.meta.deleting ||
+        pod.meta.label(service_type_label) != controller_name(part))
       return false;
-    return !metadata["ownerReferences"].exists() ||
-           metadata["ownerReferences"].find("uid", Field(controllers_.at(part))["metadata"]["uid"].text()).exists();
+    return pod.meta.owners.empty() || pod.meta.is_owned_by(kube::meta_of(controllers_.at(part)).uid);
   }
 
-  /// IP addresses by pod name.
+  /// The IP addresses of a part's ready pods, by pod name.
   [[nodiscard]] Labels ready(const std::string& part) const {
     Labels found;
-    for (const auto& [uid, object] : pods_) {
-      const Field pod(object);
-      const std::string reason = pod["status"]["reason"].text();
-      const bool is_ready = pod["status"]["conditions"].find("type", "Ready")["status"].text() == "True" &&
-                            (reason.empty() || reason == "CupidStarted");
-      if (is_of(part, pod) && is_ready && !is_blacklisted(pod))
-        found[pod["metadata"]["name"].text()] = pod["status"]["podIP"].text();
+    for (const auto& [uid, pod] : pods_) {
+      const bool is_ready = pod.conditions["Ready"].holds() && (pod.reason.empty() || pod.reason == "CupidStarted");
+      if (is_of(part, pod) && is_ready && !is_blacklisted(pod)) found[pod.meta.name] = pod.ip;
     }
     return found;
   }
@@ -183,8 +175,8 @@ class Deployer {
         if (!is_of(part, pod)) continue;
         const kube::PodState state = kube::diagnose(pod, controller_name(part));
         if (state.exit && state.exit->kind == Exit::Kind::unavailable)
-          throw Error(Field(pod)["metadata"]["name"].text() + " " + state.exit->reason);
-        if (!state.ready) why = ": " + (state.exit ? state.exit->reason : state.waiting);
+          throw Error(pod.meta.name + " " + state.exit->reason());
+        if (!state.ready) why = ": " + (state.exit ? state.exit->reason() : sentence(state.waiting));
       }
       obstacle += why;
       if (std::exchange(obstacle_, obstacle) != obstacle) notice_(obstacle);
@@ -197,7 +189,7 @@ class Deployer {
   kube::Notice notice_;
   std::vector<Made> made_;
   std::map<std::string, Json> controllers_;
-  std::map<std::string, Json> pods_;
+  std::map<std::string, kube::Pod> pods_;
   std::string obstacle_ = "its objects could not all be made";
   Notifier changed_;
 };

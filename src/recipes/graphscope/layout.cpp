@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "plan/graph.hpp"
+#include "plan/pod_fields.hpp"
 #include "recipes/graphscope/programs.hpp"
 
 namespace muster::graphscope {
@@ -21,12 +22,14 @@ Container container(const Stack& stack, const std::string& part, std::vector<Val
 }
 
 RoleSpec role(const Stack& stack, std::string name, Container main, std::string prefix, const std::string& component) {
-  return {
-      .name = std::move(name),
-      .main = std::move(main),
-      .stop = {.grace = std::chrono::seconds(3)},
-      .pod = {
-          .prefix = std::move(prefix), .labels = stack.labels(component), .pull_secrets = stack.settings.pull_secrets}};
+  const Labels notes{{memory_setting_annotation, "the memory of the " + main.name + " in GraphScope's settings"}};
+  return {.name = std::move(name),
+          .main = std::move(main),
+          .stop = {.grace = std::chrono::seconds(3)},
+          .pod = {.prefix = std::move(prefix),
+                  .labels = stack.labels(component),
+                  .annotations = notes,
+                  .pull_secrets = stack.settings.pull_secrets}};
 }
 
 /// The entry of `spec.containers` in a pod's overlay.

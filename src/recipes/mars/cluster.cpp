@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "plan/pod_fields.hpp"
+#include "recipes/jupyter.hpp"
 #include "recipes/mars/service_py.hpp"
-#include "recipes/notebooks/jupyter.hpp"
 #include "runtime/json.hpp"
 #include "runtime/text.hpp"
 
@@ -56,6 +56,7 @@ class Layout {
     Container& main = made.main;
     main.image = settings_.full_image(settings_.xorbits ? "v0.8.2-py3.11" : "v0.10.0");
     main.resources = part.resources(name == "worker");
+    if (main.resources.limits.contains("memory")) made.pod.annotations[memory_setting_annotation] = name + "_mem";
     main.env = {part.env.begin(), part.env.end()};
     main.env.emplace("MARS_POD_ROLE", name == "coordinator" ? "gscoordinator" : name);
     if (!part.cpu.empty())

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "plan/pod_fields.hpp"
-#include "recipes/jobs/manifest.hpp"
+#include "plan/secrets.hpp"
 #include "runtime/text.hpp"
 
 namespace muster::mars {

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "plan/command_line.hpp"
 #include "plan/cursor.hpp"
 #include "plan/names.hpp"
 #include "plan/quantity.hpp"
-#include "recipes/jobs/submarine.hpp"
 #include "runtime/text.hpp"
 
 namespace muster::mars {

@@ -4,9 +4,10 @@ import { Refused, batches, byId, formatDuration, make, request } from "./util.js
 
 /**
  * @typedef {import("./timeline.js").Timed & {state: string, detail: string, node: string, restarts?: number}} Member
+ * @typedef {{reason: string, last_lines: string[]}} Failure
  * @typedef {{name: string, namespace: string, type: string, phase: string, reason: string, started: string,
  *   uid?: string, backend?: string, ended?: string, duration: number, ready: number, replicas: number, url?: string, members?: Member[],
- *   outcome?: {reason: string, hint: string, last_lines: string[]}}} Job
+ *   outcome?: Failure & {code?: string, hint: string, others?: Failure[]}}} Job
  */
 
 const log = new LogView();
@@ -67,9 +68,12 @@ function drawJob(job) {
   byId("phase").textContent = job.phase;
   byId("phase").dataset.tone = byId("reason").dataset.tone = toneOf(job.phase);
   byId("facts").textContent = [job.type, job.namespace, formatDuration(job.duration)].filter(Boolean).join(" · ");
-  const { reason = job.reason, last_lines = [], hint = "" } = job.outcome ?? {};
-  const lines = [reason, ...last_lines.map((line) => `| ${line}`), hint && `What to try: ${hint}`];
-  byId("reason").textContent = job.phase === "Succeeded" ? "" : lines.filter(Boolean).join("\n");
+  const { reason = job.reason, last_lines = [], hint = "", others = [], code = "" } = job.outcome ?? {};
+  const quote = (/** @type {string} */ line) => `| ${line}`;
+  const also = others.flatMap((other) => [`Also: ${other.reason}`, ...other.last_lines.map(quote)]);
+  const lines = [reason, ...last_lines.map(quote), ...also, hint && `What to try: ${hint}`];
+  const allWell = job.phase === "Succeeded" && code !== "finished_with_failures";
+  byId("reason").textContent = allWell ? "" : lines.filter(Boolean).join("\n");
   byId("toggle").hidden = byId("show-token").hidden = job.type !== "notebook";
   byId("delete").hidden = job.backend === "local" && job.type === "session" && Boolean(job.ended);
   byId("toggle").textContent = job.replicas ? "Stop" : "Start";

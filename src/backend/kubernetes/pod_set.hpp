@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "backend/kubernetes/anchor.hpp"
+
+namespace muster {
+
+class PodReplica;
+
+/// What the pods of one session share, and the watches that tell them what happens. It outlives them.
+class PodSet {
+ public:
+  PodSet(kube::Client& cluster, Ownership& ownership, Anchor& hold, BackendListener session, bool exec_via_kubectl)
+      : client(cluster), owner(ownership), anchor(hold), listener(std::move(session)), via_kubectl(exec_via_kubectl) {}
+
+  /// Creates one of the session's objects, and adapts `owner` where the cluster's rules call for it.
+  Task<Json> create(kube::Collection collection, std::function<JsonObject()> manifest);
+  /// Keeps the replicas informed, until it is cancelled.
+  Task<> watch();
+
+  kube::Client& client;
+  Ownership& owner;
+  Anchor& anchor;
+  BackendListener listener;
+  bool via_kubectl;
+
+  /// Live replicas by pod name, for the watches to report to.
+  std::map<std::string, PodReplica*> replicas;
+  /// How many of them are on their way up.
+  int unready = 0;
+  Notifier changed;
+  /// This account may now neither list the pods nor ask for one.
+  bool unseen = false;
+  Notifier unseen_changed;
+  Semaphore creations{16};
+  /// Pods that did not go in time.
+  std::vector<std::string> stuck;
+  /// Pods and Services that `create` was asked for, and that may still exist.
+  int not_seen_gone = 0;
+
+ private:
+  [[nodiscard]] PodReplica* replica_named(const std::string& name) const;
+  Task<> watch_pods();
+  Task<> watch_warnings();
+  Task<> ask_while_refused();
+  Task<> ask_about(std::string name);
+
+  bool watch_refused_ = false;
+};
+
+}  // namespace muster

@@ -1,0 +1,66 @@
+#include <fmt/core.h>
+
+#include "cli/commands/commands.hpp"
+#include "cli/common/sessions.hpp"
+#include "runtime/worker.hpp"
+
+namespace muster::cli {
+namespace {
+
+struct Options {
+  std::string file;
+  std::string name;
+  SessionFlags session;
+  DetachFlags detach;
+};
+
+Order read_session_file(const std::string& text, const Options& options) {
+  const std::string file = input_name(options.file);
+  try {
+    return order_for(
+        parse_document(text, file), file,
+        {.session = options.session.options(), .name = options.name, .record_ttl = options.detach.record_ttl});
+  } catch (const InputError&) {
+    const std::vector<Node> documents = parse_documents(text, file);
+    if (documents.empty() || is_session_file(documents.front()) || !documents.front()["roles"].is_null()) throw;
+    const std::string& kind = documents.front()["kind"].text;
+    throw InputError(fmt::format("{} is {}, not a session file; run it with `muster submit {} -f`", file,
+                                 kind.empty() ? "a job's spec" : "a manifest of the kind " + kind, options.file));
+  }
+}
+
+Task<int> up(Context& context, const Options& options) {
+  Order order = read_session_file(co_await read_input(options.file), options);
+  if (options.detach.detach)
+    co_return co_await run_detached(context, options.session, options.detach, std::move(order));
+  co_return co_await run_attached(context, options.session, std::move(order.plan), order.options);
+}
+
+Task<int> coordinate(Context& context, const SessionFlags& flags) {
+  Order order = co_await run_blocking([] { return read_order(order_folder, default_state_folder() + "/files"); });
+  kube::Client client(co_await read_kubeconfig({}), context.notice(), Duration::max());
+  RecordingDriver driver(client, order.record, context.notice());
+  co_return co_await run_attached(context, flags, std::move(order.plan), order.options, &driver);
+}
+
+}  // namespace
+
+void add_up(Command& muster) {
+  Command& command =
+      muster.add_command("up", "Run a session file in the foreground",
+                         {"muster up --local session.yaml", "muster up session.yaml -n team --keep-on-failure 10m",
+                          "muster up session.yaml --dry-run"});
+  Options& options = command.runs(up);
+  command.passes_on_status = true;
+  command.add("file", options.file, "The session file, or - for stdin").required();
+  command.add("--name", options.name, "The session's name, instead of the file's");
+  add_timeout_flag(command, options.session.given.timeout);
+  add_dry_run_flag(command, options.session.dry_run);
+  add_session_flags(command, options.session);
+  add_detach_flags(command, options.detach);
+
+  Command& hidden = muster.add_command("coordinate", "");
+  add_output_flag(hidden, hidden.runs(coordinate).view.format, {"text", "json"});
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,59 @@
+#pragma once
+
+// What the commands that run a session share.
+
+#include "cli/common/io.hpp"
+#include "cli/common/place.hpp"
+#include "jobs/submit/submit.hpp"
+
+namespace muster::cli {
+
+struct SessionFlags {
+  Place place;
+  LogView view;
+  /// Only the fields that have a flag of the same name are set.
+  SessionOptions given;
+  bool no_save = false;
+  bool dry_run = false;
+  std::optional<int> lifeline;
+
+  [[nodiscard]] SessionOptions options() const;
+};
+
+struct DetachFlags {
+  bool detach = false;
+  CoordinatorImage image;
+  std::optional<Duration> record_ttl;
+};
+
+void add_timeout_flag(Command& command, Duration& timeout);
+void add_dry_run_flag(Command& command, bool& dry_run);
+/// Declares the place, the output and the session's settings, each under its heading, but not --timeout or --dry-run.
+void add_session_flags(Command& command, SessionFlags& flags);
+void add_coordinator_image_flags(Command& command, CoordinatorImage& image);
+void add_detach_flags(Command& command, DetachFlags& flags);
+
+kube::ConfigChoice cluster_of(const SessionOptions& options);
+/// Chooses the destination of what a command creates. The namespace of `options` outranks the document's.
+ChooseDestination destination_for(Context& context, SessionOptions options, bool dry_run);
+
+/// Runs a plan in the foreground, with its output, progress and control socket, or prints it for a dry run. Meanwhile
+/// signals stop the session instead of cancelling the command. Returns muster's exit status.
+Task<int> run_attached(Context& context, SessionFlags flags, Plan plan, SessionOptions options,
+                       Driver* driver = nullptr);
+/// Waits until the far end of the pipe `fd` has been closed, and for ever if there is no such pipe.
+Task<> await_hang_up(std::optional<int> fd);
+
+/// The image from the flag, or else from `MUSTER_COORDINATOR_IMAGE`, or else from the user's settings file. Its name is
+/// empty if none of them gives one. Throws `InputError` for a settings file that is not valid.
+Task<CoordinatorImage> coordinator_image(CoordinatorImage from_flags);
+constexpr const char* how_to_name_an_image =
+    "name one with --coordinator-image, or as coordinator_image in ~/.config/muster/settings.yaml";
+/// Gives the coordinator's image, or throws `InputError` if the flags do not allow the session to be detached.
+Task<CoordinatorImage> image_for_detaching(SessionFlags flags, DetachFlags detach);
+/// Hands a session to a coordinator in the cluster, or prints it for a dry run. With `follow` it goes on as `logs -f`.
+Task<int> run_detached(Context& context, SessionFlags flags, DetachFlags detach, Order order, bool follow = false);
+/// Prints the event that tells a program of a job that has been handed to the cluster.
+void print_submitted(Console& console, const LogView& view, const std::string& name, const std::string& namespace_name);
+
+}  // namespace muster::cli

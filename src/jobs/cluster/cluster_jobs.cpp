@@ -1,0 +1,338 @@
+#include "jobs/cluster/cluster_jobs.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "backend/kubernetes/anchor_object.hpp"
+#include "jobs/cluster/cluster_sessions.hpp"
+#include "jobs/cluster/pod_access.hpp"
+#include "jobs/cluster/records.hpp"
+#include "jobs/cluster/standing_jobs.hpp"
+#include "jobs/local/local_jobs.hpp"
+#include "jobs/notebooks/notebooks.hpp"
+#include "kinds/registry.hpp"
+#include "kube/watch.hpp"
+
+namespace muster {
+namespace {
+using namespace std::chrono_literals;
+
+class AllJobs : public Jobs {
+ public:
+  AllJobs(std::unique_ptr<kube::Client> own, kube::Client& client, ClusterView view, kube::Notice notice)
+      : notice_([this, notice = std::move(notice)](const std::string& text) {
+          if (told_.insert(text).second) notice(text);
+        }),
+        own_client_(std::move(own)),
+        client_(client),
+        view_(std::move(view)),
+        here_(
+            view_.state_folder,
+            [this](const JobStatus& record) {
+              return record.server == client_.config().server.text() && record.has_type(view_.type) &&
+                     (view_.all_namespaces || record.namespace_name == client_.namespace_name());
+            },
+            notice_) {}
+
+  Task<std::vector<JobStatus>> list(bool with_ended) override {
+    std::vector<JobStatus> statuses = co_await list_standing(client_, listed_namespace(), view_.type, notice_);
+    try {
+      for (JobStatus& status : co_await list_sessions(client_, listed_namespace()))
+        statuses.push_back(std::move(status));
+    } catch (const kube::ApiError& error) {
+      if (!error.is_denied() || statuses.empty()) throw;
+      notice_(fmt::format("sessions are left out: {}", error.what()));
+    }
+    // A job hides the records of its name and type, and a record hides the copy that this machine has of that run.
+    std::map<std::tuple<std::string, std::string, std::string>, std::size_t> jobs;
+    std::set<std::tuple<std::string, std::string, std::optional<WallTime>>> runs;
+    for (std::size_t at = 0; at < statuses.size(); ++at)
+      jobs.emplace(std::tuple(statuses[at].namespace_name, statuses[at].name, statuses[at].type), at);
+    for (JobStatus& record : co_await list_records(client_, listed_namespace(), notice_)) {
+      const auto [job, is_new] =
+          jobs.emplace(std::tuple(record.namespace_name, record.name, record.type), statuses.size());
+      if (!is_new) take_outcome_from(record, statuses.at(job->second));
+      if (!is_new) continue;
+      runs.emplace(record.namespace_name, record.name, record.started);
+      statuses.push_back(std::move(record));
+    }
+    for (JobStatus& saved : with_ended ? co_await here_.list(true) : std::vector<JobStatus>()) {
+      if (saved.ended && runs.emplace(saved.namespace_name, saved.name, saved.started).second)
+        statuses.push_back(std::move(saved));
+    }
+    std::erase_if(statuses, [this](const JobStatus& status) { return !status.has_type(view_.type); });
+    std::sort(statuses.begin(), statuses.end(), [](const JobStatus& a, const JobStatus& b) {
+      return std::tie(a.namespace_name, a.name, a.started, a.type) <
+             std::tie(b.namespace_name, b.name, b.started, b.type);
+    });
+    co_return statuses;
+  }
+
+  Task<JobStatus> get(std::string name) override {
+    if (co_await here_.is_running(name)) {
+      JobStatus status = co_await here_.get(name);
+      co_await with_timeout(2s, add_what_the_cluster_knows(status));
+      co_return status;
+    }
+    if (const std::unique_ptr<ClusterJob> job = co_await find_live(name)) {
+      JobStatus status = co_await job->status();
+      for (const std::unique_ptr<ClusterJob>& record :
+           status.ended ? co_await find_records(client_, name) : ClusterJobs())
+        take_outcome_from(co_await record->status(), status);
+      co_return status;
+    }
+    const Finished finished = co_await find_finished(name);
+    co_return finished.record ? finished.status : co_await here_.get(name);
+  }
+
+  Task<> remove(std::string name) override {
+    // A coordinator that is asked can collect results and drain logs first.
+    const std::unique_ptr<ClusterJob> job = co_await find_live(name, true);
+    bool found = co_await here_.is_running(name);
+    if (found) co_await here_.remove(name);
+    std::string type = view_.type;
+    if (job) {
+      type = job->type();
+      found = true;
+      if (!co_await with_timeout(5min, job->remove()))
+        throw Error("it is still being deleted after 5m; `muster get " + name + "` shows what remains");
+    }
+    for (const std::unique_ptr<ClusterJob>& record : co_await find_records(client_, name)) {
+      if (!type.empty() && record->type() != type) continue;
+      found = true;
+      co_await record->remove();
+    }
+    if (type == notebook_type || (!found && type.empty()))
+      found = (co_await remove_notebook_remains(client_, name, false)).any || found;
+    if (!found) throw NotFound(co_await missing(name));
+    co_await here_.discard({.name = name, .type = type, .started = std::chrono::system_clock::now()});
+  }
+
+  Task<> discard(JobStatus status) override {
+    const ObjectRef target = status.record.value_or(status.object);
+    co_await client_.remove(target.path, {.uid = target.uid, .foreground = true});
+    // It may have hidden its own record.
+    for (const JobStatus& each : co_await list_records(client_, status.namespace_name, notice_)) {
+      if (each.object.uid == target.uid && each.record)
+        co_await client_.remove(each.record->path, {.uid = each.record->uid});
+    }
+  }
+
+  Task<> watch(std::function<void()> changed) override {
+    const kube::WatchHandlers handlers{.changed = [&](const Json&) { changed(); },
+                                       .removed = [&](const std::string&, const std::string&) { changed(); },
+                                       .listed = changed};
+    const auto follow = [&](kube::Collection collection, std::string selector) -> Task<> {
+      try {
+        co_await kube::watch(client_, std::move(collection), {{"labelSelector", std::move(selector)}}, handlers);
+      } catch (const kube::ApiError& error) {
+        if (error.status != 404 && !error.is_denied()) throw;
+      }
+    };
+    co_await with_scope([&](Scope& scope) {
+      for (const bool jobs : {true, false})
+        scope.spawn(follow(anchors(jobs, listed_namespace()), fmt::format("{}=anchor", label::kind)));
+      scope.spawn(follow(anchors(true, listed_namespace()), record_label));
+      scope.spawn(follow(kube::pods(listed_namespace()), ""));
+      for (const Kind& kind : all_kinds()) scope.spawn(follow(kind.in(listed_namespace()), kind.selector));
+      return forever();
+    });
+  }
+
+  Task<> logs(std::string name, LogQuery query, LogHandler handle) override {
+    if (co_await here_.is_running(name)) co_return co_await here_.logs(name, std::move(query), std::move(handle));
+    if (const std::unique_ptr<ClusterJob> job = co_await find_live(name)) {
+      const std::unique_ptr<ClusterJob> record = co_await record_in_place_of(*job, name);
+      co_return co_await (record ? record : job)->logs(std::move(query), std::move(handle));
+    }
+    const Finished finished = co_await find_finished(name);
+    co_await (finished.ran_here ? here_.logs(name, std::move(query), std::move(handle))
+                                : finished.record->logs(std::move(query), std::move(handle)));
+  }
+
+  Task<> scale(std::string name, std::string role, int replicas) override {
+    if (co_await here_.is_running(name)) co_return co_await here_.scale(name, std::move(role), replicas);
+    const std::unique_ptr<ClusterJob> job = co_await find_unfinished(name);
+    const std::vector<JobPod> pods = co_await job->pods();
+    const auto coordinator = std::find_if(pods.begin(), pods.end(), is_coordinator);
+    if (coordinator == pods.end()) throw Error(name + " can be scaled only where its coordinator runs");
+    std::string said;
+    const auto hear = [&](Stream, std::string_view bytes) -> Task<> {
+      said += bytes;
+      co_return;
+    };
+    // The image's entrypoint is muster, wherever that lies.
+    const Exit exit = co_await kube::exec_over_websocket(
+        client_,
+        {container_of(*coordinator, coordinator->main),
+         {"/proc/1/exe", "scale", "--", name + "/" + role, std::to_string(replicas)}},
+        {.output = hear});
+    const std::string reason =
+        said.empty() ? "the coordinator's command " + exit.reason() : replace_all(trim(said), "muster: error: ", "");
+    if (exit.status == 2) throw InputError(reason);
+    if (!exit.ok()) throw Error(reason);
+  }
+
+  Task<Replicas> replicas(std::string name, std::string which) override {
+    const std::unique_ptr<ClusterJob> job = co_await find_unfinished(name);
+    const std::vector<JobPod> pods = co_await job->pods();
+    const auto runs = [](const JobPod& each) { return each.pod.container(each.main).running; };
+    if (std::none_of(pods.begin(), pods.end(), runs)) {
+      if (const JobStatus status = co_await job->status(); status.ended) throw has_ended(status);
+    }
+    co_return replicas_among(client_, pods, name, which, view_.via_kubectl);
+  }
+
+  Task<std::string> explain_emptiness(bool filtered) override {
+    const std::string nothing = fmt::format(
+        "no jobs or sessions in {}{}",
+        view_.all_namespaces ? "any namespace" : "the namespace " + client_.namespace_name(), filtered ? " fit" : "");
+    co_return view_.all_namespaces ? nothing : (co_await missing_namespace()).value_or(nothing);
+  }
+
+ private:
+  /// The last run of a name. It has a record, or ran from this machine, or both.
+  struct Finished {
+    std::unique_ptr<ClusterJob> record;
+    bool ran_here = false;
+    /// The record's.
+    JobStatus status;
+  };
+
+  [[nodiscard]] std::string listed_namespace() const { return view_.all_namespaces ? "" : client_.namespace_name(); }
+
+  /// Whoever has followed an operator's job has seen its lines, and so knows better than its operator why it has
+  /// failed.
+  static void take_outcome_from(const JobStatus& record, JobStatus& job) {
+    if (!job.ended || job.object.uid != record.object.uid || record.problem) return;
+    job.reason = record.reason;
+    job.code = record.code;
+    if (record.outcome) job.outcome = record.outcome;
+  }
+
+  /// Says so if the namespace does not exist. An account that may not ask takes it to exist.
+  Task<std::optional<std::string>> missing_namespace() {
+    const std::string& name = client_.namespace_name();
+    try {
+      if (!co_await client_.find(kube::Collection{"v1", "namespaces"}.path(name)))
+        co_return fmt::format(
+            "the namespace {} does not exist; choose another with -n, or see all with `muster list -A`", name);
+    } catch (const kube::ApiError& error) {
+      if (error.status != 403) throw;
+    }
+    co_return std::nullopt;
+  }
+
+  Task<std::string> missing(std::string name) {
+    co_return (co_await missing_namespace())
+        .value_or(fmt::format(
+            "there is no job or session named \"{}\" in the namespace {}; for one on this machine, add --local", name,
+            client_.namespace_name()));
+  }
+
+  /// Throws `NotFound`, which tells a job that has ended from one that never was.
+  Task<std::unique_ptr<ClusterJob>> find_unfinished(std::string name) {
+    if (std::unique_ptr<ClusterJob> job = co_await find_live(name)) co_return job;
+    const Finished finished = co_await find_finished(name);
+    throw has_ended(finished.record ? finished.status : co_await here_.get(name));
+  }
+
+  [[nodiscard]] ClusterJobs wanted_among(ClusterJobs jobs) const {
+    std::erase_if(jobs, [this](const std::unique_ptr<ClusterJob>& job) {
+      return !view_.type.empty() && job->type() != view_.type;
+    });
+    return jobs;
+  }
+
+  /// Gives null if there is none, and throws `InputError` if jobs of two types have the name. Unless it is `thorough`,
+  /// it looks no further once it has found a session.
+  Task<std::unique_ptr<ClusterJob>> find_live(std::string name, bool thorough = false) {
+    ClusterJobs found;
+    std::exception_ptr denial;
+    try {
+      found = wanted_among(co_await find_sessions(client_, name));
+    } catch (const kube::ApiError& error) {
+      if (!error.is_denied()) throw;
+      denial = std::current_exception();
+    }
+    if (found.empty() || thorough) {
+      for (std::unique_ptr<ClusterJob>& job : co_await find_standing(client_, name, view_.type, notice_))
+        found.push_back(std::move(job));
+    }
+    if (found.empty() && denial) std::rethrow_exception(denial);
+    if (found.size() > 1 && found.front()->type() != found.back()->type()) {
+      throw InputError(fmt::format("both a {} and a {} are named \"{}\"; choose with --type", found.front()->type(),
+                                   found.back()->type(), name));
+    }
+    co_return found.empty() ? nullptr : std::move(found.front());
+  }
+
+  Task<Finished> find_finished(std::string name) {
+    Finished finished;
+    if (ClusterJobs records = wanted_among(co_await find_records(client_, name)); !records.empty()) {
+      finished.record = std::move(records.front());
+      finished.status = co_await finished.record->status();
+    }
+    std::optional<JobStatus> saved;
+    try {
+      saved = co_await here_.get(name);
+    } catch (const NotFound&) {
+      saved.reset();
+    }
+    if (!saved && !finished.record) throw NotFound(co_await missing(name));
+    finished.ran_here = saved && saved->started >= finished.status.started;
+    if (saved && saved->started > finished.status.started) finished.record.reset();
+    co_return finished;
+  }
+
+  /// Gives the record of a finished job whose operator has removed its pods, and otherwise null.
+  Task<std::unique_ptr<ClusterJob>> record_in_place_of(ClusterJob& job, std::string name) {
+    ClusterJobs records = co_await find_records(client_, std::move(name));
+    if (records.empty() || !(co_await job.pods()).empty()) co_return nullptr;
+    const std::string uid = (co_await job.status()).object.uid;
+    for (std::unique_ptr<ClusterJob>& record : records) {
+      if ((co_await record->status()).object.uid == uid) co_return std::move(record);
+    }
+    co_return nullptr;
+  }
+
+  Task<> add_what_the_cluster_knows(JobStatus& status) {
+    try {
+      for (const std::unique_ptr<ClusterJob>& session : co_await find_sessions(client_, status.name)) {
+        const JobStatus seen = co_await session->status();
+        status.events = seen.events;
+        status.gpus_allocated = seen.gpus_allocated;
+        if (!status.members) continue;
+        for (MemberStatus& own : *status.members) {
+          if (const MemberStatus* pod = seen.find_member(own.member.name))
+            std::tie(own.pod, own.container, own.gpus) = std::tie(pod->pod, pod->container, pod->gpus);
+        }
+      }
+    } catch (const Error& error) {
+      notice_(fmt::format("this is without the cluster's events: {}", error.what()));
+    }
+  }
+
+  std::set<std::string> told_;
+  kube::Notice notice_;
+  std::unique_ptr<kube::Client> own_client_;
+  kube::Client& client_;
+  ClusterView view_;
+  LocalJobs here_;
+};
+
+}  // namespace
+
+std::unique_ptr<Jobs> make_cluster_jobs(kube::Config config, ClusterView view, kube::Notice notice) {
+  auto own = std::make_unique<kube::Client>(std::move(config), notice, 30s);
+  kube::Client& client = *own;
+  return std::make_unique<AllJobs>(std::move(own), client, std::move(view), std::move(notice));
+}
+
+std::unique_ptr<Jobs> make_cluster_jobs(kube::Client& client, ClusterView view, kube::Notice notice) {
+  return std::make_unique<AllJobs>(nullptr, client, std::move(view), std::move(notice));
+}
+
+}  // namespace muster

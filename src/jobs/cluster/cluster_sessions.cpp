@@ -1,0 +1,227 @@
+#include "jobs/cluster/cluster_sessions.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "backend/kubernetes/anchor_object.hpp"
+#include "jobs/cluster/job_logs.hpp"
+#include "jobs/submit/detached.hpp"
+#include "kinds/sources/submarine.hpp"
+#include "kube/watch.hpp"
+#include "logs/tails.hpp"
+
+namespace muster {
+namespace {
+
+JobPod replica_in(Field object) {
+  kube::Pod pod = kube::read_pod(object);
+  JobPod replica{.role = pod.meta.label(label::role),
+                 .index = static_cast<int>(parse_integer(pod.meta.label(label::index)).value_or(0)),
+                 .main = pod.meta.annotation(main_container_annotation)};
+  replica.pod = std::move(pod);
+  return replica;
+}
+
+/// Adds what only the coordinator knows: how a replica has ended whose pod is going or gone, how often each has been
+/// restarted, and the members that have no pod.
+void add_summary(std::vector<MemberStatus>& members, const std::vector<JobPod>& pods, const Summary& summary) {
+  std::map<std::string, std::size_t> places;
+  for (std::size_t at = 0; at < pods.size(); ++at) {
+    places.emplace(pods[at].name(), at);
+    if (is_coordinator(pods[at]) && members[at].member.detail.empty()) members[at].member.detail = "the coordinator";
+  }
+  for (Member& known : summary.disturbed_replicas()) {
+    const auto [place, has_no_pod] = places.emplace(known.name, members.size());
+    if (has_no_pod) {
+      members.push_back({std::move(known)});
+      continue;
+    }
+    MemberStatus& seen = members[place->second];
+    known.host = seen.member.host;
+    known.node = seen.member.node;
+    seen.member.restarts = known.restarts;
+    seen.knows_restarts = true;
+    const bool has_ended = known.state >= Member::State::restarting;
+    const bool is_going = place->second < pods.size() && pods[place->second].pod.meta.deleting;
+    if (has_ended && (is_going || seen.member.state >= Member::State::done)) seen.member = std::move(known);
+  }
+  for (const Member& member : summary.podless) {
+    if (!places.contains(member.name)) members.push_back({member});
+  }
+}
+
+/// Only `get` has the pods' clues, and only it shows the members that have no pod.
+JobStatus status_of(const AnchorObject& anchor, const std::vector<JobPod>& pods, const CluesByUid* clues,
+                    WallTime now) {
+  Summary summary = anchor.summary();
+  if (clues == nullptr) summary.podless.clear();
+  JobStatus status{.name = anchor.meta.name,
+                   .namespace_name = anchor.meta.namespace_name,
+                   .type = summary.type,
+                   .phase = anchor.expires < now ? Phase::lost : summary.phase,
+                   .reason = summary.reason,
+                   .code = summary.code,
+                   .ready = summary.ready,
+                   .replicas = summary.replicas,
+                   .started = anchor.meta.created,
+                   .chief = summary.chief,
+                   .gpus_requested = summary.gpus_requested,
+                   .object = {.uid = anchor.meta.uid},
+                   .holder = anchor.holder,
+                   .expires = anchor.meta.annotation(annotation::expires)};
+  if (anchor.meta.annotations.contains(submarine_spec_annotation))
+    status.submarine_spec = anchor.meta.annotation(submarine_spec_annotation);
+  if (anchor.meta.deleting) status.phase = Phase::stopping;
+  if (anchor.version > anchor_version) {
+    status.phase = Phase::unknown;
+    status.problem = fmt::format("its anchor has version {}, which needs a newer muster", anchor.version);
+  }
+  add_members(status, pods, clues == nullptr ? CluesByUid() : *clues);
+  if (status.members) add_summary(*status.members, pods, summary);
+  status.complete(now);
+  return status;
+}
+
+struct Anchored {
+  kube::Collection collection;
+  AnchorObject anchor;
+  [[nodiscard]] const std::string& uid() const { return anchor.meta.uid; }
+};
+
+/// An account may have the right to only one of the two kinds.
+Task<std::vector<Anchored>> find_anchors(kube::Client& client, std::string namespace_name, std::string name) {
+  std::vector<Anchored> found;
+  const std::string selector =
+      fmt::format("{}=anchor{}", label::kind, name.empty() ? "" : fmt::format(",{}={}", label::session, name));
+  std::exception_ptr denial;
+  for (const bool jobs : {true, false}) {
+    const kube::Collection collection = anchors(jobs, namespace_name);
+    try {
+      kube::Listing listing = co_await client.list(collection, {{"labelSelector", selector}});
+      for (const Json& item : listing.items) found.push_back({collection, read_anchor(item)});
+    } catch (const kube::ApiError& error) {
+      if (!error.is_denied()) throw;
+      if (denial) std::rethrow_exception(denial);
+      denial = std::current_exception();
+    }
+  }
+  co_return found;
+}
+
+class SessionJob : public ClusterJob {
+ public:
+  SessionJob(kube::Client& client, Anchored anchor)
+      : client_(client), anchor_(std::move(anchor)), name_(anchor_.anchor.meta.name) {}
+
+  [[nodiscard]] std::string type() const override { return anchor_.anchor.summary().type; }
+
+  Task<JobStatus> status() override {
+    const std::vector<JobPod> replicas = co_await pods();
+    JobEvents events = co_await read_events(client_, replicas, anchor_.uid());
+    JobStatus status = status_of(anchor_.anchor, replicas, &events.clues, client_.server_time());
+    status.events = std::move(events.shown);
+    co_return status;
+  }
+
+  Task<std::vector<JobPod>> pods() override {
+    std::vector<JobPod> found;
+    for (const Json& pod :
+         (co_await client_.list(kube::pods(client_.namespace_name()), owned_by_anchor(anchor_.uid()))).items)
+      found.push_back(replica_in(pod));
+    sort_pods(found);
+    co_return found;
+  }
+
+  Task<> logs(LogQuery query, LogHandler handle) override {
+    const std::vector<JobPod> present = co_await pods();
+    if (std::none_of(present.begin(), present.end(), is_coordinator)) co_return co_await read(present, query, handle);
+    // A detached coordinator has every line, those of tasks and of replaced pods too.
+    const LogFilter filter = std::exchange(query.filter, {{coordinator_role}, {}, "", ""});
+    if (!query.tail) co_return co_await read(present, query, lines_of_coordinator(filter, handle));
+
+    // Its log mixes the sources, so their last lines take a reading of their own.
+    Tails tails(*std::exchange(query.tail, std::nullopt));
+    WallTime newest;
+    std::size_t at_newest = 0;
+    co_await read(present, {.since = query.since, .filter = query.filter},
+                  lines_of_coordinator(filter, [&](const LogLines& line) -> Task<> {
+                    at_newest = line.time == std::exchange(newest, line.time) ? at_newest + 1 : 1;
+                    co_return tails.add(line);
+                  }));
+    for (const LogLines& line : tails.lines()) co_await handle(line);
+    if (!query.follow) co_return;
+    co_await read(present, query, lines_of_coordinator(filter, [&](const LogLines& line) -> Task<> {
+                    if (line.time == newest && at_newest > 0) {
+                      --at_newest;
+                    } else if (line.time >= newest) {
+                      co_await handle(line);
+                    }
+                  }));
+  }
+
+  Task<> remove() override {
+    // A coordinator that has heard the request removes the anchor itself, once it has collected the results.
+    if (!co_await ask_to_stop(client_, anchor_.collection, anchor_.anchor.meta))
+      co_await client_.remove(anchor_.collection.path(name_), {.uid = anchor_.uid(), .foreground = true});
+    co_await await_end();
+  }
+
+ private:
+  Task<> read(std::vector<JobPod> present, LogQuery query, LogHandler handle) {
+    const bool follow = query.follow;
+    JobLogs logs(client_, std::move(query), std::move(handle));
+    co_await with_scope([&](Scope& scope) -> Task<> {
+      for (const JobPod& pod : present) logs.pod_changed(scope, pod);
+      if (!follow) co_return;
+      const kube::WatchHandlers handlers{
+          .changed = [&](const Json& pod) { logs.pod_changed(scope, replica_in(pod)); },
+          .removed = [&](const std::string&, const std::string& uid) { logs.pod_removed(uid); }};
+      co_await race(await_end(), kube::watch(client_, kube::pods(client_.namespace_name()),
+                                             owned_by_anchor(anchor_.uid()), handlers));
+      logs.all_removed();
+    });
+  }
+
+  Task<> await_end() {
+    co_await kube::await_removal(client_, anchor_.collection, name_, anchor_.uid());
+    co_await await_no_pods(client_, client_.namespace_name(), anchor_.uid());
+  }
+
+  kube::Client& client_;
+  Anchored anchor_;
+  std::string name_;
+};
+
+}  // namespace
+
+Task<std::vector<JobStatus>> list_sessions(kube::Client& client, std::string namespace_name) {
+  const std::vector<Anchored> found = co_await find_anchors(client, namespace_name, "");
+  std::map<std::string, std::vector<JobPod>> pods;
+  try {
+    const kube::Listing listing =
+        found.empty() ? kube::Listing()
+                      : co_await client.list(kube::pods(namespace_name), {{"labelSelector", label::anchor}});
+    for (const Json& object : listing.items) {
+      const JobPod replica = replica_in(object);
+      pods[replica.pod.meta.label(label::anchor)].push_back(replica);
+    }
+  } catch (const kube::ApiError& error) {
+    if (!error.is_denied()) throw;
+  }
+  std::vector<JobStatus> statuses;
+  for (const Anchored& each : found) {
+    sort_pods(pods[each.uid()]);
+    statuses.push_back(status_of(each.anchor, pods[each.uid()], nullptr, client.server_time()));
+  }
+  co_return statuses;
+}
+
+Task<ClusterJobs> find_sessions(kube::Client& client, std::string name) {
+  ClusterJobs found;
+  for (Anchored& anchor : co_await find_anchors(client, client.namespace_name(), std::move(name)))
+    found.push_back(std::make_unique<SessionJob>(client, std::move(anchor)));
+  co_return found;
+}
+
+}  // namespace muster

@@ -1,0 +1,183 @@
+#include "jobs/cluster/records.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "backend/kubernetes/anchor_object.hpp"
+#include "kinds/sources/submarine.hpp"
+#include "kube/watch.hpp"
+
+namespace muster {
+namespace {
+using namespace std::chrono_literals;
+
+// A ConfigMap holds 1 MiB.
+constexpr std::size_t most_spec_bytes = 250'000;
+constexpr std::size_t most_members = 200;
+constexpr std::size_t longest_reason = 2000;
+
+kube::Collection holders(const std::string& namespace_name) { return anchors(true, namespace_name); }
+kube::Collection contents(const std::string& namespace_name) { return anchors(false, namespace_name); }
+
+/// What `list` needs, so that it does not have to read every log.
+JobStatus without_details(JobStatus status) {
+  status.members.reset();
+  status.events.reset();
+  status.endpoints.reset();
+  status.outcome.reset();
+  status.reason = status.reason.substr(0, longest_reason);
+  return status;
+}
+
+JobStatus status_in(const kube::Meta& holder, std::string_view text) {
+  const std::string version = holder.annotation(annotation::version);
+  const Json parsed = parse_json(text).value_or(nullptr);
+  JobStatus status{.started = holder.created, .problem = "its record is damaged"};
+  if (parse_integer(version) > cluster_record_version) {
+    status.problem = fmt::format("its record has version {}, which needs a newer muster", version);
+  } else if (parsed.is_object()) {
+    status = job_status_from(parsed);
+  }
+  status.name = holder.label(record_label);
+  status.namespace_name = holder.namespace_name;
+  status.gpus_allocated = 0;
+  status.record = {holders(holder.namespace_name).path(holder.name), holder.uid};
+  return status;
+}
+
+/// A record's Job, with the status that it holds.
+struct Holder {
+  kube::Meta meta;
+  JobStatus status;
+};
+
+Task<std::vector<Holder>> read_holders(kube::Client& client, std::string namespace_name, std::string selector,
+                                       kube::Notice notice = {}) {
+  std::vector<Holder> found;
+  try {
+    for (const Json& object : (co_await client.list(holders(namespace_name), {{"labelSelector", selector}})).items) {
+      const kube::Meta meta = kube::meta_of(object);
+      if (!meta.deleting) found.push_back({meta, status_in(meta, meta.annotation(annotation::status))});
+    }
+  } catch (const kube::ApiError& error) {
+    if (!error.is_denied()) throw;
+    if (notice) notice(fmt::format("the records of finished jobs are left out: {}", error.what()));
+  }
+  std::sort(found.begin(), found.end(),
+            [](const Holder& a, const Holder& b) { return a.status.started > b.status.started; });
+  co_return found;
+}
+
+Task<std::vector<Holder>> holders_named(kube::Client& client, const std::string& job) {
+  return read_holders(client, client.namespace_name(), fmt::format("{}={}", record_label, job));
+}
+
+class RecordedJob : public ClusterJob {
+ public:
+  RecordedJob(kube::Client& client, Holder holder) : client_(client), holder_(std::move(holder)) {}
+
+  [[nodiscard]] std::string type() const override { return holder_.status.type; }
+
+  Task<JobStatus> status() override {
+    Labels data = co_await read();
+    if (data.empty()) co_return holder_.status;
+    JobStatus status = status_in(holder_.meta, data["status"]);
+    status.spec = data["spec"];
+    co_return status;
+  }
+
+  Task<std::vector<JobPod>> pods() override { co_return std::vector<JobPod>(); }
+
+  Task<> logs(LogQuery query, LogHandler handle) override {
+    if (holder_.status.problem) throw Error(*holder_.status.problem);
+    Labels data = co_await read();
+    co_await replay({data["log"], data["totals"]}, std::move(query), std::move(handle));
+  }
+
+  Task<> remove() override {
+    const kube::Meta& meta = holder_.meta;
+    co_await client_.remove(holders(meta.namespace_name).path(meta.name), {.uid = meta.uid, .foreground = true});
+    co_await kube::await_removal(client_, holders(meta.namespace_name), meta.name, meta.uid);
+  }
+
+ private:
+  /// It gives nothing for a record whose writer was killed between its two objects.
+  Task<Labels> read() {
+    const Json content =
+        (co_await client_.find(contents(client_.namespace_name()).path(holder_.meta.name))).value_or(nullptr);
+    co_return Field(content)["data"].text_map();
+  }
+
+  kube::Client& client_;
+  Holder holder_;
+};
+
+Task<> create_record(kube::Client& client, RecordSettings settings, JobStatus status, RecordedLog log) {
+  const std::string& namespace_name = client.namespace_name();
+  const std::vector<Holder> older = co_await holders_named(client, status.name);
+  if (status.members) status.members->resize(std::min(status.members->size(), most_members));
+
+  const Labels labels{{record_label, status.name}};
+  const Labels version{{annotation::version, std::to_string(cluster_record_version)}};
+  Labels notes = version;
+  notes[annotation::status] = valid_utf8(to_json_text(to_json(without_details(status))));
+  JsonObject metadata{{"name", fmt::format("{}-record-{}", status.name.substr(0, 45), random_token(6))},
+                      {"labels", json_object(labels)},
+                      {"annotations", json_object(notes)}};
+  const Json holder = co_await client.create(holders(namespace_name), {{"apiVersion", "batch/v1"},
+                                                                       {"kind", "Job"},
+                                                                       {"metadata", metadata},
+                                                                       {"spec", podless_job_spec(settings.lifetime)}});
+  metadata["annotations"] = json_object(version);
+  metadata["ownerReferences"] = only(kube::owner_reference(holder));
+  const Labels data{{"spec", valid_utf8(settings.spec.substr(0, most_spec_bytes))},
+                    {"status", valid_utf8(to_json_text(to_json(status)))},
+                    {"log", log.log},
+                    {"totals", log.totals}};
+  co_await client.create(
+      contents(namespace_name),
+      {{"apiVersion", "v1"}, {"kind", "ConfigMap"}, {"metadata", metadata}, {"data", json_object(data)}});
+
+  for (const Holder& each : older) {
+    if (each.status.type == status.type)
+      co_await client.remove(holders(namespace_name).path(each.meta.name), {.uid = each.meta.uid});
+  }
+}
+
+}  // namespace
+
+Task<> write_record(kube::Client& client, RecordSettings settings, JobStatus status, RecordedLog log,
+                    kube::Notice notice) {
+  if (settings.lifetime == 0s) co_return;
+  try {
+    if (!co_await with_timeout(15s, create_record(client, std::move(settings), std::move(status), std::move(log))))
+      throw Error("no reply in 15s");
+  } catch (const Error& error) {
+    notice(fmt::format("the job's record could not be kept whole in the cluster: {}", error.what()));
+  }
+}
+
+Task<> RecordingDriver::before_release(Coordinator& coordinator) {
+  JobStatus status = coordinator.status();
+  if (code_named(status.code) == Code::deleted) co_return;
+  if (const Labels& notes = coordinator.plan().annotations; notes.contains(submarine_spec_annotation))
+    status.submarine_spec = notes.at(submarine_spec_annotation);
+  co_await write_record(client_, settings_, std::move(status), lines_.result(), notice_);
+}
+
+Task<std::vector<JobStatus>> list_records(kube::Client& client, std::string namespace_name, kube::Notice notice) {
+  std::vector<JobStatus> statuses;
+  for (Holder& holder : co_await read_holders(client, std::move(namespace_name), record_label, std::move(notice)))
+    statuses.push_back(std::move(holder.status));
+  co_return statuses;
+}
+
+Task<ClusterJobs> find_records(kube::Client& client, std::string name) {
+  ClusterJobs found;
+  for (Holder& holder : co_await holders_named(client, name))
+    found.push_back(std::make_unique<RecordedJob>(client, std::move(holder)));
+  co_return found;
+}
+
+}  // namespace muster

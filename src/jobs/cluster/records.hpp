@@ -1,0 +1,50 @@
+#pragma once
+
+// What stays in the cluster of a finished job: a ConfigMap, which a podless Job owns and expires. docs/state.md has the
+// format.
+
+#include "drivers/driver.hpp"
+#include "jobs/cluster/cluster_job.hpp"
+#include "jobs/cluster/recorded_log.hpp"
+
+namespace muster {
+
+constexpr const char* record_label = "muster/record";
+constexpr int cluster_record_version = 1;
+
+constexpr Duration usual_record_ttl = std::chrono::days(7);
+
+/// What a job's record needs besides its status and its lines.
+struct RecordSettings {
+  /// What the user has submitted, as YAML and without secrets.
+  std::string spec;
+  /// Zero means that there is to be no record.
+  Duration lifetime{};
+};
+
+/// It replaces older records of the same name and type. A failure is only told to `notice`.
+Task<> write_record(kube::Client& client, RecordSettings settings, JobStatus status, RecordedLog log,
+                    kube::Notice notice);
+
+/// Records a session that has ended, unless it was deleted.
+class RecordingDriver : public Driver {
+ public:
+  /// `client` must outlive it.
+  RecordingDriver(kube::Client& client, RecordSettings settings, kube::Notice notice)
+      : client_(client), settings_(std::move(settings)), notice_(std::move(notice)) {}
+  Task<> before_release(Coordinator& coordinator) override;
+  void hear(const LogLines& lines) override { lines_.hear(lines); }
+
+ private:
+  kube::Client& client_;
+  RecordSettings settings_;
+  kube::Notice notice_;
+  LogRecorder lines_;
+};
+
+/// An empty namespace stands for all of them. An account that may not list Jobs sees none, and `notice` hears of that.
+Task<std::vector<JobStatus>> list_records(kube::Client& client, std::string namespace_name, kube::Notice notice);
+/// The newest comes first.
+Task<ClusterJobs> find_records(kube::Client& client, std::string name);
+
+}  // namespace muster

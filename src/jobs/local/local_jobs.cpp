@@ -1,0 +1,211 @@
+#include "jobs/local/local_jobs.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <deque>
+#include <filesystem>
+
+#include "control/client.hpp"
+#include "logs/tails.hpp"
+#include "process/local_launcher.hpp"
+#include "runtime/socket.hpp"
+#include "runtime/worker.hpp"
+#include "store/saved_log.hpp"
+
+namespace muster {
+namespace {
+namespace fs = std::filesystem;
+
+class LocalAccess : public ReplicaAccess {
+ public:
+  explicit LocalAccess(Field surroundings)
+      : place_{.env = surroundings["env"].text_map(), .workdir = surroundings["workdir"].text()} {
+    ports = ports_in(surroundings["ports"]);
+  }
+
+  Task<Exit> run(Command command, ProcessIo io) override { return launcher_.run(std::move(command), std::move(io)); }
+
+  Task<Exit> run_bare(std::vector<std::string> argv, ProcessIo io, std::function<Task<kube::TerminalSize>()>) override {
+    return run({.argv = std::move(argv)}, std::move(io));
+  }
+
+  Task<std::unique_ptr<ByteStream>> connect(std::string port) override {
+    co_return std::make_unique<AsyncFd>(co_await connect_tcp("localhost", port_number(port)));
+  }
+
+  [[nodiscard]] std::optional<Command> stand_in(std::vector<std::string> argv, bool, bool) const override {
+    return Command{std::move(argv), place_.env, place_.workdir};
+  }
+
+ private:
+  Command place_;
+  LocalLauncher launcher_{place_.env, place_.workdir};
+};
+
+}  // namespace
+
+std::unique_ptr<Jobs> make_local_jobs(std::string state_folder, std::string type, kube::Notice notice) {
+  const auto wanted = [type = std::move(type)](const JobStatus& record) {
+    return record.backend == "local" && record.has_type(type);
+  };
+  return std::make_unique<LocalJobs>(std::move(state_folder), wanted, std::move(notice));
+}
+
+Task<JobStatus> LocalJobs::status_of(Run run) {
+  if (!run.problem.empty()) throw Error(run.problem);
+  JobStatus status = std::move(run.status);
+  if (run.live) {
+    try {
+      status = job_status_from(co_await control::call(run.folder.socket(), "GET", "/v1/status"));
+      status.socket = run.folder.socket();
+    } catch (const Error& error) {
+      status.problem = error.what();  // It is just starting or ending, or is suspended.
+    }
+  } else if (!status.ended) {
+    status.phase = Phase::lost;
+    status.problem = "its coordinator was killed";
+    status.reason = status.code = "";
+    status.members.reset();
+  }
+  status.complete(std::chrono::system_clock::now());
+  co_return status;
+}
+
+Task<std::vector<LocalJobs::Run>> LocalJobs::runs(std::string name) {
+  std::vector<Run> found;
+  for (const SavedRun& saved :
+       co_await run_blocking([folder = state_folder_, name] { return find_runs(folder, name); })) {
+    Run run{saved, job_status_from(saved.record)};
+    if (run.problem.empty() ? wanted_(run.status) : !run.record.is_null()) found.push_back(std::move(run));
+  }
+  co_return found;
+}
+
+Task<LocalJobs::Run> LocalJobs::latest(std::string name) {
+  std::vector<Run> found = co_await runs(name);
+  if (found.empty() || name.empty())
+    throw NotFound(fmt::format("there is no job or session named \"{}\" on this machine", name));
+  const auto live = std::find_if(found.rbegin(), found.rend(), [](const Run& run) { return run.live; });
+  co_return std::move(live == found.rend() ? found.back() : *live);
+}
+
+Task<LocalJobs::Run> LocalJobs::running(std::string name) {
+  Run run = co_await latest(std::move(name));
+  if (!run.live) throw has_ended(co_await status_of(std::move(run)));
+  co_return run;
+}
+
+Task<bool> LocalJobs::is_running(std::string name) {
+  const std::vector<Run> found = co_await runs(std::move(name));
+  co_return std::any_of(found.begin(), found.end(), [](const Run& run) { return run.live; });
+}
+
+Task<std::vector<JobStatus>> LocalJobs::list(bool with_ended) {
+  std::vector<JobStatus> statuses;
+  const std::vector<Run> all = co_await runs("");
+  std::map<std::string, const Run*> newest;
+  for (const Run& run : all) newest[run.status.name] = &run;
+  for (const Run& run : all) {
+    const bool is_result = run.status.is_job() && newest[run.status.name] == &run;
+    if (!run.live && !with_ended && !is_result) continue;
+    if (run.problem.empty()) {
+      statuses.push_back(co_await status_of(run));
+    } else {
+      notice_(run.problem);
+    }
+  }
+  co_return statuses;
+}
+
+Task<std::string> LocalJobs::explain_emptiness(bool filtered) {
+  co_return fmt::format("no jobs or sessions on this machine{}", filtered ? " fit" : "");
+}
+
+Task<JobStatus> LocalJobs::get(std::string name) { co_return co_await status_of(co_await latest(std::move(name))); }
+
+Task<> LocalJobs::remove(std::string name) {
+  const Run run = co_await latest(name);
+  if (!run.live && !run.status.is_job()) throw NotFound(fmt::format("the session \"{}\" has already ended", name));
+  if (run.live) {
+    // A coordinator of the first release knows no codes, and goes by the reason and the status.
+    co_await control::call(
+        run.folder.socket(), "POST", "/v1/stop",
+        {{"code", code_name(Code::deleted)}, {"reason", sentence({Code::deleted})}, {"status", 128 + SIGTERM}});
+    co_await await_end(run.folder);
+  }
+  co_await discard(run.status);
+}
+
+Task<> LocalJobs::scale(std::string name, std::string role, int replicas) {
+  const Run run = co_await running(name);
+  co_await control::call(run.folder.socket(), "PUT", "/v1/roles/" + http::percent_encode(role),
+                         {{"replicas", replicas}}, Duration::max());
+}
+
+Task<> LocalJobs::discard(JobStatus status) {
+  for (const Run& run : co_await runs(status.name)) {
+    if (!run.live && run.status.is_job() && run.status.has_type(status.type) && run.status.started <= status.started)
+      co_await run_blocking([path = run.folder.path] { remove_tree(path); });
+  }
+}
+
+Task<> LocalJobs::watch(std::function<void()> changed) { return watch_runs(state_folder_, std::move(changed)); }
+
+Task<> LocalJobs::logs(std::string name, LogQuery query, LogHandler handle) {
+  const Run run = co_await latest(name);
+  const std::optional<std::string>& saved = run.status.logs;
+  if (saved == "off")
+    throw Error(fmt::format("the session \"{}\" was started with --no-save, so its lines were not kept", name));
+  std::optional<Tails> tails;
+  if (query.tail) tails.emplace(*query.tail);
+  const auto take = [&](LogLines lines) -> Task<> {
+    std::string storage;
+    lines.text = query.filter.apply(lines, storage);
+    if (lines.text.empty() || lines.time < query.since) co_return;
+    if (tails) co_return tails->add(lines);
+    co_await handle(lines);
+  };
+  const auto caught_up = [&]() -> Task<> {
+    if (const std::optional<Tails> kept = std::exchange(tails, std::nullopt)) {
+      for (const LogLines& line : kept->lines()) co_await handle(line);
+    }
+  };
+  co_await read_saved_log(run.folder, query.follow, take, caught_up);
+  if (saved == "cut") notice_("the saved log ends early, because it could not be written");
+}
+
+Task<Replicas> LocalJobs::replicas(std::string name, std::string which) {
+  const Run run = co_await running(name);
+  const JobStatus status = job_status_from(co_await control::call(run.folder.socket(), "GET", "/v1/status"));
+  Replicas found;
+  for (const MemberStatus& each : status.all_members()) {
+    const std::string& replica = each.member.name;
+    if (!each.member.is_replica || (!which.empty() && which != replica && which != each.member.unit)) continue;
+    const Json surroundings = co_await control::call(run.folder.socket(), "GET", "/v1/replicas/" + replica);
+    found.emplace_back(std::make_unique<LocalAccess>(surroundings))->name = replica;
+  }
+  if (found.empty()) throw NotFound(fmt::format("the session \"{}\" has no replica or role \"{}\"", name, which));
+  co_return found;
+}
+
+std::vector<std::string> collect_garbage(const std::string& state_folder, Duration age, bool dry_run) {
+  std::vector<std::string> removed;
+  const auto remove = [&](const std::string& path) {
+    if (!dry_run) remove_tree(path);
+    removed.push_back(path);
+  };
+  std::error_code absent;
+  for (const SavedRun& run : find_runs(state_folder)) {
+    const auto written =
+        std::max(fs::last_write_time(run.folder.log(), absent), fs::last_write_time(run.folder.path, absent));
+    if (!run.live && written + age <= fs::file_time_type::clock::now()) remove(run.folder.path);
+  }
+  for (const fs::path& path :
+       std::vector<fs::path>(fs::directory_iterator(work_folder(state_folder, ""), absent), {})) {
+    if (const Fd lock = lock_folder(path)) remove(path);
+  }
+  return removed;
+}
+
+}  // namespace muster

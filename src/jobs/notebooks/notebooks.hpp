@@ -1,0 +1,30 @@
+#pragma once
+
+// Notebook servers in the client's namespace.
+
+#include "jobs/cluster/cluster_job.hpp"
+#include "kinds/notebook/notebook.hpp"
+
+namespace muster {
+
+Task<NotebookPlace> look_for_notebooks(kube::Client& client);
+/// Makes all of them or none. A workspace of its name that is there already is used again.
+Task<std::unique_ptr<ClusterJob>> create_notebook(kube::Client& client, NotebookObjects objects, kube::Notice notice);
+
+/// These throw `NotFound`. A stopped notebook keeps its route, token and workspace.
+Task<std::unique_ptr<ClusterJob>> set_notebook_running(kube::Client& client, std::string name, bool running);
+Task<std::string> notebook_token(kube::Client& client, std::string name);
+
+/// Tells `notice` why a notebook does not run yet, until it is in `phase`, and returns its status. Throws `Error`, with
+/// its last lines, if it has failed or the timeout has passed.
+Task<JobStatus> await_notebook(ClusterJob& job, Phase phase, Duration timeout, kube::Notice notice);
+
+struct NotebookRemains {
+  bool any = false;
+  bool workspace = false;
+};
+
+/// Removes a route and token that have outlived their notebook, and the workspace if asked. Returns what there was.
+Task<NotebookRemains> remove_notebook_remains(kube::Client& client, std::string name, bool workspace_too);
+
+}  // namespace muster

@@ -1,0 +1,183 @@
+#include "jobs/submit/submit.hpp"
+
+#include <fmt/core.h>
+
+#include "jobs/cluster/standing_jobs.hpp"
+#include "jobs/notebooks/environments.hpp"
+#include "jobs/notebooks/notebooks.hpp"
+#include "jobs/submit/objects.hpp"
+#include "plan/session_file.hpp"
+#include "runtime/worker.hpp"
+
+namespace muster {
+namespace {
+
+/// A ConfigMap holds a little more than this.
+constexpr std::size_t largest_code = 1'000'000;
+
+std::string namespace_in(const Node& document) {
+  return document[is_submarine_spec(document) ? "meta" : "metadata"]["namespace"].text;
+}
+
+std::string namespace_or_default(const Destination& destination) {
+  return destination.namespace_name.empty() ? "default" : destination.namespace_name;
+}
+
+Task<JsonObject> code_map(Script script) {
+  const Package package = co_await run_blocking([path = script.path] { return pack(path); });
+  if (package.size > largest_code) {
+    throw InputError(fmt::format(
+        "{} is {} bytes, but an operator's job gets its code from a ConfigMap, which holds 1 MB; use --via session",
+        script.path, package.size));
+  }
+  const std::string code = co_await run_blocking([package] { return read_at(package.file->get(), 0, package.size); });
+  co_return JsonObject{{"apiVersion", "v1"},
+                       {"kind", "ConfigMap"},
+                       {"metadata", json_object({{"name", code_map_name(script.name)}})},
+                       {"binaryData", json_object({{"code", base64_encode(code)}})}};
+}
+
+/// Settles the way for a job of that kind, and notes why if the user has left that open.
+Task<bool> goes_to_operator(Submission& submission, const Kind& kind, SubmitOptions options) {
+  if (options.session.local && options.via == Via::its_operator) throw InputError("there is no operator with --local");
+  if (options.session.local || options.via == Via::session) co_return false;
+  if (options.via == Via::its_operator && options.dry_run) co_return true;
+  const std::string named = fmt::format("{} ({})", kind.name, kind.group_version);
+  std::optional<bool> serves;
+  if (kube::Client* client = submission.destination.client.get())
+    serves = co_await ask_unless_dry(options.dry_run, client->serves(kind.in("")));
+  if (options.via == Via::its_operator) {
+    if (serves != true)
+      throw Error("the cluster does not serve " + named + "; install its operator, or use --via session");
+  } else if (serves == true) {
+    submission.notes.push_back(
+        fmt::format("the cluster serves {}, so {} goes through its operator", named, submission.name));
+  } else {
+    submission.notes.push_back(fmt::format("{} {}, so {} runs as a session",
+                                           serves ? "the cluster does not serve" : "no cluster can be asked about",
+                                           named, submission.name));
+  }
+  co_return serves == true;
+}
+
+/// With a script, the manifest is the script's.
+Task<Submission> prepare_job(JobManifest manifest, std::optional<Script> script, SubmitOptions options,
+                             Destination destination) {
+  if (!options.session.local && !options.stand_ins.empty()) throw InputError("--stand-in needs --local");
+  const std::string place = options.session.namespace_name = destination.namespace_name;
+  Submission submission{manifest.name, manifest.kind->type, std::move(destination)};
+  RecordSettings record{to_yaml(without_secrets(object_for(manifest.document, manifest.name, place))),
+                        options.record_ttl.value_or(usual_record_ttl)};
+  if (co_await goes_to_operator(submission, *manifest.kind, options)) {
+    OperatorJob job{
+        .kind = manifest.kind,
+        .object = object_for((script ? script_for_operator(*script) : manifest).document, manifest.name, place),
+        .update = options.update,
+        .record = std::move(record)};
+    if (script) job.dependents.push_back(co_await code_map(*script));
+    submission.what = std::move(job);
+    co_return submission;
+  }
+  const JobPlace where{options.session.local, namespace_or_default(submission.destination), options.stand_ins};
+  JobPlan made = script ? plan_script(*script, where) : plan_job(manifest, where);
+  submission.notes.insert(submission.notes.end(), made.notes.begin(), made.notes.end());
+  if (made.timeout) options.session.timeout = *made.timeout;
+  if (made.time_to_live && !options.record_ttl) record.lifetime = *made.time_to_live;
+  options.session.take_over = options.session.take_over || options.update;
+  submission.what = Order{std::move(made.plan), options.session, std::move(record)};
+  co_return submission;
+}
+
+Task<Submission> prepare_notebook(Node document, std::string file, SubmitOptions options, ChooseDestination choose) {
+  if (options.session.local) throw InputError("a notebook needs a cluster; on this machine, run `jupyter lab`");
+  if (options.update)
+    throw InputError("a notebook cannot be updated; delete it and create it again, and its workspace stays");
+  const Destination destination = co_await choose(namespace_in(document));
+  kube::Client* client = destination.client.get();
+  Notebook notebook =
+      read_notebook(document, file, options.name, co_await environment_for(client, environment_named_in(document)));
+  notebook.namespace_name = namespace_or_default(destination);
+  if (!options.owner.empty()) notebook.labels.emplace(notebook_owner_label, options.owner);
+
+  NotebookPlace place;
+  if (client != nullptr)
+    place = (co_await ask_unless_dry(options.dry_run, look_for_notebooks(*client))).value_or(place);
+  if (!options.dry_run && options.via == Via::its_operator && !place.has_operator)
+    throw Error("the cluster does not serve Notebook (kubeflow.org/v1); leave out --via");
+  if (!options.dry_run && options.notebook.route == "traefik" && place.traefik_group.empty())
+    throw Error("the cluster does not serve Traefik's IngressRoute; use --route ingress");
+  if (options.via != Via::automatic) place.has_operator = options.via == Via::its_operator;
+  NotebookObjects objects = notebook_objects(notebook, options.notebook, place, random_token(48));
+  co_return Submission{notebook.name, notebook_type, destination, std::move(objects),
+                       notebook.labels[notebook_owner_label]};
+}
+
+}  // namespace
+
+bool is_session_file(const Node& document) {
+  return document["kind"].is_null() && document["apiVersion"].is_null() && !is_submarine_spec(document);
+}
+
+Order order_for(const Node& document, const std::string& file, const SubmitOptions& options) {
+  Order order{read_plan(document, file, options.name), options.session};
+  order.record = {to_yaml(without_secrets(to_json(document))), options.record_ttl.value_or(usual_record_ttl)};
+  order.options.take_over = order.options.take_over || options.update;
+  return order;
+}
+
+Task<Submission> prepare(Node document, std::string file, SubmitOptions options, ChooseDestination choose) {
+  if (is_notebook(document)) co_return co_await prepare_notebook(std::move(document), file, options, choose);
+  if (is_session_file(document)) {
+    const Order order = order_for(document, file, options);
+    co_return Submission{order.plan.name, order.plan.type, co_await choose(""), order};
+  }
+  // A manifest is read before the cluster is looked for, so that a mistake in it is told first.
+  std::optional<JobManifest> manifest;
+  if (!is_submarine_spec(document)) manifest = read_manifest(document, file, options.name);
+  const Destination destination = co_await choose(namespace_in(document));
+  if (!manifest) {
+    const std::optional<StoredEnvironment> stored =
+        co_await environment_for(destination.client.get(), environment_named_in(document));
+    manifest = from_experiment(document, file, {options.name, options.session.local, options.git_image, stored});
+  }
+  co_return co_await prepare_job(std::move(*manifest), std::nullopt, options, destination);
+}
+
+Task<Submission> prepare(Script script, SubmitOptions options, ChooseDestination choose) {
+  JobManifest manifest = script_manifest(script);
+  const Destination destination = co_await choose("");
+  co_return co_await prepare_job(std::move(manifest), std::move(script), options, destination);
+}
+
+std::string describe_objects(const Submission& submission) {
+  std::vector<std::string> documents;
+  const auto add = [&](const std::vector<JsonObject>& objects) {
+    for (const JsonObject& object : objects) {
+      if (!object.empty()) documents.push_back(to_yaml(object));
+    }
+  };
+  if (const auto* job = std::get_if<OperatorJob>(&submission.what)) {
+    add({job->object});
+    add(job->dependents);
+  } else if (const auto* notebook = std::get_if<NotebookObjects>(&submission.what)) {
+    add({notebook->claim, notebook->root});
+    add(notebook->dependents);
+  }
+  return join(documents, "---\n");
+}
+
+Task<std::unique_ptr<ClusterJob>> submit(Submission submission, CoordinatorImage image, kube::Notice notice) {
+  kube::Client& client = *submission.destination.client;
+  if (auto* notebook = std::get_if<NotebookObjects>(&submission.what))
+    co_return co_await create_notebook(client, std::move(*notebook), notice);
+  if (const auto* job = std::get_if<OperatorJob>(&submission.what)) {
+    const kube::Collection collection = job->kind->in(client.namespace_name());
+    co_return standing_job(client, *job->kind,
+                           co_await (job->update ? update_object(client, collection, job->object)
+                                                 : create_together(client, collection, job->object, job->dependents)));
+  }
+  co_await detach(client, std::get<Order>(std::move(submission.what)), std::move(image), notice);
+  co_return nullptr;
+}
+
+}  // namespace muster

@@ -1,0 +1,28 @@
+#include "jobs/wait.hpp"
+
+namespace muster {
+
+Task<Waited> await_job(ClusterJob& job, JobWait wait) {
+  Waited waited;
+  Latch over;
+  Latch lifted;
+  const auto end = [&](Waited::End how) {
+    if (!over.is_set()) waited.end = how;
+    over.set();
+  };
+  LogQuery query{.follow = true, .progress = [&](const JobStatus& status) {
+                   if (over.is_set()) return;
+                   waited.last = status;
+                   if (wait.hear) wait.hear(status);
+                   if (wait.lifts_limit && wait.lifts_limit(status)) lifted.set();
+                   if (wait.until && wait.until(status)) end(Waited::End::reached);
+                 }};
+  if (!wait.lines) query.filter = {{}, {"*"}, "", ""};
+  const auto keep_limit = [&]() -> Task<> {
+    if (wait.limit > Duration() && !co_await with_timeout(wait.limit, lifted.wait())) end(Waited::End::timed_out);
+  };
+  co_await race(job.logs(std::move(query), wait.lines), alongside(over.wait(), keep_limit()));
+  co_return waited;
+}
+
+}  // namespace muster

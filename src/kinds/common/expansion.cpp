@@ -1,0 +1,56 @@
+#include "kinds/common/expansion.hpp"
+
+#include <cctype>
+#include <utility>
+
+#include "runtime/text.hpp"
+
+namespace muster {
+namespace {
+
+bool is_name_character(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || contains("._-", {&c, 1}); }
+
+bool path_stands_at(std::string_view text, std::size_t at, std::string_view path) {
+  const std::size_t end = at + path.size();
+  const std::string_view before = text.substr(0, at);
+  const bool begins = at == 0 || before.ends_with("file://") || before.ends_with("local://") ||
+                      !(is_name_character(text[at - 1]) || contains("/)}", text.substr(at - 1, 1)));
+  return !path.empty() && begins && text.substr(at).starts_with(path) &&
+         (end == text.size() || !is_name_character(text[end]));
+}
+
+}  // namespace
+
+Value Expansion::of(std::string_view text) const {
+  std::vector<Value> parts;
+  std::string literal;
+  std::size_t at = 0;
+  const auto replace = [&](std::size_t size, Value value) {
+    parts.emplace_back(std::exchange(literal, {}));
+    parts.push_back(std::move(value));
+    at += size;
+  };
+  while (at < text.size()) {
+    const std::string_view rest = text.substr(at);
+    const std::size_t close = rest.starts_with("$(") ? rest.find(')') : std::string_view::npos;
+    // Backwards, so that /data/in is tried before /data.
+    auto path = paths.rbegin();
+    while (path != paths.rend() && !path_stands_at(text, at, path->first)) ++path;
+    const std::string name(close == std::string_view::npos ? "" : rest.substr(2, close - 2));
+    if (!name.empty() && variables.contains(name)) {
+      replace(close + 1, variables.at(name));
+    } else if (!name.empty() && in_pod && !contains(name, "$")) {
+      replace(close + 1, Reference{.kind = Reference::Kind::variable, .name = name});
+    } else if (path != paths.rend()) {
+      replace(path->first.size(), path->second);
+    } else {
+      literal += rest.front();
+      at += rest.starts_with("$$") ? 2 : 1;
+    }
+  }
+  if (parts.empty()) return literal;
+  parts.emplace_back(std::move(literal));
+  return Value::join(std::move(parts));
+}
+
+}  // namespace muster

@@ -1,0 +1,96 @@
+#include "kinds/common/standing.hpp"
+
+#include <algorithm>
+
+#include "kinds/registry.hpp"
+#include "kinds/sources/submarine.hpp"
+#include "status/verdict.hpp"
+
+namespace muster {
+namespace {
+
+/// Without the lines, the program that has failed first is the best guess, since the others often fail because of it.
+std::optional<Failure> first_failure(const std::vector<JobPod>& pods, const CluesByUid& clues) {
+  std::optional<Failure> first;
+  std::optional<WallTime> earliest;
+  for (const JobPod& pod : pods) {
+    const kube::PodContainer& main = pod.pod.container(pod.main);
+    const std::optional<kube::Termination>& end = main.terminated ? main.terminated : main.previous;
+    const bool was_stopped = end && pod.pod.meta.deleting && end->code > 128;
+    if (!end || end->code == 0 || was_stopped || (first && earliest <= end->finished)) continue;
+    earliest = end->finished;
+    const std::optional<Exit> told = diagnose(pod, clues).exit;
+    const bool says_more = told && !told->ok() && told->kind != Exit::Kind::disrupted;
+    first = Failure{pod.name(), says_more ? *told : Exit::exited(end->code)};
+  }
+  return first;
+}
+
+Outcome outcome_of(const Standing& standing, const std::vector<JobPod>& pods, const CluesByUid& clues) {
+  const std::string said = sentence(standing.cause);
+  if (standing.status.phase == Phase::succeeded) {
+    return {.source = standing.status.chief,
+            .reason = said.empty() ? "it has succeeded" : said,
+            .code = std::string(code_name(Code::finished))};
+  }
+  if (std::optional<Failure> first = standing.past_deadline ? std::nullopt : first_failure(pods, clues)) {
+    Outcome outcome = to_outcome({Outcome::Cause::failed, std::move(*first)});
+    if (!said.empty()) outcome.reason += "; " + said;
+    return outcome;
+  }
+  return {.cause = Outcome::Cause::failed,
+          .status = standing.past_deadline ? status_past_deadline : 1,
+          .reason = said.empty() ? "it has failed" : said,
+          .code = std::string(code_name(standing.past_deadline ? Code::deadline_exceeded : Code::operator_reported))};
+}
+
+}  // namespace
+
+std::string shown_name(const kube::Meta& job, const std::string& arena_suffix) {
+  const std::string release = job.label("release");
+  return job.name == release + arena_suffix ? release : job.name;
+}
+
+bool has_other_owner(const JobObject& job, const kube::Pod& pod) {
+  return std::any_of(pod.meta.owners.begin(), pod.meta.owners.end(), [&](const kube::Owner& owner) {
+    const auto is_its_kind = [&](const Kind& kind) { return kind.name == owner.kind; };
+    return owner.uid != job.meta.uid && std::any_of(all_kinds().begin(), all_kinds().end(), is_its_kind);
+  });
+}
+
+Cause reported_by_operator(std::string words) {
+  return words.empty() ? Cause{} : Cause{.code = Code::operator_reported, .message = std::move(words)};
+}
+
+JobStatus standing_status(const Kind& kind, const JobObject& job, const std::vector<JobPod>* pods,
+                          const CluesByUid& clues, WallTime now) {
+  Standing standing = kind.read(job, pods);
+  const std::vector<JobPod> none;
+  const std::vector<JobPod>& known = pods == nullptr ? none : *pods;
+  JobStatus& status = standing.status;
+  if (status.ended) status.outcome = outcome_of(standing, known, clues);
+  // A warning about the job itself, such as of a quota, says why its pods are not there.
+  if (const auto own = clues.find(job.meta.uid); own != clues.end() && status.phase == Phase::pending) {
+    const std::string& warning = own->second.warning.message;
+    std::string& message = standing.cause.message;
+    if (!warning.empty()) message += (message.empty() ? "" : ": ") + warning;
+  }
+  status.name = shown_name(job.meta, kind.arena_suffix);
+  status.namespace_name = job.meta.namespace_name;
+  status.type = kind.type;
+  if (status.via == "session") status.via = "operator";
+  if (job.meta.deleting) status.phase = Phase::stopping;
+  status.reason = sentence(standing.cause);
+  status.code = code_name(standing.cause.code);
+  status.ready = standing.ready.value_or(std::count_if(known.begin(), known.end(), std::mem_fn(&JobPod::is_under_way)));
+  status.started = job.meta.created;
+  status.active = status.active.value_or(false);
+  status.object = {kind.in(job.meta.namespace_name).path(job.meta.name), job.meta.uid};
+  if (job.meta.annotations.contains(submarine_spec_annotation))
+    status.submarine_spec = job.meta.annotation(submarine_spec_annotation);
+  add_members(status, known, clues);
+  status.complete(now);
+  return std::move(status);
+}
+
+}  // namespace muster

@@ -1,0 +1,236 @@
+#include "kinds/sources/script.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "kinds/registry.hpp"
+#include "kinds/sources/submarine.hpp"
+#include "kinds/training/training.hpp"
+#include "plan/names.hpp"
+#include "plan/validate.hpp"
+#include "runtime/text.hpp"
+
+namespace muster {
+namespace {
+
+enum class Family : std::uint8_t { tensorflow, pytorch, mpi };
+
+constexpr const char* code_folder = "code";
+constexpr const char* folder_in_operators_pod = "/muster/code";
+
+Family family_of(const ScriptOptions& options) {
+  if (options.framework == "mpi") return Family::mpi;
+  return options.framework == "tensorflow" ? Family::tensorflow : Family::pytorch;
+}
+
+std::vector<std::pair<std::string, int>> roles_of(const ScriptOptions& options) {
+  const Family family = family_of(options);
+  if (options.servers > 0 && family != Family::tensorflow) throw InputError("--ps needs --framework tensorflow");
+  if (options.processes > 1 && family == Family::tensorflow)
+    throw InputError("--procs needs --framework pytorch or mpi");
+  if (options.masters && family == Family::mpi) throw InputError("--master needs --framework pytorch or tensorflow");
+  if (options.workers + options.masters.value_or(0) < 1) throw InputError("there must be at least one worker");
+  if (family == Family::mpi) return {{"Launcher", 1}, {"Worker", options.workers}};
+  if (family == Family::tensorflow)
+    return {{"Chief", options.masters.value_or(0)}, {"PS", options.servers}, {"Worker", options.workers}};
+  // The operator numbers the ranks only if there is a master.
+  return {{"Master", 1}, {"Worker", options.workers + options.masters.value_or(0) - 1}};
+}
+
+Labels resources_of(const ScriptOptions& options, const std::string& role) {
+  Labels amounts;
+  for (const auto& [key, amount] :
+       {std::pair{"cpu=", options.cpu}, {"memory=", options.memory}, {"gpu=", options.gpus}}) {
+    if (contains(amount, ",")) throw InputError(fmt::format("\"{}\" is not an amount", amount));
+    if (!amount.empty() && role != "launcher") amounts.merge(parse_resource_string(key + amount));
+  }
+  // The master is one of the workers, unless it is asked for apart.
+  const std::string also =
+      role == "chief" ? "master" : (role == "master" && options.masters.value_or(0) == 0 ? "worker" : role);
+  for (const std::string& entry : options.role_resources) {
+    const std::string named = entry.substr(0, entry.find(':'));
+    const std::vector<std::string> roles{"worker", "master", "chief", "ps", "launcher"};
+    if (!contains(entry, ":") || std::count(roles.begin(), roles.end(), named) == 0) {
+      throw InputError(fmt::format("--resources takes ROLE:KEY=VALUE,..., where ROLE is one of {}; not \"{}\"",
+                                   join(roles, ", "), entry));
+    }
+    for (const auto& [key, amount] : parse_resource_string(entry.substr(named.size() + 1))) {
+      if (named == role || named == also) amounts[key] = amount;
+    }
+  }
+  return amounts;
+}
+
+/// The flag that has given a role its memory limit, or that would.
+std::string memory_flag(const ScriptOptions& options, const std::string& role) {
+  ScriptOptions without_flag = options;
+  without_flag.memory.clear();
+  return role == "launcher" || resources_of(without_flag, role).contains("memory") ? "memory in --resources"
+                                                                                   : "--memory";
+}
+
+std::string main_file(const Script& script) {
+  return script.is_folder ? script.options.main : std::filesystem::path(script.path).filename().string();
+}
+
+std::vector<std::string> command_of(const Script& script) {
+  const ScriptOptions& options = script.options;
+  std::vector<std::string> words;
+  if (family_of(options) == Family::mpi) {
+    // Containers mostly run as root, and replicas on one node would all bind to its first cores.
+    words = {"env",
+             "OMPI_ALLOW_RUN_AS_ROOT=1",
+             "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+             "OMPI_MCA_hwloc_base_binding_policy=none",
+             "mpirun",
+             "-n",
+             std::to_string(options.workers * options.processes)};
+  }
+  words.push_back(options.python);
+  if (family_of(options) == Family::pytorch && options.processes > 1)
+    words.insert(words.end(), {"-m", "torch.distributed.run"});
+  const std::string file = main_file(script);
+  words.push_back(file.starts_with('-') ? "./" + file : file);
+  words.insert(words.end(), script.arguments.begin(), script.arguments.end());
+  for (std::string& word : words) word = escape_dollars(word);
+  return words;
+}
+
+JsonArray variables_of(const ScriptOptions& options) {
+  Labels env;
+  if (family_of(options) == Family::pytorch) env["LOCAL_RANK"] = "0";
+  for (const std::string& entry : options.env) {
+    const std::size_t equals = entry.find('=');
+    if (equals == std::string::npos || equals == 0) throw InputError("--env takes NAME=VALUE, not \"" + entry + "\"");
+    env[entry.substr(0, equals)] = escape_dollars(entry.substr(equals + 1));
+  }
+  return env_list(env);
+}
+
+struct Mounts {
+  JsonArray volumes;
+  JsonArray mounts;
+
+  void add(const std::string& name, const char* kind, JsonObject source, const std::string& path,
+           bool read_only = false) {
+    volumes.emplace_back(JsonObject{{"name", name}, {kind, std::move(source)}});
+    mounts.emplace_back(JsonObject{{"name", name}, {"mountPath", path}, {"readOnly", read_only}});
+  }
+};
+
+Mounts mounts_of(const ScriptOptions& options) {
+  Mounts all;
+  for (const std::string& entry : options.volumes) {
+    const std::vector<std::string> parts = split(entry, ':');
+    const bool read_only = parts.size() == 3 && parts[2] == "ro";
+    if (parts.size() != (read_only ? 3 : 2) || parts[0].empty() || !parts[1].starts_with('/')) {
+      throw InputError("--volume takes CLAIM:/PATH or /NODE/PATH:/PATH, and then :ro if you like; not \"" + entry +
+                       "\"");
+    }
+    if (parts[0].starts_with('/')) {
+      all.add(fmt::format("host-{}", all.volumes.size()), "hostPath", {{"path", parts[0]}}, parts[1], read_only);
+    } else {
+      all.add(parts[0], "persistentVolumeClaim", {{"claimName", parts[0]}}, parts[1], read_only);
+    }
+  }
+  if (options.shared_memory.empty()) return all;
+  std::ignore = parse_resource_string("memory=" + options.shared_memory);
+  all.add("shared-memory", "emptyDir", {{"medium", "Memory"}, {"sizeLimit", options.shared_memory}}, "/dev/shm");
+  return all;
+}
+
+JsonObject pod_of(const Script& script, const Training& kind, const std::string& role, bool unpacks) {
+  const ScriptOptions& options = script.options;
+  Mounts all = mounts_of(options);
+  JsonObject container{{"name", kind.container.empty() ? "mpi" : kind.container},
+                       {"image", options.image},
+                       {"env", variables_of(options)},
+                       {"resources", JsonObject{{"limits", json_object(resources_of(options, role))}}}};
+  if (!options.pull_policy.empty()) container["imagePullPolicy"] = options.pull_policy;
+  JsonObject pod;
+  if (unpacks) {
+    all.add("code", "emptyDir", {}, folder_in_operators_pod);
+    Mounts own = all;
+    own.add("packed-code", "configMap", {{"name", code_map_name(script.name)}}, "/muster/packed");
+    all.volumes = own.volumes;
+    JsonObject unpack = container;
+    unpack["name"] = "unpack";
+    unpack["volumeMounts"] = own.mounts;
+    unpack["command"] =
+        json_array({"sh", "-c", script.is_folder ? "tar -xmof /muster/packed/code" : R"(cp /muster/packed/code "./$0")",
+                    escape_dollars(main_file(script))});
+    container["workingDir"] = unpack["workingDir"] = folder_in_operators_pod;
+    pod["initContainers"] = only(unpack);
+    pod["shareProcessNamespace"] = true;  // As PID 1, Python would ignore TERM.
+  }
+  if (family_of(options) != Family::mpi || role == "launcher") container["command"] = json_array(command_of(script));
+  container["volumeMounts"] = all.mounts;
+  pod["containers"] = only(container);
+  pod["volumes"] = all.volumes;
+  return pod;
+}
+
+JobManifest manifest_of(const Script& script, bool unpacks) {
+  const ScriptOptions& options = script.options;
+  const Family family = family_of(options);
+  const Training& kind = *kind_with_plural(job_type(options.framework) + "s").training;
+  JsonObject roles;
+  for (const auto& [role, replicas] : roles_of(options)) {
+    if (replicas == 0) continue;
+    roles[role] = JsonObject{{"replicas", replicas},
+                             {"restartPolicy", options.restarts > 0 ? "OnFailure" : "Never"},
+                             {"template", pod_template(pod_of(script, kind, lower_case(role), unpacks),
+                                                       memory_flag(options, lower_case(role)))}};
+  }
+  JsonObject spec{{kind.replicas_key, roles}};
+  if (options.restarts > 0) spec["runPolicy"] = JsonObject{{"backoffLimit", options.restarts}};
+  if (family == Family::mpi) spec["slotsPerWorker"] = options.processes;
+  if (family == Family::pytorch) spec["nprocPerNode"] = std::to_string(options.processes);
+  if (family == Family::tensorflow) spec["successPolicy"] = "AllWorkers";
+  const JsonObject manifest{{"apiVersion", kind.group_version},
+                            {"kind", kind.name},
+                            {"metadata", json_object({{"name", script.name}})},
+                            {"spec", spec}};
+  return read_manifest(to_node(manifest, 0), "the flags");
+}
+
+}  // namespace
+
+std::string name_for_script(const std::string& path) {
+  std::filesystem::path file = std::filesystem::path(path).lexically_normal();
+  if (!file.has_filename()) file = file.parent_path();
+  std::string name;
+  for (const char c : lower_case(file.stem().string()).substr(0, 40)) {
+    const bool fits = (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9' && !name.empty());
+    if (fits || (!name.empty() && !name.ends_with('-'))) name += fits ? c : '-';
+  }
+  if (name.ends_with('-')) name.pop_back();
+  return name.empty() ? "script" : name;
+}
+
+JobManifest script_manifest(const Script& script) { return manifest_of(script, false); }
+
+JobManifest script_for_operator(const Script& script) {
+  if (!script.options.collect.empty()) throw InputError("--collect needs a session; use --via session");
+  return manifest_of(script, true);
+}
+
+std::string code_map_name(const std::string& job) { return job + "-code"; }
+
+JobPlan plan_script(const Script& script, const JobPlace& place) {
+  JobPlan made = plan_job(script_manifest(script), place);
+  for (RoleSpec& role : made.plan.roles) {
+    role.files = {{script.path, script.is_folder ? code_folder : fmt::format("{}/{}", code_folder, main_file(script))}};
+    for (const std::string& path : script.options.collect)
+      role.collect.push_back({"results", fmt::format("{}/{}", code_folder, path)});
+    // The folder is not there yet when the container starts.
+    std::vector<Value>& command = role.main.command;
+    if (!command.empty()) command.insert(command.begin(), {"sh", "-c", R"(cd "./$0" && exec "$@")", code_folder});
+  }
+  validate(made.plan);
+  return made;
+}
+
+}  // namespace muster

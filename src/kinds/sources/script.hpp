@@ -1,0 +1,62 @@
+#pragma once
+
+// `muster run`: a script as a TFJob, PyTorchJob or MPIJob, which then takes the way of any manifest.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kinds/common/job_plan.hpp"
+
+namespace muster {
+
+/// The flags of `muster run`, as typed.
+struct ScriptOptions {
+  std::string framework = "pytorch";
+  int workers = 1;
+  std::optional<int> masters;
+  int servers = 0;
+  int processes = 1;
+  int restarts = 0;
+  std::string image;
+  std::string pull_policy;
+  std::string python = "python3";
+  std::string cpu;
+  std::string memory;
+  std::string gpus;
+  std::string shared_memory;
+  /// `ROLE:cpu=1,memory=2Gi`.
+  std::vector<std::string> role_resources;
+  /// `NAME=VALUE`.
+  std::vector<std::string> env;
+  /// `SOURCE:PATH[:ro]`.
+  std::vector<std::string> volumes;
+  std::vector<std::string> collect;
+  /// The file to run, within the folder.
+  std::string main;
+};
+
+struct Script {
+  std::string name;
+  /// A file or folder on this machine.
+  std::string path;
+  bool is_folder = false;
+  std::vector<std::string> arguments;
+  ScriptOptions options;
+};
+
+/// A job's name for a file's: `train-net` for `Train_Net.py`.
+std::string name_for_script(const std::string& path);
+
+// The next three throw `InputError`.
+
+/// The plan of a session, which delivers the code.
+JobPlan plan_script(const Script& script, const JobPlace& place);
+/// The manifest for an operator. Its pods unpack the code from the ConfigMap `code_map_name`, where it is the key
+/// `code`.
+JobManifest script_for_operator(const Script& script);
+/// The manifest without the code.
+JobManifest script_manifest(const Script& script);
+std::string code_map_name(const std::string& job);
+
+}  // namespace muster

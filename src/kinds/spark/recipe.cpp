@@ -1,0 +1,199 @@
+// muster, not the driver, starts the executors: so they are supervised and their lines are shown, the driver needs no
+// rights in the cluster, and the same works on one machine. The driver gets a standalone master of its own with no
+// workers, and takes the executors that report to it.
+
+#include "kinds/spark/recipe.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "kinds/common/pod_template.hpp"
+#include "kinds/spark/spark_pods.hpp"
+#include "runtime/text.hpp"
+
+namespace muster {
+namespace {
+
+constexpr const char* find_spark = "PATH=${SPARK_HOME:-/opt/spark}/bin:$PATH\n";
+constexpr const char* driver_script = R"sh(exec spark-submit "$@")sh";
+// The block manager's port opens only once the scheduler takes executors. A replaced executor needs a new id.
+constexpr const char* executor_script =
+    R"sh(until (: <>"/dev/tcp/$SPARK_DRIVER_HOST/$SPARK_DRIVER_BLOCKS_PORT") 2>/dev/null; do sleep 0.1; done
+id=$((SPARK_RESTARTS * MUSTER_REPLICAS + MUSTER_INDEX + 1))
+exec spark-class org.apache.spark.executor.CoarseGrainedExecutorBackend --executor-id "$id" \
+  --driver-url "spark://CoarseGrainedScheduler@$SPARK_DRIVER_HOST:$SPARK_DRIVER_PORT" --hostname "$SPARK_LOCAL_IP" "$@")sh";
+
+void check_spec(const Cursor& spec) {
+  spec.allow({"arguments",
+              "batchScheduler",
+              "batchSchedulerOptions",
+              "deps",
+              "driver",
+              "driverIngressOptions",
+              "dynamicAllocation",
+              "executor",
+              "failureRetries",
+              "hadoopConf",
+              "hadoopConfigMap",
+              "image",
+              "imagePullPolicy",
+              "imagePullSecrets",
+              "mainApplicationFile",
+              "mainClass",
+              "memoryOverheadFactor",
+              "mode",
+              "monitoring",
+              "nodeSelector",
+              "proxyUser",
+              "pythonVersion",
+              "restartPolicy",
+              "retryInterval",
+              "sparkConf",
+              "sparkConfigMap",
+              "sparkUIOptions",
+              "sparkVersion",
+              "suspend",
+              "timeToLiveSeconds",
+              "type",
+              "volumes"});
+  refuse_if_given(spec["suspend"], "since it starts at once");
+  refuse_if_given(spec["monitoring"], "since it adds no exporter");
+  refuse_if_given(spec["batchSchedulerOptions"]["resources"], "since it makes no pod group for gang scheduling");
+  for (const char* key : {"sparkUIOptions", "driverIngressOptions"})
+    refuse_if_given(spec[key], "since it makes no Ingress (`muster forward NAME/driver 4040:ui` reaches the UI)");
+  refuse_if_given(spec["dynamicAllocation"]["enabled"], "since its size is fixed");
+  for (const Cursor& entry : spec["sparkConf"].entries()) {
+    const std::string& key = entry.key();
+    if (key.starts_with("spark.kubernetes.") || key == "spark.master" || key == "spark.authenticate" ||
+        key == "spark.dynamicAllocation.enabled") {
+      refuse_if_given(entry, "since muster starts the executors, not Spark's Kubernetes backend");
+    }
+  }
+}
+
+std::vector<std::string> submit_arguments(const JobDraft& draft, const Cursor& spec, const Labels& conf,
+                                          const SparkSize& executor) {
+  std::vector<std::string> words{"--master",
+                                 fmt::format("local-cluster[0,{},{}]", executor.cores, executor.heap_mebibytes),
+                                 "--name", draft.job.name};
+  for (const auto& [key, flag] : {std::pair{"mainClass", "--class"}, {"proxyUser", "--proxy-user"}}) {
+    if (spec[key]) words.insert(words.end(), {flag, spec[key].text()});
+  }
+  const Labels flags{{"jars", "--jars"},
+                     {"files", "--files"},
+                     {"pyFiles", "--py-files"},
+                     {"archives", "--archives"},
+                     {"packages", "--packages"},
+                     {"excludePackages", "--exclude-packages"},
+                     {"repositories", "--repositories"}};
+  for (const Cursor& entry : spec["deps"].entries()) {
+    if (!flags.contains(entry.key())) entry.fail("unknown kind of dependency");
+    if (!entry.texts().empty()) words.insert(words.end(), {flags.at(entry.key()), join(entry.texts(), ",")});
+  }
+  for (const auto& [key, value] : conf) words.insert(words.end(), {"--conf", fmt::format("{}={}", key, value)});
+  words.push_back(spec.require("mainApplicationFile").text());
+  for (const Cursor& word : spec["arguments"].items()) words.push_back(word.text());
+  return words;
+}
+
+/// A Spark worker would pass these to its executors. Java 8 ignores them.
+std::string executor_java_options(const std::string& own) {
+  std::string options = "-XX:+IgnoreUnrecognizedVMOptions";
+  for (const char* package : {"java.lang", "java.lang.invoke", "java.lang.reflect", "java.io", "java.net", "java.nio",
+                              "java.util", "java.util.concurrent", "java.util.concurrent.atomic", "sun.nio.ch",
+                              "sun.nio.cs", "sun.security.action", "sun.util.calendar"}) {
+    options += fmt::format(" --add-opens=java.base/{}=ALL-UNNAMED", package);
+  }
+  return options + " " + own;
+}
+
+RoleSpec spark_role(JobDraft& draft, const Cursor& spec, const std::string& side, const SparkSize& size,
+                    const std::vector<std::string>& arguments, const Labels& env) {
+  const Injection injection{
+      .container = "spark-kubernetes-" + side,
+      .env = {{"SPARK_DRIVER_HOST", draft.host_of("driver", 0)},
+              {"SPARK_DRIVER_PORT", Reference{Reference::Kind::port, "driver", 0, "rpc"}},
+              {"SPARK_DRIVER_BLOCKS_PORT", Reference{Reference::Kind::port, "driver", 0, "blocks"}},
+              {"SPARK_DRIVER_UI_PORT", Reference{Reference::Kind::port, "driver", 0, "ui"}}},
+      .labels = {{"spark-role", side}, {"spark-app-name", draft.job.name}}};
+  JsonArray variables = env_list(env);
+  variables.emplace_back(
+      JsonObject{{"name", "SPARK_LOCAL_IP"},
+                 {"valueFrom", JsonObject{{"fieldRef", json_object({{"fieldPath", "status.podIP"}})}}}});
+  const std::string script =
+      escape_dollars(std::string(find_spark) + (side == "driver" ? driver_script : executor_script));
+  const JsonObject container{{"name", injection.container},
+                             {"command", json_array({"bash", "-c", script, "spark"})},
+                             {"args", json_array(arguments)},
+                             {"env", variables}};
+  const Node pod = to_node(spark_template(spec, side, size, container), spec[side].node().line);
+  RoleSpec role = role_from_template(draft, side,
+                                     Cursor(pod, draft.job.file, draft.result.plan.origins, "spec." + side), injection);
+  role.pod.annotations[memory_setting_annotation] =
+      fmt::format("spec.{}.{}", side, spec[side]["memoryLimit"] ? "memoryLimit" : "memoryOverhead");
+  return role;
+}
+
+Restart read_restart(const Cursor& at) {
+  at.allow({"type", "onFailureRetries", "onFailureRetryInterval", "onSubmissionFailureRetries",
+            "onSubmissionFailureRetryInterval"});
+  const auto when = static_cast<Restart::When>(at["type"] ? at["type"].choice({"Never", "OnFailure", "Always"}) : 0);
+  return {.when = when,
+          .limit = when == Restart::When::always ? endless_restarts : count_at(at["onFailureRetries"], 0),
+          .backoff = std::chrono::seconds(count_at(at["onFailureRetryInterval"], 5))};
+}
+
+}  // namespace
+
+void plan_spark(JobDraft& draft, const Cursor& spec) {
+  check_spec(spec);
+  Labels conf = spec["sparkConf"].text_map();
+  for (const auto& [key, value] : spec["hadoopConf"].text_map()) conf["spark.hadoop." + key] = value;
+  const SparkSize driver_size = read_spark_size(spec, "driver", conf);
+  const SparkSize executor_size = read_spark_size(spec, "executor", conf);
+  // Spark on Kubernetes starts two unless told, and its operator one.
+  const int executors =
+      count_at(spec["executor"]["instances"], count_at(spec["sparkConf"]["spark.executor.instances"], 1, 1), 1);
+  if (spec["driver"]["javaOptions"]) conf["spark.driver.extraJavaOptions"] = spec["driver"]["javaOptions"].text();
+
+  Labels executor_env{{"SPARK_EXECUTOR_MEMORY", fmt::format("{}m", executor_size.heap_mebibytes)},
+                      {"SPARK_EXECUTOR_OPTS", executor_java_options(spec["executor"]["javaOptions"].text_or(
+                                                  spec["sparkConf"]["spark.executor.extraJavaOptions"].text_or("")))}};
+  if (conf.contains("spark.executor.extraClassPath"))
+    executor_env["SPARK_EXECUTOR_CLASSPATH"] = conf.at("spark.executor.extraClassPath");
+  for (const auto& [key, value] : conf) {
+    if (constexpr std::string_view prefix = "spark.executorEnv."; key.starts_with(prefix))
+      executor_env[key.substr(prefix.size())] = value;
+  }
+
+  // As on Kubernetes, the first tasks wait a while for most of the executors.
+  conf.insert({{"spark.scheduler.minRegisteredResourcesRatio", "0.8"}, {"spark.ui.port", "$(SPARK_DRIVER_UI_PORT)"}});
+  conf["spark.cores.max"] = std::to_string(std::int64_t{executors} * executor_size.cores);
+  conf["spark.executor.instances"] = std::to_string(executors);
+  conf["spark.driver.host"] = "$(SPARK_LOCAL_IP)";
+  conf["spark.driver.port"] = "$(SPARK_DRIVER_PORT)";
+  conf["spark.driver.blockManager.port"] = "$(SPARK_DRIVER_BLOCKS_PORT)";
+
+  RoleSpec driver =
+      spark_role(draft, spec, "driver", driver_size, submit_arguments(draft, spec, conf, executor_size), {});
+  driver.ports = {{"rpc", 7078}, {"blocks", 7079}, {"ui", 4040}};
+  driver.restart = read_restart(spec["restartPolicy"]);
+
+  RoleSpec executor =
+      spark_role(draft, spec, "executor", executor_size,
+                 {"--cores", std::to_string(executor_size.cores), "--app-id", draft.job.name}, executor_env);
+  executor.replicas = executors;
+  executor.hosts = {"driver"};
+  executor.main.env["SPARK_RESTARTS"] = Reference{Reference::Kind::restarts};
+  executor.restart = {.when = Restart::When::on_failure};
+  // It fetches the application's files into its working folder.
+  executor.main.workdir = Reference{Reference::Kind::workspace};
+
+  Plan& plan = draft.result.plan;
+  plan.roles = {std::move(driver), std::move(executor)};
+  plan.until = "driver";
+  if (spec["timeToLiveSeconds"]) draft.result.time_to_live.emplace(count_at(spec["timeToLiveSeconds"], 0));
+}
+
+}  // namespace muster

@@ -1,0 +1,62 @@
+#include "session/files/deliveries.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "session/files/transfer.hpp"
+
+namespace muster {
+namespace {
+namespace fs = std::filesystem;
+
+/// Where a delivery goes, in a form that is equal for two of them only if they go to the same place in every replica.
+fs::path place_of(const Delivery& delivery) {
+  const std::string path = delivery.remote.evaluate([](const Reference& reference) -> std::string {
+    if (reference.kind == Reference::Kind::workspace) return ".";
+    return fmt::format("{{{} {} {} {} {}}}", static_cast<int>(reference.kind), reference.target,
+                       reference.replica.value_or(-1), reference.name, reference.offset);
+  });
+  return (fs::path(path) / "").lexically_normal().parent_path();
+}
+
+/// A folder is merged into what is there, so it overwrites only the entries that it has itself.
+bool overwrites(const Delivery& later, const Delivery& earlier) {
+  const fs::path below = place_of(earlier).lexically_relative(place_of(later));
+  if (below.empty()) return false;
+  const auto is_in_later = [&](const std::string& entry) {
+    return later.package.entries->contains((below / entry / "").lexically_normal().parent_path()) ||
+           (below == "." && entry == ".");
+  };
+  return std::all_of(earlier.package.entries->begin(), earlier.package.entries->end(), is_in_later);
+}
+
+}  // namespace
+
+void Deliveries::add(Delivery delivery) {
+  std::erase_if(all_, [&](const Delivery& earlier) { return overwrites(delivery, earlier); });
+  delivery.number = ++added_;
+  all_.push_back(std::move(delivery));
+}
+
+std::optional<Delivery> Deliveries::first_after(std::int64_t number) const {
+  const auto found = std::find_if(all_.begin(), all_.end(), [&](const Delivery& each) { return each.number > number; });
+  return found == all_.end() ? std::nullopt : std::optional(*found);
+}
+
+Task<> Deliveries::send(Delivery delivery, std::shared_ptr<Replica> replica, Evaluator evaluate) {
+  std::string remote = evaluate(delivery.remote);
+  if (!remote.starts_with('/')) remote = evaluate(Reference{Reference::Kind::workspace}) + "/" + remote;
+  const Semaphore::Permit permit = co_await transfers_.acquire();
+  // A copy is safe to repeat, so a cut connection is no reason to fail.
+  for (int tries = 1;; ++tries) {
+    try {
+      co_return co_await upload(*replica, delivery.package, remote);
+    } catch (const CausedError& error) {
+      if (tries == 3 || replica->status.exit || error.cause.code != Code::outcome_unknown) throw;
+    }
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "backend/backend.hpp"
+#include "runtime/semaphore.hpp"
+#include "session/files/archive.hpp"
+
+namespace muster {
+
+/// Content that every replica of a role gets, before its program starts or as soon as it is added.
+struct Delivery {
+  Package package;
+  Value remote;
+  /// It rises from 1 in the order in which they were added.
+  std::int64_t number = 0;
+};
+
+/// What a new replica of one role has to be given, in order.
+class Deliveries {
+ public:
+  /// `transfers` bounds the uploads of the whole session, and must outlive this.
+  explicit Deliveries(Semaphore& transfers) : transfers_(transfers) {}
+
+  /// It forgets the earlier deliveries that this one overwrites completely.
+  void add(Delivery delivery);
+  [[nodiscard]] std::optional<Delivery> first_after(std::int64_t number) const;
+  /// Sends one to a replica that is open, whether or not it has been added. Throws `Error`.
+  Task<> send(Delivery delivery, std::shared_ptr<Replica> replica, Evaluator evaluate);
+
+ private:
+  Semaphore& transfers_;
+  std::vector<Delivery> all_;
+  std::int64_t added_ = 0;
+};
+
+}  // namespace muster

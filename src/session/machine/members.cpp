@@ -1,0 +1,179 @@
+#include <algorithm>
+
+#include "session/machine/transition.hpp"
+
+namespace muster::machine {
+namespace {
+using namespace std::chrono_literals;
+using State = Member::State;
+
+/// On top of its grace period, a run gets this long to go before the user is told that it has not.
+constexpr Duration stop_patience = 20s;
+
+}  // namespace
+
+void Transition::set(UnitState& unit, MemberState& member, State state, Cause detail,
+                     std::optional<Duration> again_in) {
+  if (member.state == state && member.detail == detail && member.again_in == again_in) return;
+  const auto count = [&](int step) {
+    unit.ready_count += member.is_ready() ? step : 0;
+    unit.done_count += member.state == State::done ? step : 0;
+    unit.failed_count += member.state == State::failed ? step : 0;
+    unit.returning_count += member.returning ? step : 0;
+  };
+  const bool could_host = member.can_host();
+  count(-1);
+  member.state = state;
+  member.detail = std::move(detail);
+  member.again_in = again_in;
+  member.returning = state == State::restarting || (member.returning && state < State::ready);
+  count(1);
+  actions_.emplace_back(action::TellMember{{unit.name, member.index}, member, unit.rules.is_role});
+  if (unit.rules.is_role && member.can_host() != could_host) changed_hosts_.push_back({unit.name, member.index});
+  note_readiness(unit);
+}
+
+void Transition::note_readiness(UnitState& unit) {
+  if (unit.was_ready || unit.ready_count < unit.rules.min_ready.value_or(unit.width)) return;
+  unit.was_ready = true;
+  turns_stale_ = true;
+}
+
+std::vector<MemberId> Transition::hosts_of(const UnitState& unit, const MemberState& member) const {
+  std::vector<MemberId> hosts;
+  for (const std::string& role : unit.rules.hosts) {
+    if (unit.rules.one_host_each) return {{role, member.index}};
+    for (int index = 0; index < state_.units.at(role).width; ++index) hosts.push_back({role, index});
+  }
+  return hosts;
+}
+
+void Transition::start_if_due(UnitState& unit, MemberState& member) {
+  const bool is_delayed = member.restart_delay || member.wait.cause.code == Code::restarting_with;
+  if (!member.due || member.live || is_delayed || unit.stage != UnitState::Stage::active || state_.verdict) return;
+  std::vector<MemberId> hosts = hosts_of(unit, member);
+  for (const MemberId& id : hosts) {
+    const MemberState& host = member_of(id);
+    if (host.can_host()) continue;
+    if (member.wait.cause.subject != host.name) wait_for(member.wait, {Code::replica_not_ready, host.name}, timeout());
+    return set(unit, member, State::waiting, {Code::waiting_for_replica, host.name});
+  }
+  member.due = false;
+  member.wait = {};
+  for (const MemberId& id : hosts) {
+    if (unit.rules.is_role || member_of(id).state != State::done) continue;
+    return decide(unit, member, Failure::of_muster(member.name, {Code::replica_exited, member_of(id).name}));
+  }
+  member.live = true;
+  member.exited = member.open = member.collected = false;
+  member.run_number = ++state_.runs_started;
+  ++unit.live_count;
+  wait_for(member.wait, {Code::start_timeout}, timeout());
+  actions_.emplace_back(action::Start{{unit.name, member.index}, std::move(hosts)});
+}
+
+void Transition::on(input::Progress progress) {
+  UnitState& unit = unit_of(progress.member);
+  MemberState& member = member_of(progress.member);
+  if (member.leaving || member.exited) return;
+  if (member.host.empty() && !progress.host.empty()) turns_stale_ = true;
+  member.host = std::move(progress.host);
+  member.node = std::move(progress.node);
+  member.open = member.open || progress.open;
+  // A task without a probe is ready only once it has exited, and may take as long as it likes.
+  const bool is_up = progress.state == State::ready ||
+                     (progress.state == State::running && !unit.rules.is_role && !unit.rules.has_probe);
+  if (is_up) member.wait = {};
+  set(unit, member, progress.state, std::move(progress.detail));
+}
+
+void Transition::remove_run(UnitState& unit, MemberState& member) {
+  if (std::exchange(member.leaving, true)) return;
+  member.wait = {};
+  if (unit.rules.is_role) changed_hosts_.push_back({unit.name, member.index});
+  if (!collect(unit, member)) stop_run(unit, member);
+}
+
+void Transition::stop_run(UnitState& unit, MemberState& member) {
+  wait_for(member.wait, {Code::stop_overdue}, unit.rules.grace + stop_patience);
+  actions_.emplace_back(action::Stop{{unit.name, member.index}});
+}
+
+void Transition::on(input::Gone gone) {
+  UnitState& unit = unit_of(gone.member);
+  MemberState& member = member_of(gone.member);
+  member.live = member.leaving = false;
+  member.wait = {};
+  --unit.live_count;
+  if (member.retired) set(unit, member, State::stopped);
+  if (member.restart_delay && (unit.rules.group.empty() || --state_.groups[unit.rules.group].leaving == 0))
+    begin_restart_delay(unit, member);
+  clear_if_empty(unit);
+}
+
+void Transition::host_changed(const MemberId& id) {
+  if (state_.verdict) return;
+  const MemberState& host = member_of(id);
+  const auto tell = [&](UnitState& unit, MemberState& guest) {
+    // A guest was given the addresses of the runs that began before its own, and holds on to those.
+    const bool loses_it = host.leaving && guest.live && !guest.leaving && host.run_number < guest.run_number;
+    if (!loses_it) {
+      if (guest.wait.cause.subject == host.name) start_if_due(unit, guest);
+    } else if (unit.rules.is_role || !guest.exited) {
+      const Exit::Kind kind = unit.rules.is_role ? Exit::Kind::again : Exit::Kind::disrupted;
+      decide(unit, guest,
+             Failure::of(guest.name, Exit::without_status(kind, {Code::replica_lost, host.name}),
+                         around_.last_lines({unit.name, guest.index})));
+      if (guest.live) remove_run(unit, guest);
+    }
+  };
+  for (auto& [name, unit] : state_.units) {
+    const std::vector<std::string>& hosts = unit.rules.hosts;
+    if (unit.stage != UnitState::Stage::active || std::count(hosts.begin(), hosts.end(), id.unit) == 0) continue;
+    if (unit.rules.one_host_each) {
+      tell(unit, unit.members.at(id.index));
+    } else {
+      for (MemberState& guest : unit.members) tell(unit, guest);
+    }
+  }
+}
+
+Failure Transition::timed_out(const UnitState& unit, const MemberState& member) const {
+  const Cause why = unit.stage == UnitState::Stage::preparing ? Cause{Code::preparing} : member.detail;
+  return Failure::of(member.name,
+                     Exit::without_status(Exit::Kind::unavailable,
+                                          {.code = Code::start_timeout, .duration = timeout(), .because = {why}}),
+                     around_.last_lines({unit.name, member.index}));
+}
+
+void Transition::member_overdue(UnitState& unit, MemberState& member, Cause cause) {
+  if (cause.code == Code::stop_overdue) {
+    actions_.emplace_back(action::TellNotice{member.name, std::move(cause)});
+  } else if (state_.verdict) {
+    return;
+  } else if (cause.code == Code::restarting_with) {
+    start_if_due(unit, member);
+  } else if (cause.code == Code::replica_not_ready) {
+    const std::vector<MemberId> hosts = hosts_of(unit, member);
+    const auto id =
+        std::find_if(hosts.begin(), hosts.end(), [this](const MemberId& each) { return !member_of(each).can_host(); });
+    if (id == hosts.end()) return start_if_due(unit, member);
+    const MemberState& host = member_of(*id);
+    // A replica that is being restarted has limits of its own, and is worth waiting for until those have passed.
+    if (host.leaving || host.restart_delay || (host.wait.limit > around_.now && host.wait.cause))
+      return wait_for(member.wait, {Code::replica_not_ready, host.name}, std::min<Duration>(timeout(), 1s));
+    member.due = false;
+    cause = {.code = Code::replica_not_ready, .subject = host.name, .duration = timeout(), .because = {host.detail}};
+    decide(unit, member,
+           Failure::of(member.name, Exit::without_status(Exit::Kind::unavailable, std::move(cause)),
+                       around_.last_lines(*id)));
+  } else if (unit.rules.min_ready && unit.ready_count >= *unit.rules.min_ready) {
+    actions_.emplace_back(action::TellNotice{
+        member.name, {.code = Code::min_ready_holds, .because = {timed_out(unit, member).exit.cause}}});
+  } else if (!unit.rules.is_role || !unit.was_ready || member.restarts > 0) {
+    // Otherwise it was added to a role that works without it, and whoever has added it hears of this.
+    unit_failed(unit, timed_out(unit, member));
+  }
+}
+
+}  // namespace muster::machine

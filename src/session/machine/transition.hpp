@@ -1,0 +1,110 @@
+#pragma once
+
+// One call of `advance`. Only the files of this folder use it, and each of them defines one section of it.
+
+#include <deque>
+
+#include "session/machine/machine.hpp"
+
+namespace muster::machine {
+
+/// Makes the state of one of the plan's units.
+UnitState make_unit(const Plan& plan, const std::string& name, const Settings& settings);
+/// The limit of a wait has passed. It takes the wait's cause, and leaves no wait.
+std::optional<Cause> take_if_over(Wait& wait, Duration now);
+
+class Transition {
+ public:
+  Transition(SessionState& state, const Surroundings& surroundings) : state_(state), around_(surroundings) {}
+
+  std::vector<Action> run(Input input) &&;
+
+ private:
+  // stages.cpp: the session as a whole.
+  void on(input::Began);
+  void on(input::Claimed);
+  void on(input::Alarm);
+  void on(input::Fault fault);
+  void on(input::Lost lost);
+  void on(input::Stop stop);
+  void on(input::Hurry);
+  void on(input::EndpointsFound found);
+  void on(input::Released released);
+  /// Draws the consequences of what has changed, until there are none left.
+  void settle();
+  /// Returns whether it has moved on to another stage.
+  bool advance_stage();
+  void announce_if_ready();
+  void finish_if_due();
+  void start_up_overdue(Cause cause);
+  void end(Verdict verdict);
+  void begin_teardown();
+  /// Begins a wait. A `length` of `never` gives it no limit.
+  void wait_for(Wait& wait, Cause cause, Duration length);
+  [[nodiscard]] Duration timeout() const;
+
+  // units.cpp: their order, and changes to the plan.
+  void on(input::AddRole added);
+  void on(input::AddTask added);
+  void on(input::Remove removal);
+  void on(input::Scale scale);
+  void on(input::Prepared prepared);
+  void on(input::UnitFault fault);
+  void on(input::Cleared cleared);
+  void add_unit(Plan next, const std::string& name);
+  void erase_unit(const std::string& name);
+  void take_turn(UnitState& unit);
+  void stop_unit(UnitState& unit);
+  void clear_if_empty(UnitState& unit);
+
+  // members.cpp: their runs, and the replicas that they need.
+  void on(input::Progress progress);
+  void on(input::Gone gone);
+  void set(UnitState& unit, MemberState& member, Member::State state, Cause detail = {},
+           std::optional<Duration> again_in = {});
+  void note_readiness(UnitState& unit);
+  void start_if_due(UnitState& unit, MemberState& member);
+  [[nodiscard]] std::vector<MemberId> hosts_of(const UnitState& unit, const MemberState& member) const;
+  void remove_run(UnitState& unit, MemberState& member);
+  void stop_run(UnitState& unit, MemberState& member);
+  void host_changed(const MemberId& id);
+  void member_overdue(UnitState& unit, MemberState& member, Cause cause);
+  [[nodiscard]] Failure timed_out(const UnitState& unit, const MemberState& member) const;
+
+  // failures.cpp: who is to blame, and who restarts.
+  void on(input::Exited exited);
+  void on(input::RunFault fault);
+  void decide(UnitState& unit, MemberState& member, Failure end);
+  void restart(UnitState& unit, MemberState& member, const Failure& end, Duration delay);
+  /// Calls `visit` for each member that restarts with `member`, and for that one too.
+  void for_each_in_group(UnitState& unit, MemberState& member,
+                         const std::function<void(UnitState&, MemberState&)>& visit);
+  void begin_restart_delay(UnitState& unit, MemberState& member);
+  void unit_failed(UnitState& unit, Failure failure);
+  [[nodiscard]] bool a_program_still_runs() const;
+  /// The members that have printed an error of their own, and have not exited.
+  [[nodiscard]] std::vector<SetAside> suspects() const;
+  void first_cause_overdue();
+  void decide_set_aside();
+
+  // results.cpp: collecting them before a replica goes.
+  void on(input::Collected collected);
+  /// Returns whether its results are now being collected.
+  bool collect(UnitState& unit, MemberState& member);
+  void collect_all();
+  void hasten_results();
+  void give_up_results();
+
+  UnitState& unit_of(const MemberId& id) { return state_.units.at(id.unit); }
+  MemberState& member_of(const MemberId& id) { return unit_of(id).members.at(id.index); }
+
+  SessionState& state_;
+  const Surroundings& around_;
+  std::vector<Action> actions_;
+  /// Replicas that have become able or unable to host, of which their guests have not been told yet.
+  std::deque<MemberId> changed_hosts_;
+  /// A unit that is held back may be able to go on.
+  bool turns_stale_ = false;
+};
+
+}  // namespace muster::machine

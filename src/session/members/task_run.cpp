@@ -1,0 +1,121 @@
+#include <algorithm>
+
+#include "process/local_launcher.hpp"
+#include "session/members/mpi.hpp"
+#include "session/members/probe.hpp"
+#include "session/members/run.hpp"
+
+namespace muster {
+namespace {
+using State = Member::State;
+
+class TaskRun {
+ public:
+  TaskRun(RunContext context, Run& run, TaskSpec task, std::vector<Host> hosts)
+      : context_(std::move(context)),
+        run_(run),
+        task_(std::move(task)),
+        hosts_(std::move(hosts)),
+        log_(context_.journal, run.name) {
+    run_.log = &log_;
+  }
+  TaskRun(const TaskRun&) = delete;
+  TaskRun& operator=(const TaskRun&) = delete;
+  ~TaskRun() { run_.log = nullptr; }
+
+  Task<> run() {
+    if (task_.ready && task_.ready->kind == Probe::Kind::log) log_.look_for(task_.ready->text);
+    report(State::starting);
+    Exit exit = co_await alongside(task_.place == TaskSpec::Place::mpi ? launch_mpi() : launch(), get_ready());
+    // A task that was cut off because its replica has ended has not failed by itself.
+    const auto has_ended = [](const Host& host) { return host.replica->status.exit.has_value(); };
+    if (exit.kind == Exit::Kind::unknown && std::any_of(hosts_.begin(), hosts_.end(), has_ended))
+      exit.kind = Exit::Kind::disrupted;
+    log_.flush();
+    context_.report(machine::input::Exited{run_.id, Failure::of(run_.name, std::move(exit), log_.last_lines())});
+  }
+
+ private:
+  [[nodiscard]] const Host* first_host() const { return hosts_.empty() ? nullptr : &hosts_.front(); }
+
+  void report(State state, Cause detail = {}) {
+    context_.report(machine::input::Progress{
+        run_.id, state, std::move(detail),
+        hosts_.empty() ? context_.backend.coordinator_host() : hosts_.front().replica->status.host});
+  }
+
+  /// The task's command as it runs in `host`, or beside the coordinator if that is null.
+  [[nodiscard]] Command command_in(const Host* host) const {
+    const Evaluator evaluate = context_.values.evaluator({task_.name, host == nullptr ? 0 : host->id.index});
+    Command command{.env = {{"MUSTER_SESSION", context_.session}, {"PYTHONUNBUFFERED", "1"}},
+                    .stop = task_.stop,
+                    .tag = task_.name};
+    if (host != nullptr) {
+      command.env = host->replica->status.env;
+      command.workdir = host->replica->status.workdir;
+    } else if (!context_.journal.folder().path.empty()) {
+      command.env["MUSTER_SOCKET"] = context_.journal.folder().socket();
+    }
+    for (const Value& word : task_.command) command.argv.push_back(evaluate(word));
+    for (const auto& [name, value] : task_.env) command.env[name] = evaluate(value);
+    if (!task_.workdir.empty()) command.workdir = evaluate(task_.workdir);
+    return command;
+  }
+
+  Launcher& launcher() {
+    if (hosts_.empty() || task_.mpi.beside_coordinator) return here_;
+    return hosts_.front().replica->container(task_.container);
+  }
+
+  Task<Exit> launch() {
+    return launcher().run(command_in(first_host()),
+                          {.output = log_.new_writer(), .started = [this] { started_.set(); }});
+  }
+
+  Task<Exit> launch_mpi() {
+    MpiJob job{.options = task_.mpi,
+               .head = &launcher(),
+               .head_address = task_.mpi.beside_coordinator ? context_.backend.coordinator_host()
+                                                            : hosts_.front().replica->status.host,
+               .one_machine = context_.backend.traits().shares_one_machine,
+               .new_output = [this](bool is_launcher) { return log_.new_writer(is_launcher); },
+               .started = [this] { started_.set(); }};
+    for (const Host& host : hosts_) {
+      job.hosts.push_back({host.replica.get(), host.replica->status.host,
+                           context_.values.evaluator(host.id)(Reference{Reference::Kind::workspace}),
+                           command_in(&host)});
+    }
+    return run_mpi(std::move(job));
+  }
+
+  Task<> get_ready() {
+    co_await started_.wait();
+    report(State::running);
+    if (!task_.ready) co_return;
+    ProbeTarget target =
+        target_of(*task_.ready, context_.values, run_.id, hosts_.empty() ? nullptr : hosts_.front().replica.get());
+    const Command own = command_in(first_host());
+    target.command.env = own.env;
+    target.command.workdir = own.workdir;
+    co_await await_probe(*task_.ready, std::move(target), log_,
+                         [this](Cause why) { report(State::running, std::move(why)); });
+    report(State::ready);
+  }
+
+  RunContext context_;
+  Run& run_;
+  TaskSpec task_;
+  std::vector<Host> hosts_;
+  LogSource log_;
+  LocalLauncher here_;
+  Latch started_;
+};
+
+}  // namespace
+
+Task<> run_task(RunContext context, Run& run, TaskSpec task, std::vector<Host> hosts) {
+  TaskRun task_run(std::move(context), run, std::move(task), std::move(hosts));
+  co_await task_run.run();
+}
+
+}  // namespace muster

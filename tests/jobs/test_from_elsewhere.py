@@ -1,0 +1,64 @@
+"""What another machine sees of a session, and what it may conclude."""
+
+import json
+
+from support.jobs import listed, on_each_rank, submit
+from support.muster import role, sh
+
+# It takes its whole grace period to stop, so its pod is seen while it is being deleted.
+STUBBORN = 'trap "" TERM; echo up; until [ -e /tmp/fail ]; do sleep 0.1; done; exit 3'
+
+
+def await_deletion_of(kube, pod):
+    kube.namespace.kubectl("wait", "--for=jsonpath={.metadata.deletionTimestamp}", "--timeout=120s", f"pod/{pod}")
+
+
+def members(kube):
+    return {each["name"]: each for each in kube.status(env=kube.elsewhere())["members"]}
+
+
+def test_replicas_that_muster_restarts_are_not_deleted_by_someone_else(kube):
+    restart = {"policy": "on-failure", "group": True}
+    worker = role(sh(STUBBORN), replicas=2, ready={"log": "up"}, restart=restart, stop={"grace": "60s"})
+    run = kube.up(roles={"w": worker}).ready()
+    kube.namespace.kubectl("exec", "demo-w-1", "--", "touch", "/tmp/fail")
+    await_deletion_of(kube, "demo-w-0")
+    seen = members(kube)
+    assert (seen["w-0"]["state"], seen["w-0"]["detail"]) == ("restarting", "with w-1")
+    assert seen["w-1"]["state"] == "restarting" and "exited with status 3" in seen["w-1"]["detail"]
+    kube.namespace.kubectl("exec", "demo-w-0", "--", "touch", "/tmp/fail", check=False)
+    run.stop()
+
+
+def test_replicas_that_muster_stops_are_not_either(kube):
+    run = kube.up(roles={"w": role(sh(STUBBORN), replicas=2, ready={"log": "up"}, stop={"grace": "60s"})}).ready()
+    kube.namespace.kubectl("exec", "demo-w-1", "--", "touch", "/tmp/fail")
+    await_deletion_of(kube, "demo-w-0")
+    seen = members(kube)
+    assert "someone else" not in json.dumps(seen)
+    assert (seen["w-0"]["state"], seen["w-1"]["detail"]) == ("stopped", "exited with status 3")
+    kube.namespace.kubectl("exec", "demo-w-0", "--", "touch", "/tmp/fail", check=False)
+    run.exits(3)
+
+
+def test_delete_from_another_machine_stops_a_job_and_collects_its_results(kube):
+    worker = role(sh("echo weights >model; echo up; exec sleep 300"), workdir="{{workspace}}", collect=["model"])
+    run = kube.up(roles={"w": {**worker, "ready": {"log": "up"}}}).ready()
+    kube("delete", "demo", env=kube.elsewhere()).exits(0)
+    run.exits(143, "muster delete")
+    assert (kube.status()["phase"], kube.status()["outcome"]["code"]) == ("Stopped", "deleted")
+    assert (kube.folder / "results/w-0/model").read_text() == "weights\n"
+
+
+def test_a_records_log_marks_the_lines_that_it_lacks(kube):
+    submit(kube, on_each_rank(sh('[ "$RANK" = 0 ] && seq 500 || seq 5'), 1), "-f", "--via=session").exits(0)
+    assert listed(kube, env=kube.elsewhere())["demo"]["phase"] == "Succeeded"
+    logs = kube("logs", "demo", env=kube.elsewhere()).exits(0)
+    marker, *lines = logs.lines("master-0")
+    assert "lines may be missing" in marker and "the last 200 of these 500 lines" in marker
+    assert lines == [str(number) for number in range(301, 501)]
+    assert logs.lines("worker-0") == ["1", "2", "3", "4", "5"]
+    assert kube("logs", "demo", "--chief", "--tail=2", env=kube.elsewhere()).exits(0).lines("master-0") == [
+        "499",
+        "500",
+    ]
