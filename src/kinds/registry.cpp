@@ -12,6 +12,8 @@
 #define MUSTER_KINDS(KIND) \
   KIND(tensorflow)         \
   KIND(pytorch)            \
+  KIND(jax)                \
+  KIND(xgboost)            \
   KIND(mpi)                \
   KIND(spark)              \
   KIND(notebook)           \
