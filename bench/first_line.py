@@ -4,7 +4,7 @@ Run it on a cluster that has nothing else to do:
 
     tools/run --version && tools/install-engines && tools/cluster up
     tools/cluster run env PYTHONPATH=tests MUSTER_TEST_KUBECONFIG=/var/tmp/muster-cluster/kubeconfig \\
-        /usr/bin/python3 bench/first_line.py
+        MUSTER_TEST_OPERATOR=PATH/training-operator.v1 /usr/bin/python3 bench/first_line.py
 """
 
 import argparse
@@ -16,7 +16,7 @@ from pathlib import Path
 
 from support.cluster import Namespace
 from support.jobs import on_each_rank
-from support.operators import own_definitions, serving, training_operator
+from support.operators import own_definitions, real_operator, serving
 
 MUSTER = Path(__file__).resolve().parents[1] / "build/release/muster"
 RANKS = 3
@@ -50,7 +50,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=9)
     results: dict[str, list[tuple[float, float]]] = {"session": [], "operator": []}
     rounds = parser.parse_args().rounds
-    with serving(own_definitions()), training_operator(), Namespace() as namespace:
+    with serving(own_definitions()), real_operator(), Namespace() as namespace:
         for _ in range(rounds):
             for via, times in results.items():
                 times.append(measure(namespace.name, via))

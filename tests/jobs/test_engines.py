@@ -1,4 +1,4 @@
-"""The real PyTorch, TensorFlow, MPI and Spark, on a cluster with no operator and on this machine."""
+"""The real PyTorch, TensorFlow, JAX, XGBoost, MPI and Spark, on a cluster with no operator and on this machine."""
 
 import os
 import re
@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from support.cluster import IMAGE, ROOT
-from support.jobs import DDP, PYTHON, SPARK_HOME, TRAIN, assert_trained, job, replicas, spark, submit
+from support.jobs import DDP, JAX_PYTHON, PYTHON, SPARK_HOME, TRAIN, assert_trained, job, replicas, spark, submit
 from support.muster import BUILD, sh
 
 pytestmark = pytest.mark.own_cluster
@@ -30,6 +30,30 @@ with tf.Graph().as_default(), tf.device("/job:ps/task:0"):
         session.run(parts.enqueue(tf.reduce_sum(tf.range(50 * index + 1, 50 * index + 51))))
         if index == 0:
             print("sum", session.run(parts.dequeue()) + session.run(parts.dequeue()))
+"""
+
+JAX = """
+import os, jax
+from jax.experimental.multihost_utils import process_allgather
+rank, size = int(os.environ["PROCESS_ID"]), int(os.environ["NUM_PROCESSES"])
+jax.distributed.initialize(os.environ["COORDINATOR_ADDRESS"] + ":" + os.environ["COORDINATOR_PORT"], size, rank)
+print("sum", process_allgather(jax.numpy.arange(50 * rank + 1, 50 * rank + 51).sum()).sum())
+"""
+
+# Each rank has one of the three labels, so a model that knows them all was trained together.
+XGBOOST = """
+import os, socket, numpy, xgboost, xgboost.tracker
+rank, size, port = (int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "MASTER_PORT"))
+host = socket.gethostbyname(os.environ["MASTER_ADDR"])
+if rank == 0:
+    tracker = xgboost.tracker.RabitTracker(size, host, port, sortby="task")
+    tracker.start()
+with xgboost.collective.CommunicatorContext(dmlc_tracker_uri=host, dmlc_tracker_port=port, dmlc_task_id=str(rank)):
+    part = xgboost.DMatrix(numpy.full((50, 1), rank), label=numpy.full(50, 10 * rank))
+    model = xgboost.train({"eta": 1, "lambda": 0, "nthread": 1}, part, 3)
+print("predicts", *model.predict(xgboost.DMatrix(numpy.arange(size).reshape(-1, 1))).round().astype(int))
+if rank == 0:
+    tracker.wait_for()
 """
 
 PI = """
@@ -83,6 +107,23 @@ def test_a_tf_job_ends_though_its_parameter_server_never_does(muster):
     run = submit(muster, job("TFJob", {"PS": replicas(command), "Worker": replicas(command, 2)}), "-f").exits(0)
     assert "sum 5050" in run.lines("worker-0")
     assert "has not ended" not in run.err
+
+
+@heavy
+def test_a_jax_job_gathers_from_two_processes(muster):
+    run = submit(muster, job("JAXJob", {"Worker": replicas([JAX_PYTHON, "-c", JAX], 2)}), "-f").exits(0)
+    assert "sum 5050" in run.lines("worker-0") and "sum 5050" in run.lines("worker-1")
+    assert muster.status()["type"] == "jaxjob"
+
+
+@heavy
+def test_an_xgboost_job_trains_one_model_on_three_ranks(muster):
+    command = [JAX_PYTHON, "-c", XGBOOST]
+    run = submit(muster, job("XGBoostJob", {"Master": replicas(command), "Worker": replicas(command, 2)}), "-f").exits(
+        0
+    )
+    for name in ("master-0", "worker-0", "worker-1"):
+        assert "predicts 0 10 20" in run.lines(name), run
 
 
 @pytest.fixture(scope="module")

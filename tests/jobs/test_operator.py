@@ -1,4 +1,4 @@
-"""Jobs that go through the real training-operator."""
+"""Jobs that go through an operator: the real one that MUSTER_TEST_OPERATOR names, or else a stand-in."""
 
 import json
 import re
@@ -34,6 +34,7 @@ def test_a_pytorch_job_trains_on_three_ranks(kube):
 ELASTIC = {"minReplicas": 1, "maxReplicas": 2, "maxRestarts": 5, "rdzvConf": [{"key": "timeout", "value": "60"}]}
 
 
+@pytest.mark.real_operator
 @pytest.mark.parametrize(
     "manifest",
     [
@@ -41,8 +42,11 @@ ELASTIC = {"minReplicas": 1, "maxReplicas": 2, "maxRestarts": 5, "rdzvConf": [{"
         job("PyTorchJob", {"Worker": replicas(WAIT, 2)}, elasticPolicy=ELASTIC),
         job("TFJob", {"Chief": replicas(WAIT), "PS": replicas(WAIT), "Worker": replicas(WAIT, 2)}),
         job("TFJob", {"Worker": replicas(WAIT)}),
+        job("JAXJob", {"Worker": replicas(WAIT, 2)}),
+        job("XGBoostJob", {"Master": replicas(WAIT), "Worker": replicas(WAIT, 2)}),
+        job("XGBoostJob", {"Master": replicas(WAIT)}),
     ],
-    ids=["pytorch", "elastic", "tensorflow", "tensorflow alone"],
+    ids=["pytorch", "elastic", "tensorflow", "tensorflow alone", "jax", "xgboost", "xgboost alone"],
 )
 def test_a_session_gives_the_variables_that_the_operator_does(kube, manifest):
     def injected(pod):

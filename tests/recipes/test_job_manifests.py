@@ -9,7 +9,7 @@ import yaml
 from support.cluster import ROOT, kubectl
 from support.jobs import UPSTREAM, job, on_each_rank, replicas, spark, submit
 from support.muster import BINARY
-from support.operators import own_definitions, serving, upstream_definitions
+from support.operators import definition, own_definitions, serving, upstream_definitions
 
 
 def convert(muster, manifest, *flags):
@@ -43,13 +43,22 @@ def test_the_api_server_accepts_every_example_both_ways(kube, mpi):
     if UPSTREAM.exists():
         kinds = [f"kubeflow.org_{name}" for name in ("tfjobs", "pytorchjobs", f"mpijobs.{mpi}")]
         definitions = upstream_definitions(*kinds, "sparkoperator.k8s.io_sparkapplications")
-        for pattern in ("tfjob-*", "pytorchjob-*", f"mpijob-{mpi}-*", "spark*", "submarine-experiment-*"):
+        definitions += [definition("JAXJob"), definition("XGBoostJob")]
+        for pattern in (
+            "tfjob-*",
+            "pytorchjob-*",
+            "jaxjob-*",
+            "xgboostjob-*",
+            f"mpijob-{mpi}-*",
+            "spark*",
+            "submarine-experiment-*",
+        ):
             files += UPSTREAM.glob(f"examples/{pattern}")
     kube.namespace.create("ServiceAccount", "spark-operator-spark")
     with serving(definitions):
         for file in files:
             for way, kind in [
-                ("operator", "kind: (TFJob|PyTorchJob|MPIJob|SparkApplication)"),
+                ("operator", "kind: (TFJob|PyTorchJob|JAXJob|XGBoostJob|MPIJob|SparkApplication)"),
                 ("session", "kind: Pod"),
             ]:
                 run = kube("submit", file, "--dry-run", f"--via={way}").exits(0)
@@ -181,3 +190,32 @@ def test_runs_flags_reach_the_pods(local):
     assert {"name": "A", "value": "$$b"} in container["env"]
     assert {"name": "data", "mountPath": "/data", "readOnly": True} in container["volumeMounts"]
     assert {"name": "shared-memory", "emptyDir": {"medium": "Memory", "sizeLimit": "2Gi"}} in spec["volumes"]
+
+
+def variables_of(run):
+    def own(pod):
+        env = {each["name"]: each["value"] for each in pod["spec"]["containers"][0]["env"]}
+        return {name: value for name, value in env.items() if not name.startswith("MUSTER_")}
+
+    return {name: own(pod) for name, pod in pods_of(run).items()}
+
+
+def test_a_jax_jobs_variables(local):
+    run = convert(local, job("JAXJob", {"Worker": replicas(["true"], 2)})).exits(0)
+    shared = {"COORDINATOR_ADDRESS": "demo-worker-0", "COORDINATOR_PORT": "6666", "NUM_PROCESSES": "2"}
+    assert variables_of(run) == {
+        f"demo-worker-{index}": {**shared, "PROCESS_ID": str(index), "PYTHONUNBUFFERED": "1"} for index in (0, 1)
+    }
+
+
+def test_an_xgboost_jobs_variables(local):
+    port = [{"name": "xgboostjob-port", "containerPort": 9991}]
+    roles = {"Master": replicas(["true"]), "Worker": replicas(["true"], 2, ports=port)}
+    master = {"MASTER_ADDR": "demo-master-0", "MASTER_PORT": "9999", "PYTHONUNBUFFERED": "1"}
+    shared = {**master, "WORLD_SIZE": "3", "WORKER_PORT": "9991", "WORKER_ADDRS": "demo-worker-0,demo-worker-1"}
+    assert variables_of(convert(local, job("XGBoostJob", roles)).exits(0)) == {
+        f"demo-{name}": {**shared, "RANK": str(rank)} for rank, name in enumerate(["master-0", "worker-0", "worker-1"])
+    }
+    alone = convert(local, job("XGBoostJob", {"Master": replicas(["true"])})).exits(0)
+    assert variables_of(alone) == {"demo-master-0": {**master, "WORLD_SIZE": "1", "RANK": "0"}}
+    convert(local, job("XGBoostJob", {"Worker": replicas(["true"])})).exits(2, "needs a Master")

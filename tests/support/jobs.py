@@ -11,6 +11,7 @@ from support.cluster import IMAGE, ROOT
 
 ENGINES = Path("/opt/muster-engines")
 PYTHON = str(ENGINES / "bin/python3")
+JAX_PYTHON = "/opt/muster-jax/bin/python3"  # It has XGBoost too.
 SPARK_HOME = ENGINES / "lib/python3.11/site-packages/pyspark"
 TRAIN = ROOT / "examples/train.py"
 # Upstream's own CRDs and examples, which are used too where they are at hand.
@@ -19,6 +20,8 @@ UPSTREAM = Path(os.environ.get("MUSTER_TEST_UPSTREAM", ROOT.parent / "shared/dat
 KINDS = {
     "TFJob": ("tfReplicaSpecs", "tensorflow"),
     "PyTorchJob": ("pytorchReplicaSpecs", "pytorch"),
+    "JAXJob": ("jaxReplicaSpecs", "jax"),
+    "XGBoostJob": ("xgbReplicaSpecs", "xgboost"),
     "MPIJob": ("mpiReplicaSpecs", "mpi"),
 }
 

@@ -1,7 +1,8 @@
-"""Custom resources in the test cluster, and the real training-operator beside it."""
+"""Custom resources in the test cluster, and an operator beside it."""
 
 import contextlib
 import json
+import os
 import shutil
 import subprocess
 import tempfile
@@ -10,11 +11,16 @@ from pathlib import Path
 import yaml
 
 from support.cluster import IMAGE, KUBECONFIG, issue_certificate, kubectl
-from support.jobs import ENGINES, UPSTREAM
+from support.jobs import UPSTREAM
 from support.muster import Run
+from support.stand_in_operator import stand_in_operator
+
+# The program `training-operator.v1` of Kubeflow's release 1.9, which no package has.
+REAL_OPERATOR = os.environ.get("MUSTER_TEST_OPERATOR", "")
 
 ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 RUN_POLICY = {**ANYTHING, "properties": {"backoffLimit": {"type": "integer"}}}
+TRAINING_KINDS = ("TFJob", "PyTorchJob", "JAXJob", "XGBoostJob")
 
 
 def definition(kind, group="kubeflow.org", version="v1", spec=ANYTHING):
@@ -36,7 +42,7 @@ def definition(kind, group="kubeflow.org", version="v1", spec=ANYTHING):
 
 def own_definitions(mpi="v1"):
     spec = {**ANYTHING, "properties": {"runPolicy": RUN_POLICY}}
-    training = [definition(kind, spec=spec) for kind in ("TFJob", "PyTorchJob")]
+    training = [definition(kind, spec=spec) for kind in TRAINING_KINDS]
     return [
         *training,
         definition("MPIJob", version=mpi),
@@ -70,9 +76,13 @@ AWAIT_MASTER = f"""
 """
 
 
-@contextlib.contextmanager
 def training_operator():
-    """It needs the definitions of TFJob and PyTorchJob."""
+    """The real one if there is one, and otherwise the stand-in. It needs the definitions of all of TRAINING_KINDS."""
+    return real_operator() if REAL_OPERATOR else stand_in_operator()
+
+
+@contextlib.contextmanager
+def real_operator():
     certificates = Path("/tmp/k8s-webhook-server/serving-certs")
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as undo:
         home = "muster-test-" + Path(folder).name.replace("_", "x")
@@ -83,11 +93,11 @@ def training_operator():
         undo.callback(shutil.rmtree, certificates.parent)
         issue_certificate(certificates / "tls", "/CN=webhook")
         Path(folder, "init.yaml").write_text(AWAIT_MASTER)
-        flags = ["--enable-scheme=tfjob", "--enable-scheme=pytorchjob", "--metrics-bind-address=0"]
+        flags = [*(f"--enable-scheme={kind.lower()}" for kind in TRAINING_KINDS), "--metrics-bind-address=0"]
         flags += ["--health-probe-bind-address=0", f"--pytorch-init-container-template-file={folder}/init.yaml"]
         env = {"KUBECONFIG": KUBECONFIG, "MY_POD_NAMESPACE": home}
-        operator = Run([ENGINES / "bin/training-operator.v1", *flags], env=env, stdout=subprocess.DEVNULL)
+        operator = Run([REAL_OPERATOR, *flags], env=env, stdout=subprocess.DEVNULL)
         undo.callback(operator.process.wait)
         undo.callback(operator.process.kill)
-        operator.says(r"Starting workers.*(tfjob|pytorchjob)", 2)
+        operator.says(r"Starting workers.*(tf|pytorch|jax|xgboost)job", len(TRAINING_KINDS))
         yield

@@ -48,7 +48,7 @@ subjects: [{kind: ServiceAccount, name: {{ .account | quote }}, namespace: {{ .h
 - {apiGroups: [""], resources: [secrets], verbs: [create, get, list, watch, delete]}
 # Operators' jobs, and notebooks.
 - apiGroups: [kubeflow.org, sparkoperator.k8s.io]
-  resources: [tfjobs, pytorchjobs, mpijobs, notebooks, sparkapplications]
+  resources: [tfjobs, pytorchjobs, jaxjobs, xgboostjobs, mpijobs, notebooks, sparkapplications]
   verbs: [create, get, list, watch, patch, delete]
 - {apiGroups: [apps], resources: [statefulsets], verbs: [create, get, list, watch, patch, delete]}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, get, delete]}
