@@ -1,6 +1,6 @@
 #pragma once
 
-// How many connections and descriptors a session holds open at its widest.
+// Counts the most connections and descriptors that a session holds open at one time.
 
 #include <cstddef>
 

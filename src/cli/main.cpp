@@ -139,7 +139,7 @@ int main(int argc, char** argv) {
   for (int fd = 0; fd < 3; ++fd) {
     if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
   }
-  // Its clean-up at exit would cost time, and race with helper threads that were left to finish alone.
+  // OpenSSL's clean-up at exit would cost time, and race with helper threads that were left to finish alone.
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   try {
     cli::Request request = cli::parse({argv + std::min(argc, 1), argv + argc}, cli::declare_commands);

@@ -35,7 +35,7 @@ class ReplicaAccess : public Launcher {
  public:
   /// `port` is a name from the role's `ports`, or a number as the session file has it.
   virtual Task<std::unique_ptr<ByteStream>> connect(std::string port) = 0;
-  /// A local program that, run in muster's place, gives a user the command with muster's own stdin and terminal.
+  /// If there is one, a local program that muster can replace itself with, so that the command gets its terminal.
   [[nodiscard]] virtual std::optional<Command> stand_in(std::vector<std::string> argv, bool input,
                                                         bool terminal) const = 0;
   /// Runs a user's command without a shell around it, where there is no stand-in.

@@ -20,7 +20,7 @@ constexpr const char* start_script = R"sh(echo $$ >/muster/.pid
 {gate}command -v "$0" >/dev/null || {{ printf %s "{not_found}$0" >/dev/termination-log; exit 127; }}
 exec "$@")sh";
 
-// The kernel adds a reaped child's written bytes to its parent's count. Little output is out of the pipes at once.
+// The kernel adds the bytes that a reaped child wrote to its parent's count. A little output needs no lingering.
 constexpr const char* linger_script = R"sh(trap : TERM
 exec 4>&2 2>/dev/null
 (exec sh -c "$0" "$@" 2>&4 4>&-)

@@ -1,4 +1,4 @@
-// The shell that stands before a replica's program, where Kubernetes alone cannot do what the role asks. No I/O.
+// The shell script that wraps a replica's program where Kubernetes alone cannot do what the role asks. It does no I/O.
 #pragma once
 
 #include <string>
@@ -10,7 +10,7 @@ namespace muster {
 
 struct Entrypoint {
   std::vector<std::string> argv;
-  /// A script for the preStop hook, if it takes one to signal the program.
+  /// A script for the preStop hook. It is empty unless a hook is needed to signal the program.
   std::string stop_script;
 };
 
@@ -22,7 +22,7 @@ Entrypoint entrypoint_of(const RoleSpec& role, const Command& command, bool ling
 std::vector<std::string> idle_command();
 /// Lets the program of a role with files start.
 Command open_gate();
-/// For when the log has shown both of the reports that follow the program's last byte.
+/// Ends a container that lingers. Run it once the log has shown both end markers that follow the program's output.
 Command end_lingering();
 
 /// Whether a node's `containerRuntimeVersion` drops output that is still in its pipes when a container exits.

@@ -219,7 +219,7 @@ class KubernetesBackend : public Backend {
   }
 
   Task<> remove_the_rest() {
-    // What is refused here, the garbage collector removes with the anchor.
+    // If this removal is refused, the garbage collector removes the object together with the anchor.
     try {
       while (!services_.empty()) co_await remove_service(services_.begin()->first);
     } catch (const kube::ApiError& error) {

@@ -84,7 +84,7 @@ JsonObject container_manifest(const ReplicaRequest& request, const Container& co
   return manifest;
 }
 
-/// A start-up probe, because it stops once it has passed. The session's own timeout is its limit.
+/// It is a start-up probe, because those stop once they have passed. The session's own timeout is its limit.
 JsonObject probe_manifest(const ReplicaRequest& request, const Probe& probe) {
   JsonObject manifest{{"periodSeconds", 1}, {"timeoutSeconds", 10}, {"failureThreshold", kube::endless_probe_failures}};
   if (probe.kind == Probe::Kind::exec) {

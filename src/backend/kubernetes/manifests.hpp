@@ -1,6 +1,6 @@
 #pragma once
 
-// The objects that a session is made of. No I/O.
+// Builds the objects that a session is made of. It does no I/O.
 
 #include <set>
 #include <string>
@@ -16,15 +16,15 @@ constexpr const char* kind = "muster/kind";
 constexpr const char* anchor = "muster/anchor";
 constexpr const char* role = "muster/role";
 constexpr const char* index = "muster/index";
-/// On the pod of a detached coordinator.
+/// This marks the pod of a detached coordinator.
 constexpr const char* coordinator = "muster/coordinator";
 }  // namespace label
 
-/// On pods: the name of the main container, which kubectl picks by it too.
+/// A pod's annotation with the name of its main container. kubectl reads it too.
 constexpr const char* main_container_annotation = "kubectl.kubernetes.io/default-container";
-/// On pods: the role's ports, as JSON.
+/// A pod's annotation with its role's ports, as JSON.
 constexpr const char* ports_annotation = "muster/ports";
-/// In a role that collects results: the container that outlives the program.
+/// The container that outlives the program, in a role that collects results.
 constexpr const char* keeper_container = "muster-keeper";
 constexpr const char* pod_workspace = "/muster";
 constexpr int unprivileged_user = 65532;
@@ -44,7 +44,7 @@ struct Ownership {
   std::string anchor_uid;
   /// The anchor's own ownerReferences.
   JsonArray anchor_owners;
-  /// Off where the cluster wants more rights for blockOwnerDeletion than the account has.
+  /// It is false if the account lacks the rights that the cluster demands for blockOwnerDeletion.
   bool blocks_anchor = true;
   /// Pods meet the `restricted` Pod Security level.
   bool restricted = false;
@@ -65,7 +65,7 @@ JsonObject owned_metadata(const Ownership& owner, const std::string& name, Label
 void restrict_pod(JsonObject& spec, int user);
 
 JsonObject anchor_manifest(const Ownership& owner, Duration lease, const Labels& annotations);
-/// Of a Job that runs nothing, and that the cluster deletes after `lifetime`, with all that it owns.
+/// The spec of a Job that runs nothing. The cluster deletes it after `lifetime`, with all that it owns.
 JsonObject podless_job_spec(Duration lifetime);
 JsonObject headless_service_manifest(const Ownership& owner);
 JsonObject exposed_service_manifest(const Ownership& owner, const ServicePlan& service);

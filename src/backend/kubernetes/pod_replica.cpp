@@ -229,7 +229,7 @@ Task<> PodReplica::end_lingering_once_stored(kube::LogFollower& log) {
 }
 
 Task<> PodReplica::kill_everything() {
-  // Only where the pod has a process namespace of its own: an overlay may have given it the node's.
+  // This is safe only if the pod has a process namespace of its own. An overlay may have given it the node's.
   if (pod_.shares_processes) co_await capture(main_, shell_command("kill -KILL -1"));
 }
 
@@ -240,7 +240,7 @@ Task<> PodReplica::remove() {
     co_await race(delete_pod(pods_.anchor.summary_version()), run_out_of_patience());
   } catch (const Error& error) {
     pods_.listener.notice(fmt::format("cannot delete the pod {}: {}", name_, error.what()));
-    co_return;  // It goes with the anchor.
+    co_return;  // The pod is then removed with the anchor.
   }
   if (!gone_ && !uid_.empty() && !pods_.anchor.taken_over()) pods_.stuck.push_back(name_);
 }
@@ -264,7 +264,7 @@ Task<> PodReplica::delete_pod(std::uint64_t published) {
   for (auto& [name, log] : logs_) log.follower->pod_going();
   if (!state_.node_lost) {
     co_await pods_.client.remove(path(), {.uid = uid_});
-    // Kubernetes enforces the grace period itself, so this one only ever ends by being hurried.
+    // Kubernetes enforces the grace period itself, so this wait ends only if the session is hurried.
     if (!co_await run_until(settled(), grace_period(Duration::max()))) {
       co_await pods_.client.remove(path(), {.uid = uid_, .grace_seconds = 1});
       // A kubelet that is already stopping the pod keeps to the first grace period.

@@ -66,13 +66,13 @@ class PodReplica : public Replica {
   std::map<std::string, kube::PodLauncher> others_;
 
   std::string uid_;
-  /// The newest sight of a pod with this name, which may come before the reply to its creation.
+  /// The latest state of a pod with this name. The watch may report it before the create request is answered.
   kube::Pod pod_;
   std::set<std::string> removed_uids_;
   bool relisted_ = false;
   kube::Clues clues_;
   kube::PodState state_;
-  /// The first verdict, which `status` gets once the log before it is drained.
+  /// The first state in which the pod had ended. `status` gets its exit once the log has been read to its end.
   std::optional<kube::PodState> verdict_;
   std::map<std::string, Log> logs_;
   /// How many pieces of the log were handed on, and how many were taken. While the two differ, a slow reader is holding

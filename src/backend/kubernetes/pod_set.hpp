@@ -28,14 +28,14 @@ class PodSet {
 
   /// Live replicas by pod name, for the watches to report to.
   std::map<std::string, PodReplica*> replicas;
-  /// How many of them are on their way up.
+  /// How many of those replicas are not ready yet.
   int unready = 0;
   Notifier changed;
   /// This account may now neither list the pods nor ask for one.
   bool unseen = false;
   Notifier unseen_changed;
   Semaphore creations{16};
-  /// Pods that did not go in time.
+  /// The names of the pods that were deleted and did not disappear in time.
   std::vector<std::string> stuck;
   /// Pods and Services that `create` was asked for, and that may still exist.
   int not_seen_gone = 0;

@@ -148,7 +148,7 @@ class LocalBackend : public Backend {
     lock_ = co_await shield(run_blocking([folder = folder_] {
       Fd lock = lock_folder(folder);
       if (!lock) return lock;
-      // What is in it was left by a coordinator that was killed.
+      // Anything in this folder was left by a coordinator that was killed.
       for (const fs::directory_entry& entry : fs::directory_iterator(folder)) remove_tree(entry.path());
       return lock;
     }));

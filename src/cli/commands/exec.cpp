@@ -32,7 +32,7 @@ class RawTerminal {
   RawTerminal& operator=(const RawTerminal&) = delete;
   ~RawTerminal() { ::tcsetattr(STDIN_FILENO, TCSANOW, &before_); }
 
-  /// The size now, the first time; later, when it has changed.
+  /// The first call gives the size at once. Later calls wait until it has changed.
   Task<kube::TerminalSize> next_size() {
     if (std::exchange(asked_, true)) co_await resizes_.next();
     winsize size{};

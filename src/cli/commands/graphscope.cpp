@@ -84,7 +84,7 @@ TaskSpec stock_coordinator(const Stack& stack, const SessionOptions& options, co
                         {"MUSTER_BINARY", fs::read_symlink("/proc/self/exe").string()},
                         {"MUSTER_EXEC_VIA", options.exec_via_kubectl ? "kubectl" : "websocket"},
                         {"MUSTER_PLACE", to_json_text(json_array(place))}},
-                // Long enough to answer the client that has asked for the stop.
+                // This is long enough to answer the client that has asked for the stop.
                 .stop = {.grace = 2s}};
   task.command.insert(task.command.end(), words.begin(), words.end());
   return task;

@@ -104,7 +104,7 @@ Task<> keep_listing(Console& console, const ListOptions& options, Jobs& jobs) {
         print_structured(console, options.format, to_json(job));
       }
       co_await console.room();
-      co_await sleep_for(250ms);  // A burst of changes costs one list.
+      co_await sleep_for(250ms);  // This pause lets one new list cover a whole burst of changes.
     }
   };
   co_await alongside(print(), jobs.watch([&] {

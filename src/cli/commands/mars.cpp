@@ -38,7 +38,7 @@ Task<Settings> read_mars_settings(const Options& flags) {
   co_return read_settings(parse_document(*text, "the argument"), "the argument", words.keys);
 }
 
-/// The deployer's two variables outrank its JSON and whatever kubeconfig lies around, but not the flags.
+/// The deployer's two variables win over its JSON and over any kubeconfig, and the flags win over them.
 Task<SessionOptions> options_for(SessionOptions options, Settings& settings) {
   const std::string address = kube::unquoted_variable("KUBE_API_ADDRESS");
   for (const std::string& name : {kube::unquoted_variable("KUBE_NAMESPACE"), settings.namespace_name}) {

@@ -10,7 +10,7 @@ namespace muster::cli {
 
 /// Reads a file that the user has named, or stdin for `-`. Throws `InputError`.
 Task<std::string> read_input(std::string path);
-/// What errors call that file.
+/// The name by which error messages refer to that file.
 std::string input_name(const std::string& path);
 
 void add_output_flag(Command& command, std::string& format, const std::vector<std::string>& formats);

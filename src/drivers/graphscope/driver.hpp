@@ -53,7 +53,7 @@ class GraphScopeDriver : public Driver {
 
   bool coordinator_exited_ = false;
   bool record_stale_ = true;
-  /// The instance's workspace did not exist before, and the session's name was ours.
+  /// It is true if this session has made the instance's workspace, and so may remove it.
   bool owns_workspace_ = false;
   bool opened_ = false;
   std::string session_workspace_;

@@ -10,9 +10,9 @@ class Surroundings {
  public:
   Surroundings(kube::Config config, kube::Notice notice);
 
-  /// Asks once. Only a DaemonSet that does not exist gives way to sidecars; other failures throw.
+  /// Asks the cluster once. If the DaemonSet does not exist, sidecars take its place. Other failures throw.
   Task<> check_shared_vineyard(Settings& settings);
-  /// Of a Service that exists already. A NodePort is reached through the node of `pod`.
+  /// The address of a Service that exists already. A NodePort is reached through the node of `pod`.
   Task<std::string> endpoint_of(std::string service, std::string pod, std::string node_address);
 
   /// Each of these goes on past failures, which it reports, and returns whether there were none.

@@ -45,7 +45,7 @@ class Deployer {
     Json object;
   };
 
-  /// Remembers it, even if cancellation comes while the request is under way.
+  /// Creates an object and remembers it, even if cancellation comes while the request is under way.
   Task<> create(kube::Collection collection, JsonObject object) {
     const auto request = [&]() -> Task<> {
       Json created = co_await client_.create(collection, std::move(object));
@@ -58,7 +58,7 @@ class Deployer {
     try {
       co_await create(collection, std::move(object));
     } catch (const kube::ApiError& error) {
-      // An account that may not make namespaces has been given one.
+      // If the account may not make namespaces, an administrator must have made this one.
       if (error.reason != "AlreadyExists" && !(error.is_denied() && collection.plural == "namespaces")) throw;
     }
   }

@@ -88,7 +88,7 @@ class AllJobs : public Jobs {
   }
 
   Task<> remove(std::string name) override {
-    // A coordinator that is asked can collect results and drain logs first.
+    // The coordinator is asked to stop, so that it can collect results and drain logs first.
     const std::unique_ptr<ClusterJob> job = co_await find_live(name, true);
     bool found = co_await here_.is_running(name);
     if (found) co_await here_.remove(name);
@@ -113,7 +113,7 @@ class AllJobs : public Jobs {
   Task<> discard(JobStatus status) override {
     const ObjectRef target = status.record.value_or(status.object);
     co_await client_.remove(target.path, {.uid = target.uid, .foreground = true});
-    // It may have hidden its own record.
+    // The job that was just removed may have hidden a record of the same name, which has to go too.
     for (const JobStatus& each : co_await list_records(client_, status.namespace_name, notice_)) {
       if (each.object.uid == target.uid && each.record)
         co_await client_.remove(each.record->path, {.uid = each.record->uid});

@@ -140,7 +140,7 @@ class SessionJob : public ClusterJob {
     const LogFilter filter = std::exchange(query.filter, {{coordinator_role}, {}, "", ""});
     if (!query.tail) co_return co_await read(present, query, lines_of_coordinator(filter, handle));
 
-    // Its log mixes the sources, so their last lines take a reading of their own.
+    // The coordinator's log mixes all sources, so it is first read whole to find the last lines of each.
     Tails tails(*std::exchange(query.tail, std::nullopt));
     WallTime newest;
     std::size_t at_newest = 0;

@@ -24,7 +24,7 @@ class JobLogs::Reader {
         live(all.client_, container_,
              {.since = all.query_.since, .tail = all.query_.tail, .shared = restarts_in_place ? &shared_ : nullptr},
              [this](std::string_view bytes) { return pass_on(splitter_.feed(bytes), live); }) {
-    live.pod_going();  // Its owner may delete it at any time.
+    live.pod_going();  // The pod's owner may delete it at any time.
   }
 
   Task<> run() {

@@ -17,7 +17,7 @@ class JobLogs {
   void pod_changed(Scope& scope, const JobPod& pod);
   void pod_removed(const std::string& uid);
   void all_removed();
-  /// Has every reader take what there is now, and end.
+  /// Tells every reader to take the lines that exist now, and then to end.
   void finish();
 
  private:

@@ -135,7 +135,7 @@ class Following {
     const Duration patience = any(std::mem_fn(&JobPod::serves)) ? time_for_servers : time_to_finish;
     const Duration since = client_.server_time() - status_.ended.value_or(WallTime());
     if (co_await with_timeout(time_for_servers - since, changed_.until([&] { return !any(is_busy); }))) co_return;
-    // One that has not begun by now waits for a master that is gone.
+    // A pod that has not begun by now is waiting for a master that is gone, and will never begin.
     const auto still_runs = [&](const JobPod& pod) { return is_busy(pod) && pod.is_under_way(); };
     co_await with_timeout(patience - std::max<Duration>(since, time_for_servers),
                           changed_.until([&] { return !any(still_runs); }));
@@ -231,7 +231,7 @@ Task<JsonArray> read_kind(kube::Client& client, const Kind& kind, std::string na
 /// Gives only the objects of that name, unless the name is empty.
 Task<Found> read_all(kube::Client& client, std::string namespace_name, std::string name, std::string type,
                      kube::Notice notice) {
-  // By UID, since one object can be served in two versions.
+  // Objects are told apart by UID, since the cluster can serve one object in two versions.
   std::map<std::string, Found::value_type> found;
   const auto read = [&](const Kind& kind, std::string wanted) -> Task<> {
     for (Json& object : co_await read_kind(client, kind, namespace_name, wanted, notice)) {

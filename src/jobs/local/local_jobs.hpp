@@ -46,7 +46,7 @@ class LocalJobs : public Jobs {
 std::unique_ptr<Jobs> make_local_jobs(std::string state_folder, std::string type, kube::Notice notice);
 
 /// Removes ended runs that last wrote more than `age` ago, and folders that killed coordinators left. It blocks.
-/// Returns what it removed, or with `dry_run` what it would.
+/// Returns what it has removed, or with `dry_run` what it would remove.
 std::vector<std::string> collect_garbage(const std::string& state_folder, Duration age, bool dry_run);
 
 }  // namespace muster

@@ -16,7 +16,7 @@ Task<std::vector<StoredEnvironment>> list_environments(kube::Client& client);
 Task<StoredEnvironment> get_environment(kube::Client& client, std::string name);
 Task<> remove_environment(kube::Client& client, std::string name);
 
-/// The one that a Submarine spec names, if it does. Throws `InputError` if there is none, or no `client` to ask.
+/// Loads the environment that a Submarine spec names, if any. Throws `InputError` if it or `client` is missing.
 Task<std::optional<StoredEnvironment>> environment_for(kube::Client* client, std::string name);
 
 }  // namespace muster

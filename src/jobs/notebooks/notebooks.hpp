@@ -8,7 +8,7 @@
 namespace muster {
 
 Task<NotebookPlace> look_for_notebooks(kube::Client& client);
-/// Makes all of them or none. A workspace of its name that is there already is used again.
+/// Creates all of a notebook's objects or none. If it has a workspace from before, that is used again.
 Task<std::unique_ptr<ClusterJob>> create_notebook(kube::Client& client, NotebookObjects objects, kube::Notice notice);
 
 /// These throw `NotFound`. A stopped notebook keeps its route, token and workspace.

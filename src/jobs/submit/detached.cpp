@@ -90,7 +90,7 @@ Ownership ownership_of(const Order& order) {
   if (find_role(plan, coordinator_role) != nullptr)
     refuse(plan, fmt::format("roles.{}", coordinator_role), "in a detached session this name is the coordinator's");
   if (plan.name.size() > 54) refuse(plan, "name", "a detached session's name has at most 54 characters");
-  std::ignore = Coordinator(plan, order.options);  // It checks the plan.
+  std::ignore = Coordinator(plan, order.options);  // Making a coordinator checks the plan.
   return {.session = plan.name,
           .namespace_name = order.options.namespace_name,
           .labels = plan.labels,

@@ -33,7 +33,7 @@ Value Expansion::of(std::string_view text) const {
   while (at < text.size()) {
     const std::string_view rest = text.substr(at);
     const std::size_t close = rest.starts_with("$(") ? rest.find(')') : std::string_view::npos;
-    // Backwards, so that /data/in is tried before /data.
+    // The paths are tried in reverse order, so that /data/in comes before /data.
     auto path = paths.rbegin();
     while (path != paths.rend() && !path_stands_at(text, at, path->first)) ++path;
     const std::string name(close == std::string_view::npos ? "" : rest.substr(2, close - 2));

@@ -13,7 +13,7 @@ struct Expansion {
   /// Unknown names are left to the kubelet, which may have them from `envFrom`. Otherwise they stay as typed.
   bool in_pod = false;
   std::map<std::string, Value> variables;
-  /// Absolute paths to replace, where they are whole or begin a longer path.
+  /// These absolute paths are replaced wherever they stand alone or begin a longer path.
   std::map<std::string, Value> paths;
 
   [[nodiscard]] Value of(std::string_view text) const;

@@ -174,7 +174,7 @@ class TemplateReader {
     return std::any_of(children.begin(), children.end(), [&](const Node& child) { return child.key == key; });
   }
 
-  /// What muster itself knows of the downward API.
+  /// These are the fields of the downward API whose values muster knows by itself.
   [[nodiscard]] std::optional<Value> field_value(const std::string& path) const {
     Reference index{Reference::Kind::index};
     if (path.starts_with("metadata.labels") && contains(path, "replica-index")) return index;

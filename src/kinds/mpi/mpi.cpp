@@ -64,7 +64,7 @@ void mount_host_file(RoleSpec& launcher, const std::string& text) {
   launcher.pod.overlay = to_json_text(overlay);
 }
 
-/// A worker's usual program is sshd, or something that only keeps it alive.
+/// A worker's usual program is sshd, or something else that only keeps its pod alive.
 bool only_waits(const Cursor& container) {
   std::vector<std::string> words = container["command"].texts();
   const std::vector<std::string> args = container["args"].texts();

@@ -190,7 +190,7 @@ class Builder {
     const JsonObject spec{
         {"replicas", notebook_.annotations.contains(notebook_stopped_annotation) ? 0 : 1},
         {"serviceName", name_},
-        // Otherwise a pod that never got ready would hold up a stop.
+        // Without this policy, a pod that never got ready would keep the notebook from stopping.
         {"podManagementPolicy", "Parallel"},
         {"selector", JsonObject{{"matchLabels", json_object({{"statefulset", name_}})}}},
         {"template", JsonObject{{"metadata", JsonObject{{"labels", json_object(labels)}}}, {"spec", pod_}}}};
@@ -262,7 +262,7 @@ Notebook read_notebook(const Node& document, const std::string& file, const std:
 
 NotebookObjects notebook_objects(const Notebook& notebook, const NotebookOptions& options, const NotebookPlace& place,
                                  const std::string& token) {
-  // Both go into a route's rule.
+  // Both of these become part of a route's rule, so they must not hold its syntax.
   if (!is_dns_label(notebook.namespace_name))
     throw InputError("\"" + notebook.namespace_name + "\" is not a namespace's name");
   const std::vector<std::string> steps = split(options.host, '.');

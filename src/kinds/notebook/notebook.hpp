@@ -14,14 +14,14 @@ namespace muster {
 constexpr const char* notebook_type = "notebook";
 constexpr const char* notebook_label = "muster/notebook";
 constexpr const char* notebook_owner_label = "notebook-owner-id";
-/// On a StatefulSet that stands for a notebook by itself.
+/// This marks a StatefulSet that is a notebook by itself, with no Notebook object above it.
 constexpr const char* own_notebook_selector = "muster/kind=notebook";
 constexpr const char* notebook_stopped_annotation = "kubeflow-resource-stopped";
 constexpr const char* notebook_url_annotation = "muster/url";
 /// The newest comes first.
 constexpr std::array traefik_groups{"traefik.io/v1alpha1", "traefik.containo.us/v1alpha1"};
 
-/// What is the same wherever the notebook's description comes from.
+/// The options that apply whether the notebook is described by flags, a manifest or a spec.
 struct NotebookOptions {
   std::string python = "python3";
   /// The size of the workspace's claim, or `none` for a folder that goes with the pod.
@@ -55,7 +55,7 @@ Notebook read_notebook(const Node& document, const std::string& file, const std:
 /// What the cluster serves.
 struct NotebookPlace {
   bool has_operator = false;
-  /// Empty without Traefik.
+  /// It is empty if the cluster has no Traefik.
   std::string traefik_group;
 };
 

@@ -8,7 +8,7 @@
 namespace muster {
 namespace {
 
-// $0 is what a new Python needs, or a dash. Arguments: conda's, then --, then pip's.
+// $0 names the packages that a new Python needs, or is a dash. The arguments are conda's, then --, then pip's.
 constexpr const char* install_script = R"sh(set -e
 if [ "$1" != -- ]; then
   conda=$(command -v micromamba || command -v mamba || command -v conda) || { echo "the image has no conda" >&2; exit 127; }

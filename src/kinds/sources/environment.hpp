@@ -24,13 +24,13 @@ struct StoredEnvironment {
 /// From Submarine's EnvironmentSpec, in which any field may be missing. Throws `InputError`.
 StoredEnvironment read_environment(const Cursor& at);
 StoredEnvironment read_environment_file(const Node& document, const std::string& file);
-/// A spec's `environment`, over the `stored` one that it names.
+/// Reads a spec's `environment`. Its fields replace those of the `stored` environment that it names.
 StoredEnvironment environment_of(const Cursor& at, const std::optional<StoredEnvironment>& stored);
 JsonObject to_json(const StoredEnvironment& environment);
 /// Throws `InputError` unless it can be stored.
 void check_storable(const StoredEnvironment& environment);
 
-/// The stored environment that a Submarine spec needs; empty if it names none, or spells it out.
+/// The name of the stored environment that a Submarine spec needs. It is empty if the spec needs none.
 std::string environment_named_in(const Node& spec);
 
 /// Has an init step install the packages into a volume, and puts them on the paths of the pod's first container, which

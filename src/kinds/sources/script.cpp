@@ -46,7 +46,7 @@ Labels resources_of(const ScriptOptions& options, const std::string& role) {
     if (contains(amount, ",")) throw InputError(fmt::format("\"{}\" is not an amount", amount));
     if (!amount.empty() && role != "launcher") amounts.merge(parse_resource_string(key + amount));
   }
-  // The master is one of the workers, unless it is asked for apart.
+  // The master counts as one of the workers, unless --master asks for it separately.
   const std::string also =
       role == "chief" ? "master" : (role == "master" && options.masters.value_or(0) == 0 ? "worker" : role);
   for (const std::string& entry : options.role_resources) {

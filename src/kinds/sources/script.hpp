@@ -1,6 +1,6 @@
 #pragma once
 
-// `muster run`: a script as a TFJob, PyTorchJob or MPIJob, which then takes the way of any manifest.
+// Turns the script of `muster run` into a TFJob, PyTorchJob or MPIJob, which then runs as any manifest does.
 
 #include <optional>
 #include <string>
@@ -45,7 +45,7 @@ struct Script {
   ScriptOptions options;
 };
 
-/// A job's name for a file's: `train-net` for `Train_Net.py`.
+/// Makes a job's name from a file's name, such as `train-net` from `Train_Net.py`.
 std::string name_for_script(const std::string& path);
 
 // The next three throw `InputError`.

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::int64_t least_overhead = 384;
 
-/// In the JVM's units, where `512m` is 512 MiB, and so is a bare 512.
+/// Reads an amount in the JVM's units, in which both `512m` and a bare 512 mean 512 MiB.
 std::int64_t mebibytes(const Cursor& at, const std::string& text) {
   const std::string lower = lower_case(text);
   const std::size_t digits = std::min(lower.find_first_not_of("0123456789"), lower.size());

@@ -8,7 +8,7 @@ namespace muster {
 struct SparkSize {
   int cores = 1;
   std::int64_t heap_mebibytes = 0;
-  /// With the overhead.
+  /// This includes the memory overhead.
   std::int64_t pod_mebibytes = 0;
 };
 

@@ -22,11 +22,11 @@ struct Cupid {
   [[nodiscard]] JsonObject controller(const std::string& part, const Labels& workers = {}) const;
   /// The same with the values of the user's variables blanked.
   [[nodiscard]] JsonObject controller_to_show(const std::string& part, const Labels& workers = {}) const;
-  /// 0 where it chooses one itself.
+  /// The part's port. It is 0 if the part chooses one by itself.
   [[nodiscard]] int port_of(const std::string& part) const;
 };
 
-/// `marsworker` for `worker`.
+/// The name of a part's objects, such as `marsworker` for `worker`.
 std::string controller_name(const std::string& part);
 
 }  // namespace muster::mars

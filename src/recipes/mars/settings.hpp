@@ -18,7 +18,7 @@ struct Part {
   std::string cpu;
   /// Bytes; 0 if not given.
   std::int64_t memory = 0;
-  /// The shared variables, and over them its own.
+  /// The shared variables together with this part's own, which win where both have a name.
   Labels env;
 
   /// Whole cores, and at least one.
@@ -57,7 +57,7 @@ struct Settings {
   std::string log_format;
   std::string log_conf;
 
-  /// With the registry, and with a tag if it has none.
+  /// The image's full name, with the registry in front and a tag added if it has none.
   [[nodiscard]] std::string full_image(const std::string& usual_tag) const;
   /// A worker's disks and spill paths.
   [[nodiscard]] std::vector<Volume> spill_volumes() const;
