@@ -30,11 +30,17 @@ void Coordinator::carry_out(const action::Prepare& action) {
   });
 }
 
+Task<Package> Coordinator::pack_for_delivery(std::string path) {
+  Package package = co_await run_blocking([spool = spool_, path] { return spool.keep(path); });
+  for (const std::string& link : package.loose_links)
+    notice(link + " is a link to something that is not delivered with it, so it may lead nowhere in the replicas");
+  co_return package;
+}
+
 Task<> Coordinator::prepare(std::string unit, std::shared_ptr<UnitWork> work) {
   const RoleSpec* role = find_role(plan(), unit);
   for (const Transfer& file : role != nullptr ? role->files : std::vector<Transfer>())
-    work->deliveries.add(
-        {co_await run_blocking([spool = spool_, path = file.local] { return spool.keep(path); }), file.remote});
+    work->deliveries.add({co_await pack_for_delivery(file.local), file.remote});
   const auto add_services = [&](bool headless) {
     return with_scope([this, &unit, headless](Scope& scope) -> Task<> {
       for (ServicePlan& service : services_of(plan(), unit)) {

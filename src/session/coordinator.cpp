@@ -6,7 +6,6 @@
 
 #include "kube/api_error.hpp"
 #include "plan/validate.hpp"
-#include "runtime/worker.hpp"
 #include "session/files/transfer.hpp"
 #include "session/machine/views.hpp"
 
@@ -205,8 +204,7 @@ Task<> Coordinator::deliver_to(MemberId id, Delivery delivery, std::int64_t& ser
 
 Task<> Coordinator::deliver(std::string role, std::string local, std::string remote) {
   if (!is_role(role)) throw InputError(role + " is a task, but files go to a role");
-  const Delivery delivery{co_await run_blocking([spool = spool_, local] { return spool.keep(local); }),
-                          remote.empty() ? last_step(local) : remote};
+  const Delivery delivery{co_await pack_for_delivery(local), remote.empty() ? last_step(local) : remote};
   const auto is_stopped = [&] { return !has(role) || state_.units.at(role).is_stopped(); };
   std::map<int, std::int64_t> served;
   std::string problem;

@@ -100,6 +100,7 @@ class Coordinator {
   void carry_out(const machine::action::TellNotice& action);
   void carry_out(const machine::action::TellFailure& action);
   void carry_out(const machine::action::TellEnding& action);
+  Task<Package> pack_for_delivery(std::string path);
   Task<> prepare(std::string unit, std::shared_ptr<UnitWork> work);
   Task<> clear(std::string unit, std::shared_ptr<UnitWork> work);
   Task<> attend(std::shared_ptr<Run> run, std::shared_ptr<UnitWork> work, Task<> life);

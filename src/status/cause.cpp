@@ -123,7 +123,8 @@ constexpr std::array wordings{
     WORDING(stop_overdue, "has not stopped after {duration}; muster goes on waiting for it to be removed"),
     WORDING(held, "keeping the failed session for {duration}; interrupt muster to end it sooner"),
     WORDING(collecting, "collecting the results of {subject}"),
-    WORDING(collecting_in_haste, "results are still being collected, and are given up in {duration}"),
+    WORDING(collecting_in_haste,
+            "results are still being collected, and are given up in {duration}, or sooner if you keep interrupting"),
 };
 #undef WORDING
 

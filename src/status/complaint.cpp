@@ -1,7 +1,10 @@
 #include "status/complaint.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <optional>
 
 #include "runtime/text.hpp"
@@ -15,11 +18,23 @@ constexpr std::size_t longest_line = 200;
 
 /// The words of gloo, NCCL, PyTorch's store, gRPC, JAX, XGBoost and the C library, in lower case.
 bool speaks_of_a_peer(std::string_view line) {
-  constexpr std::array phrases{"closed by peer",    "reset by peer",         "closed by remote peer",
-                               "broken pipe",       "distnetworkerror",      "diststoreerror",
-                               "ncclremoteerror",   "remote process exited", "rendezvousconnectionerror",
-                               "socket closed",     "unavailableerror",      "coordination service",
-                               "another task died", "remote worker",         "shutdown barrier"};
+  constexpr std::array phrases{"closed by peer",
+                               "reset by peer",
+                               "closed by remote peer",
+                               "broken pipe",
+                               "distnetworkerror",
+                               "diststoreerror",
+                               "ncclremoteerror",
+                               "remote process exited",
+                               "rendezvousconnectionerror",
+                               "socket closed",
+                               "unavailableerror",
+                               "coordination service",
+                               "another task died",
+                               "remote worker",
+                               "shutdown barrier",
+                               "other end is likely closed",
+                               "poll error condition"};
   const std::string lower = lower_case(line);
   return std::any_of(phrases.begin(), phrases.end(), [&](const char* phrase) { return contains(lower, phrase); });
 }
@@ -43,6 +58,32 @@ Complaint complaint_in(std::string_view line) {
           valid_utf8(trim(line).substr(0, longest_line))};
 }
 
+/// XGBoost follows its error with so many native frames that the error would no longer count as recent.
+std::vector<std::string> without_native_frames(std::vector<std::string> lines) {
+  std::erase_if(lines, [](const std::string& line) { return trim(line).empty() || trim(line).starts_with("[bt] ("); });
+  return lines;
+}
+
+/// The number in a line of torchrun's summary, such as "  exitcode  : 7 (pid: 30206)".
+std::optional<std::int64_t> number_after(std::string_view key, std::string_view line) {
+  std::vector<std::string> words = split(line, ' ');
+  std::erase(words, "");
+  return words.size() >= 3 && words[0] == key && words[1] == ":" ? parse_integer(words[2]) : std::nullopt;
+}
+
+/// A rank that has ended without an exception, as torchrun's summary tells of it. The status 1 belongs to an exception,
+/// torchrun itself sends TERM, and NCCL aborts when it loses a peer, so those three explain nothing.
+std::optional<Complaint> silent_end_of_a_rank(const std::vector<std::string>& lines) {
+  for (std::size_t at = lines.size(); at-- > 1;) {
+    const auto status = number_after("exitcode", lines[at]);
+    const auto rank = number_after("rank", lines[at - 1]);
+    if (!status || !rank || *status == 1 || *status == -SIGTERM || *status == -SIGABRT) continue;
+    return Complaint{Complaint::Kind::own, *status < 0 ? fmt::format("rank {} was killed by signal {}", *rank, -*status)
+                                                       : fmt::format("rank {} exited with status {}", *rank, *status)};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::string Complaint::signature() const {
@@ -51,7 +92,8 @@ std::string Complaint::signature() const {
   return words;
 }
 
-Complaint read_complaint(const std::vector<std::string>& last_lines) {
+Complaint read_complaint(const std::vector<std::string>& all_last_lines) {
+  const std::vector<std::string> last_lines = without_native_frames(all_last_lines);
   bool under_torchrun = false;
   std::optional<Complaint> about_a_peer;
   for (std::size_t at = last_lines.size(); at-- > 0;) {
@@ -67,12 +109,14 @@ Complaint read_complaint(const std::vector<std::string>& last_lines) {
       if (found.kind == Complaint::Kind::own) return found;
       about_a_peer = std::move(found);
     } else if (age < recent) {
-      // An exception's message may go on over several lines, and speak of the peer only there.
+      // The message of a framework's exception may go on over several lines, and speak of the peer only there.
+      const bool is_a_frameworks = contains(line.substr(0, line.find(':')), ".");
       const Complaint found = complaint_in(line);
-      return about_a_peer && found.kind == Complaint::Kind::own && line.starts_with("torch.") ? *about_a_peer : found;
+      return about_a_peer && found.kind == Complaint::Kind::own && is_a_frameworks ? *about_a_peer : found;
     }
   }
-  return about_a_peer.value_or(Complaint{});
+  const std::optional<Complaint> silent = under_torchrun ? silent_end_of_a_rank(last_lines) : std::nullopt;
+  return silent.value_or(about_a_peer.value_or(Complaint{}));
 }
 
 }  // namespace muster

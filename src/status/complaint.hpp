@@ -16,7 +16,7 @@ constexpr std::size_t lines_to_judge = 80;
 struct Complaint {
   enum class Kind : std::uint8_t {
     none,
-    own,   ///< The lines end in an uncaught exception that is not about a peer.
+    own,   ///< The lines end in an uncaught exception that is not about a peer, or tell of a rank that died.
     peer,  ///< The lines end in an error about a lost connection to another process.
   };
   Kind kind = Kind::none;

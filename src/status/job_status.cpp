@@ -107,7 +107,8 @@ void JobStatus::complete(WallTime now) {
   using enum Member::State;
   for (const Member::State worst : {failed, restarting, starting, running, waiting}) {
     for (const MemberStatus& each : all_members()) {
-      if (!reason.empty() || each.member.state != worst || each.member.detail.empty()) continue;
+      const bool only_follows = code_named(each.member.code) == Code::restarting_with;
+      if (!reason.empty() || each.member.state != worst || each.member.detail.empty() || only_follows) continue;
       reason = each.member.name + ": " + each.member.detail;
       code = each.member.code;
     }

@@ -54,6 +54,11 @@ Failure Failure::of(std::string source, Exit exit, std::vector<std::string> line
   const Code code = exit.cause.code;
   const bool ended_by_itself = code == Code::exited || code == Code::killed || code == Code::raised;
   Complaint complaint = ended_by_itself && !exit.ok() ? read_complaint(lines) : Complaint{};
+  // An uncaught exception gives the status 1, unless an exit handler crashes. With any other status, an exception that
+  // more lines have followed was handled.
+  const bool chose_its_status = code == Code::exited && exit.status > 1 && exit.status < 128;
+  if (chose_its_status && complaint.kind == Complaint::Kind::own && !contains(lines.back(), complaint.line))
+    complaint = {};
   lines.erase(lines.begin(), lines.end() - static_cast<std::ptrdiff_t>(std::min(lines.size(), lines_shown)));
   return {std::move(source), std::move(exit), 0, std::move(complaint), std::move(lines)};
 }

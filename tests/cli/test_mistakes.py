@@ -48,6 +48,20 @@ def test_up_and_submit_name_each_other(local):
     local("submit", "session.yaml").exits(2, "muster up")
 
 
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("up train.py", "muster run train.py"),
+        ("submit train.py", "muster run train.py"),
+        ("run python train.py", "without `python`"),
+        ("logs demo/worker-1", "--only"),
+    ],
+)
+def test_other_mix_ups(local, words, advice):
+    (local.folder / "train.py").write_text("print('training')\n")
+    local(*words.split()).exits(2, advice)
+
+
 def test_list_says_that_a_namespace_does_not_exist(kube):
     run = kube.spawn([BINARY, "list", "-n", "no-such-namespace"])
     run.wait()

@@ -26,6 +26,7 @@ def test_replicas_that_muster_restarts_are_not_deleted_by_someone_else(kube):
     seen = members(kube)
     assert (seen["w-0"]["state"], seen["w-0"]["detail"]) == ("restarting", "with w-1")
     assert seen["w-1"]["state"] == "restarting" and "exited with status 3" in seen["w-1"]["detail"]
+    assert listed(kube, env=kube.elsewhere())["demo"]["reason"].startswith("w-1: exited with status 3")
     kube.namespace.kubectl("exec", "demo-w-0", "--", "touch", "/tmp/fail", check=False)
     run.stop()
 

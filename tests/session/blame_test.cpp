@@ -31,6 +31,31 @@ TEST_CASE("last lines tell a program's own error from the loss of a peer") {
   CHECK(read_complaint(outlived).kind == Kind::none);
 }
 
+TEST_CASE("an error about a peer is found on a later line of the message, before native frames") {
+  Texts lines = raising("xgboost.core.XGBoostError: result.cc:83:");
+  lines.insert(lines.end(), {"", "- [loop.cc:101]: Encountered EOF. The other end is likely closed.", "Stack trace:"});
+  lines.resize(lines.size() + 20, "  [bt] (0) libxgboost.so(+0x11031e)");
+  CHECK(read_complaint(lines).kind == Complaint::Kind::peer);
+}
+
+TEST_CASE("under torchrun, a rank that died without a word is the cause of the other ranks' errors") {
+  const auto ending_with = [](const std::string& status) {
+    Texts lines = losing_peer(1);
+    lines.insert(lines.end(), {"    raise ChildFailedError(", "torch.distributed.ChildFailedError: ", "Root Cause:",
+                               "  rank      : 3 (local_rank: 1)", "  exitcode  : " + status + " (pid: 30206) "});
+    return read_complaint(lines);
+  };
+  CHECK(ending_with("7").line == "rank 3 exited with status 7");
+  CHECK(ending_with("-11").line == "rank 3 was killed by signal 11");
+  CHECK(ending_with("1").kind == Complaint::Kind::peer);
+}
+
+TEST_CASE("an exception that was handled is not the cause of a later exit") {
+  Texts lines = raising("FileNotFoundError: cache.bin");
+  lines.emplace_back("carrying on");
+  CHECK(sentence(Failure::of("w-0", Exit::exited(7), lines)) == "w-0 exited with status 7");
+}
+
 TEST_CASE("the rank that fails first is the cause, though its peers exit before it") {
   World world(ranks);
   world.settle();

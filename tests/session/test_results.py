@@ -45,6 +45,16 @@ def test_links_within_the_workspace_are_followed_and_the_others_are_named(muster
     assert results(muster) == {"latest/model": "weights\n", "out/best": "weights\n"}
 
 
+def test_a_delivered_link_that_will_lead_nowhere_is_named(local):
+    (local.folder / "data").mkdir()
+    for name in ("outside", "data/inside"):
+        (local.folder / name).touch()
+    (local.folder / "data/loose").symlink_to("../outside")
+    (local.folder / "data/sound").symlink_to("inside")
+    run = local.up(roles={"w": role(["cat", "data/sound"], files=["data"])}, until="w").exits(0, "data/loose is a link")
+    assert "data/sound" not in run.err
+
+
 def test_a_replica_that_waits_to_restart_has_given_its_results(muster):
     restart = {"policy": "on-failure", "backoff": "1h"}
     worker = role(sh("echo step 9 >state; exit 1"), workdir="{{workspace}}", collect=["state"], restart=restart)

@@ -32,6 +32,9 @@ Script find_script(const Options& options) {
   if (const fs::path inside = fs::path(main).lexically_normal(); inside.is_absolute() || *inside.begin() == "..")
     throw InputError("--main names a file within the folder");
   const fs::path file = script.is_folder ? typed / main : typed;
+  if (!fs::is_regular_file(file, absent) && options.path.starts_with("python") && !options.arguments.empty())
+    throw InputError("`muster run` takes the script itself, without `" + options.path +
+                     "`; --python names the interpreter");
   if (!fs::is_regular_file(file, absent))
     throw InputError(file.string() + " does not exist" +
                      (script.is_folder ? "; name the file to run with --main" : ""));

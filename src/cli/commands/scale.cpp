@@ -15,6 +15,9 @@ struct Options {
 Task<int> scale(Context& context, const Options& options) {
   const std::vector<std::string> parts = split(options.role, '/');
   if (parts.size() != 2) throw InputError("name the role as SESSION/ROLE, as in mars/worker");
+  if (options.replicas < 1)
+    throw InputError(
+        fmt::format("{} is not between 1 and 10000; `muster delete` ends a whole session", options.replicas));
   const std::unique_ptr<Jobs> jobs = co_await open_jobs(context, options.place);
   co_await jobs->scale(session_name(parts[0]), parts[1], options.replicas);
   context.console.say(fmt::format("{} has {} replica{}", parts[1], options.replicas, options.replicas == 1 ? "" : "s"));

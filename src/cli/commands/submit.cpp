@@ -36,6 +36,7 @@ void refuse_session_file(const Node& document, const std::string& path) {
 }
 
 Task<int> submit_file(Context& context, const Options& options) {
+  refuse_script(options.file);
   const std::string file = input_name(options.file);
   const std::vector<Node> documents = parse_documents(co_await read_input(options.file), file);
   if (documents.empty()) throw InputError(file + " is empty");

@@ -30,6 +30,7 @@ Order read_session_file(const std::string& text, const Options& options) {
 }
 
 Task<int> up(Context& context, const Options& options) {
+  refuse_script(options.file);
   Order order = read_session_file(co_await read_input(options.file), options);
   if (options.detach.detach)
     co_return co_await run_detached(context, options.session, options.detach, std::move(order));

@@ -14,6 +14,10 @@ Task<std::string> read_input(std::string path) {
   }
 }
 
+void refuse_script(const std::string& path) {
+  if (path.ends_with(".py")) throw InputError(path + " is a Python script; run it with `muster run " + path + "`");
+}
+
 std::string input_name(const std::string& path) { return path == "-" ? "stdin" : path; }
 
 void add_output_flag(Command& command, std::string& format, const std::vector<std::string>& formats) {

@@ -57,6 +57,11 @@ Task<std::unique_ptr<Jobs>> open_jobs(Context& context, Place place) {
 }
 
 std::string session_name(std::string text) {
+  if (const std::size_t slash = text.find('/'); slash != std::string::npos && is_dns_label(text.substr(0, slash))) {
+    throw InputError("\"" + text +
+                     "\" is not a session's name; this command takes a whole job, and `muster logs` picks " +
+                     "a role or replica with --only");
+  }
   if (!is_dns_label(text)) throw InputError("\"" + text + "\" is not a session's name");
   return text;
 }

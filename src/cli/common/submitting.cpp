@@ -90,8 +90,7 @@ void add_job_flags(Command& command, JobFlags& flags) {
   command.add("--name", flags.name, "The job's name");
   command
       .add("--via", flags.via,
-           "What runs it: its operator or a session; auto takes the operator if the cluster serves the kind; " +
-               flags.via + " unless given")
+           "What runs it, " + flags.via + " unless given. With auto, the operator does if the cluster has one")
       .one_of({"auto", "operator", "session"});
   add_timeout_flag(command, flags.session.given.timeout);
   add_dry_run_flag(command, flags.session.dry_run);

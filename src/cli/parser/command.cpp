@@ -8,8 +8,12 @@ namespace muster::cli {
 
 Flag Flag::required() { return Flag(option_->required()); }
 Flag Flag::count(int words) { return Flag(option_->expected(words)); }
-Flag Flag::one_of(const std::vector<std::string>& choices) { return Flag(option_->check(CLI::IsMember(choices))); }
-Flag Flag::between(int lowest, int highest) { return Flag(option_->check(CLI::Range(lowest, highest))); }
+Flag Flag::one_of(const std::vector<std::string>& choices) {
+  return Flag(option_->check(CLI::IsMember(choices).description(""))->type_name(join(choices, "|")));
+}
+Flag Flag::between(int lowest, int highest) {
+  return Flag(option_->check(CLI::Range(lowest, highest).description("")));
+}
 Flag Flag::form(const std::string& text) { return Flag(option_->type_name(text)); }
 Flag Flag::comma_separated() { return Flag(option_->delimiter(',')); }
 Flag Flag::excludes(const std::string& other) { return Flag(option_->excludes(other)); }

@@ -113,6 +113,14 @@ class AllJobs : public Jobs {
   Task<> discard(JobStatus status) override {
     const ObjectRef target = status.record.value_or(status.object);
     co_await client_.remove(target.path, {.uid = target.uid, .foreground = true});
+    // The object stays until the garbage collector has dealt with what it owns, and `list` shows it until then.
+    for (const Kind& kind : all_kinds()) {
+      const kube::Collection collection = kind.in(status.namespace_name);
+      const std::string name = target.path.substr(target.path.rfind('/') + 1);
+      if (collection.path(name) != target.path) continue;
+      if (!co_await with_timeout(std::chrono::minutes(1), kube::await_removal(client_, collection, name, target.uid)))
+        notice_(status.name + " is deleted, but the cluster has not removed it after a minute");
+    }
     // The job that was just removed may have hidden a record of the same name, which has to go too.
     for (const JobStatus& each : co_await list_records(client_, status.namespace_name, notice_)) {
       if (each.object.uid == target.uid && each.record)

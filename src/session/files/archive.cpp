@@ -58,6 +58,18 @@ std::set<std::string> write_folder(const fs::path& folder, int file) {
   return entries;
 }
 
+std::vector<std::string> loose_links_in(const fs::path& folder, const std::set<std::string>& entries) {
+  std::vector<std::string> loose;
+  for (const std::string& entry : entries) {
+    if (entry == "." || !fs::is_symlink(folder / entry)) continue;
+    const fs::path target = fs::read_symlink(folder / entry);
+    const bool leaves = *(fs::path(entry).parent_path() / target).lexically_normal().begin() == "..";
+    if (std::error_code absent; target.is_relative() && (leaves || !fs::exists(folder / entry, absent)))
+      loose.push_back(folder / entry);
+  }
+  return loose;
+}
+
 void write_copy(const std::string& path, int file) {
   const Fd source = open_file(path, O_RDONLY);
   for (std::string bytes; !(bytes = read_up_to(source.get(), piece)).empty();) {
@@ -83,6 +95,7 @@ Package pack_into(const std::string& path, std::shared_ptr<Fd> file) try {
   }
   package.size = ::lseek(package.file->get(), 0, SEEK_END) - package.offset;
   package.sha256 = sha256_of(package.file->get(), package.offset);
+  package.loose_links = loose_links_in(path, entries);
   package.entries = std::make_shared<const std::set<std::string>>(std::move(entries));
   return package;
 } catch (const fs::filesystem_error& error) {

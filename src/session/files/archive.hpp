@@ -23,6 +23,8 @@ struct Package {
   unsigned mode = 0;
   /// The paths within it, where `.` is the file or folder itself.
   std::shared_ptr<const std::set<std::string>> entries;
+  /// Its relative links whose targets it does not hold, so that they will lead nowhere once it is delivered.
+  std::vector<std::string> loose_links;
 };
 
 /// A file is not copied, so it must not change while the package is in use.
