@@ -1,5 +1,7 @@
 #include "plan/session_file.hpp"
 
+#include <fmt/core.h>
+
 #include <filesystem>
 
 #include "plan/cursor.hpp"
@@ -177,7 +179,7 @@ std::vector<Transfer> read_deliveries(const std::vector<Cursor>& items, const fs
     const std::string name = paths[at].name();
     files[at].remote = name;
     if (const std::string& first = sources.emplace(name, files[at].local).first->second; first != files[at].local)
-      items[at].fail("this and " + first + " would both be delivered as " + name + "; give one of them a `to`");
+      items[at].fail(fmt::format("this and {} would both be delivered as {}; give one of them a `to`", first, name));
   }
   return files;
 }

@@ -51,11 +51,13 @@ Vocabulary vocabulary_of(const Command& parent) {
 }
 
 /// The innermost command that the command line has named.
-const Command& chosen_in(const Command& parent) {
-  for (const Command& command : parent.commands()) {
-    if (command.app().parsed()) return chosen_in(command);
+const Command& chosen_in(const Command& muster) {
+  const auto is_named = [](const Command& command) { return command.app().parsed(); };
+  for (const Command* chosen = &muster;;) {
+    const auto inner = std::find_if(chosen->commands().begin(), chosen->commands().end(), is_named);
+    if (inner == chosen->commands().end()) return *chosen;
+    chosen = &*inner;
   }
-  return parent;
 }
 
 /// For an unknown command or flag, a message that leads to the right one.

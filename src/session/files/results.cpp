@@ -85,6 +85,7 @@ Task<> collect_results(Replica& replica, RoleSpec role, std::string name, Evalua
       if (found[at].empty())
         tell(has_wildcard(wanted[at].pattern) ? "nothing matches " + asked : asked + " does not exist");
       std::vector<std::pair<Found, std::string>> copies;
+      copies.reserve(found[at].size());
       for (std::size_t match = 0; match < found[at].size(); ++match)
         copies.emplace_back(found[at][match], fmt::format("{}/{}/{}", folder, name, names[at][match]));
       try {
