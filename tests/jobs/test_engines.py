@@ -89,7 +89,12 @@ def test_run_trains_from_a_folder_that_the_image_lacks(muster):
     project = muster.folder / "My Project"
     (project / "model").mkdir(parents=True)
     shutil.copy(TRAIN, project / "model/fit.py")
-    (project / "go.py").write_text("import sys, model.fit\nopen('out.txt', 'w').write(repr(sys.argv[1:]))\n")
+    (project / "go.py").write_text(
+        "import glob, sys, model.fit\n"
+        "open('out.txt', 'w').write(repr(sys.argv[1:]))\n"
+        # A thread of gloo's that is still there may abort the process while Python exits.
+        "assert not any('gloo' in open(name).read() for name in glob.glob('/proc/self/task/*/comm'))\n"
+    )
     flags = ["--workers=2", f"--image={IMAGE}", f"--python={PYTHON}", "--shm=64Mi", "--collect=out.txt"]
     run = muster("run", project, "--main=go.py", *flags, "--", "$(RANK) $$", "[a,b]").exits(0, "my-project ended")
     assert_trained(run, 2)
