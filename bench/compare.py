@@ -16,7 +16,7 @@ from pathlib import Path
 from matplotlib import pyplot
 
 from harness import ROOT, Figure
-from workloads import at_scale, in_pods, on_this_machine
+from workloads import at_scale, files, in_pods, on_this_machine
 
 WORKLOADS = {
     "start": in_pods.start,
@@ -24,7 +24,10 @@ WORKLOADS = {
     "lines": on_this_machine.lines,
     "follow": in_pods.follow,
     "exec": in_pods.exec_,
-    "copy": in_pods.copy,
+    "task": in_pods.task,
+    "copy": files.copy,
+    "collect": files.collect,
+    "recopy": files.recopy,
     "idle": in_pods.idle,
     "tasks": on_this_machine.tasks,
     "scale": at_scale.scale,

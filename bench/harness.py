@@ -18,6 +18,7 @@ MUSTER = ROOT / "build/release/muster"
 PROGRAMS = ROOT / "build/release/bench/programs"
 PEERS = ROOT / "build/peers"
 PATIENCE = 300
+READY = "bench is ready after"
 
 Result = TypeVar("Result")
 Word = str | Path
@@ -140,7 +141,8 @@ def namespace() -> Iterator[str]:
 
 def session_file(folder: Path, replicas: int, *command: str, until: bool = False, **keys: Any) -> Path:
     """For the session `bench`, with the one role `w`."""
-    role = {"image": "host:local", "replicas": replicas, "command": command or ["sleep", "3600"], **keys}
+    program = {} if "args" in keys else {"command": command or ["sleep", "3600"]}
+    role = {"image": "host:local", "replicas": replicas, **program, **keys}
     file = folder / f"{secrets.token_hex(4)}.json"
     file.write_text(json.dumps({"name": "bench", "roles": {"w": role}, **({"until": "w"} if until else {})}))
     return file

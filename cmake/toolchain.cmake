@@ -19,7 +19,7 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 
-# Flags for everything but the guard, which must stay tiny.
+# Flags for everything but the agent's executable, which must stay small.
 add_library(muster_flags INTERFACE)
 target_compile_features(muster_flags INTERFACE cxx_std_20)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)

@@ -2,7 +2,7 @@
 function(muster_layer name)
   cmake_parse_arguments(LAYER "" "" "USES;LIBRARIES" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${name}/*.cpp")
-  list(FILTER sources EXCLUDE REGEX "main\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "main\\.cpp$|/agent/program/")
   list(TRANSFORM LAYER_USES PREPEND muster_)
   add_library(muster_${name} STATIC ${sources})
   target_include_directories(muster_${name} PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
@@ -19,27 +19,28 @@ foreach(file index.html style.css app.js log-view.js timeline.js util.js)
 endforeach()
 
 muster_layer(runtime LIBRARIES Threads::Threads Boost::json OpenSSL::Crypto spdlog::spdlog)
+muster_layer(agent USES runtime LIBRARIES muster::sodium muster::lz4)
 muster_layer(plan USES runtime LIBRARIES Boost::json yaml-cpp)
 muster_layer(recipes USES plan)
 muster_layer(status USES plan)
 muster_layer(logs USES plan)
 muster_layer(store USES logs)
-muster_layer(process USES logs status)
+muster_layer(process USES agent logs status)
 muster_layer(http USES runtime LIBRARIES Boost::url OpenSSL::SSL)
 muster_layer(kube USES http process)
 muster_layer(backend USES kube store)
-muster_layer(session USES backend LIBRARIES LibArchive::LibArchive)
+muster_layer(session USES backend)
 muster_layer(control USES session)
 muster_layer(drivers USES control recipes)
 muster_layer(kinds USES kube recipes)
-muster_layer(jobs USES drivers kinds)
+muster_layer(jobs USES drivers kinds LIBRARIES LibArchive::LibArchive)
 muster_layer(server USES jobs LIBRARIES OpenSSL::Crypto)
 muster_layer(cli USES server LIBRARIES CLI11::CLI11)
 
 # What an embedder links.
 add_library(muster::muster ALIAS muster_session)
 set_property(GLOBAL PROPERTY MUSTER_LIBRARY_LAYERS
-  muster_runtime muster_plan muster_status muster_logs muster_store muster_process muster_http muster_kube muster_backend muster_session)
+  muster_runtime muster_agent muster_plan muster_status muster_logs muster_store muster_process muster_http muster_kube muster_backend muster_session)
 
 add_executable(muster cli/main.cpp)
 target_include_directories(muster PRIVATE .)
@@ -52,7 +53,7 @@ option(MUSTER_STATIC_TAR "Link libarchive's tar code into the command, where the
 find_library(MUSTER_ARCHIVE_A libarchive.a)
 if(MUSTER_STATIC_TAR AND MUSTER_ARCHIVE_A AND MUSTER_MOLD)
   target_link_options(muster PRIVATE LINKER:--gc-sections,--as-needed)
-  target_link_libraries(muster PRIVATE muster_session "${MUSTER_ARCHIVE_A}")
+  target_link_libraries(muster PRIVATE muster_jobs "${MUSTER_ARCHIVE_A}")
 endif()
 
 set_source_files_properties(kube/client.cpp cli/parser/parser.cpp
@@ -64,14 +65,4 @@ if(NOT PROJECT_IS_TOP_LEVEL)
     PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 
-add_executable(muster_guard process/guard/main.cpp)
-target_include_directories(muster_guard PRIVATE .)
-target_compile_options(muster_guard PRIVATE -Os -fno-exceptions)
-# Static, so that it also runs where muster brings its own C library.
-target_link_options(muster_guard PRIVATE -nostdlib++ -s -static)
-set_target_properties(muster_guard PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
-set(guard_file "${CMAKE_CURRENT_BINARY_DIR}/muster_guard")
-set_source_files_properties(process/guard.cpp PROPERTIES
-  COMPILE_DEFINITIONS "MUSTER_GUARD_FILE=\"${guard_file}\""
-  OBJECT_DEPENDS "${guard_file}")
-add_dependencies(muster_process muster_guard)
+include("${PROJECT_SOURCE_DIR}/cmake/agent.cmake")

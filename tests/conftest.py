@@ -1,8 +1,4 @@
-import functools
 import os
-import re
-import shutil
-import subprocess
 
 import pytest
 
@@ -11,23 +7,9 @@ from support.gateway import Gateway
 from support.muster import Muster
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "open_mpi: starts ranks with Open MPI, so it is skipped with version 5 or later")
-
-
-@functools.cache
-def open_mpi_version():
-    """The major version of this machine's mpirun, or 0 if it is missing or is not Open MPI's."""
-    banner = subprocess.check_output(["mpirun", "--version"], text=True) if shutil.which("mpirun") else ""
-    found = re.search(r"\(Open MPI\) (\d+)\.", banner)
-    return int(found[1]) if found else 0
-
-
 def pytest_runtest_setup(item):
     if not OWN_CLUSTER and any(item.get_closest_marker(name) for name in ("own_cluster", "disruptive")):
         pytest.skip("needs the cluster from tools/cluster")
-    if item.get_closest_marker("open_mpi") and open_mpi_version() >= 5:
-        pytest.skip(f"mpirun is Open MPI {open_mpi_version()}, which muster does not support yet")
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -23,7 +23,8 @@ COPIES = {"muster": 3, "A client-go informer": 3, "The Python client": 1}
 @contextlib.contextmanager
 def session_of(replicas: int, folder: Path, costs: list[tuple[float, ...]]) -> Iterator[str]:
     """Gives the namespace once each replica has printed its line. Adds the CPU time, memory and requests to `costs`."""
-    file = session_file(folder, replicas, pod={"schedulerName": "simulated"})
+    # Simulated nodes run no agents, so the role runs its image's entrypoint, whose lines come from the kubelet.
+    file = session_file(folder, replicas, args=[], pod={"schedulerName": "simulated"})
     with namespace() as place, Running(MUSTER, "up", file, "-n", place, "-v") as session:
         session.sees("bench is ready after")
         session.sees(r"^\[w-\d+\] started$", replicas)

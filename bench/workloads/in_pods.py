@@ -1,9 +1,7 @@
 """Work on the cluster's real nodes."""
 
 import contextlib
-import hashlib
 import json
-import os
 import random
 import resource
 import signal
@@ -19,6 +17,7 @@ from harness import (
     MUSTER,
     PEERS,
     PROGRAMS,
+    READY,
     Figure,
     Running,
     Word,
@@ -30,8 +29,6 @@ from harness import (
     session_file,
     timed,
 )
-
-READY = "bench is ready after"
 
 
 def plain_watch(place: str) -> Running:
@@ -68,29 +65,25 @@ def by_kubectl(spec: Any, replicas: int) -> tuple[float, float]:
         return ready - began, watch.sees('^{"type":"DELETED"', replicas) - stopped
 
 
-def pod_specs(file: Path) -> tuple[Any, Any]:
-    """A replica's pod as muster makes it on a sound container runtime, and as it makes it on this cluster's."""
+def bare_spec(file: Path) -> Any:
+    """A replica's pod as muster makes it, without the agent and its volumes."""
     objects = yaml.safe_load_all(output_of(MUSTER, "up", file, "--dry-run"))
-    plain = next(each["spec"] for each in objects if each["kind"] == "Pod")
-    with namespace() as place, Running(MUSTER, "up", file, "-n", place) as session:
-        session.sees(READY)
-        (made,) = json.loads(output_of("kubectl", "-n", place, "get", "pod/bench-w-0", "-o", "json"))["spec"][
-            "containers"
-        ]
-    added = {key: made[key] for key in ("command", "lifecycle") if key in made}
-    return plain, {**plain, "containers": [{**plain["containers"][0], **added}]}
+    spec = next(each["spec"] for each in objects if each["kind"] == "Pod")
+    (container,) = spec["containers"]
+    container["command"] = container["command"][container["command"].index("--") + 1 :]
+    for holder, key in ((container, "volumeMounts"), (spec, "volumes")):
+        holder[key] = [each for each in holder[key] if each["name"] not in ("muster-agent", "muster-run")]
+    return spec
 
 
 def start(folder: Path) -> Iterator[Figure]:
-    specs = pod_specs(session_file(folder, 1))
+    spec = bare_spec(session_file(folder, 1))
     for replicas, rounds in ((4, 11), (32, 7)):
-        sides = [partial(by_kubectl, spec, replicas) for spec in specs]
-        results = in_turns(rounds, partial(by_muster, session_file(folder, replicas)), *sides)
-        starts, removals = ([[each[step] for each in side] for side in results] for step in range(2))
-        work = f"of {replicas} replicas"
-        yield Figure(f"Start {work}", "s", starts[0], "Bare pods, by kubectl", starts[1], 1.1)
-        yield Figure(f"Removal {work}", "s", removals[0], "Bare pods, by kubectl", removals[1], 1.1)
-        yield Figure(f"Removal {work}", "s", removals[0], "Those with muster's hook", removals[2], 1.1)
+        sides = partial(by_muster, session_file(folder, replicas)), partial(by_kubectl, spec, replicas)
+        results = in_turns(rounds, *sides)
+        for step, work in enumerate(("Start", "Removal")):
+            ours, theirs = ([each[step] for each in side] for side in results)
+            yield Figure(f"{work} of {replicas} replicas", "s", ours, "Bare pods, by kubectl", theirs, 1.1)
 
 
 def error(folder: Path) -> Iterator[Figure]:
@@ -158,47 +151,59 @@ def exec_(folder: Path) -> Iterator[Figure]:
         )
 
 
-def copy(folder: Path) -> Iterator[Figure]:
-    file = folder / "payload"
-    file.write_bytes(os.urandom(50_000_000))
-    checksum = hashlib.sha256(file.read_bytes()).hexdigest()
-    with namespace() as place, Running(PROGRAMS / "bench_embedder", place, session_file(folder, 16), file) as session:
+def task(folder: Path) -> Iterator[Figure]:
+    with namespace() as place, Running(PROGRAMS / "bench_embedder", place, session_file(folder, 1)) as session:
         session.sees("^ready")
 
-        def deliver() -> None:
-            done = session.output.count("delivered")
-            session.process.send_signal(signal.SIGUSR1)
-            session.sees("^delivered", done + 1)
+        def add_task() -> float:
+            done = session.output.count("first line")
+            session.process.send_signal(signal.SIGUSR2)
+            session.sees("^first line", done + 1)
+            return float(session.output.split()[-1])
 
-        def in_turn() -> None:
-            for index in range(16):
-                output_of("kubectl", "-n", place, "cp", file, f"bench-w-{index}:/muster/payload")
+        ours, theirs = in_turns(21, add_task, lambda: round_trip("kubectl", "exec", "-n", place, "bench-w-0")[0])
+    yield Figure("One more task, until its first line", "ms", ours, "`kubectl exec`", theirs, 0.1)
 
-        def checked(seconds: float) -> float:
-            for index in range(16):
-                script = "openssl sha256 /muster/payload && rm /muster/payload"
-                check(
-                    checksum in output_of(MUSTER, "exec", "-n", place, f"bench/w-{index}", "--", "sh", "-c", script),
-                    "a copy differs",
-                )
-            return seconds
 
-        ours, theirs = in_turns(3, lambda: checked(timed(deliver)), lambda: checked(timed(in_turn)))
-    yield Figure("A 50 MB file to 16 pods", "s", ours, "`kubectl cp` to each", theirs, 0.5)
+def agents() -> list[Path]:
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (process / "cmdline").read_bytes().startswith(b"/muster-agent/agent\0run\0"):
+                found.append(process)
+    # A guard is a fork of its agent, and has the same command line.
+    return [process for process in found if Path(f"/proc/{status_field(process, 'PPid')}") not in found]
+
+
+def status_field(process: Path, key: str) -> int:
+    return int((process / "status").read_text().split(f"\n{key}:")[1].split()[0])
 
 
 def idle(folder: Path) -> Iterator[Figure]:
-    with namespace() as place, Running(MUSTER, "up", session_file(folder, 32), "-n", place, "-v") as session:
-        session.sees(READY)
-        session.sees(r"/log\?.*: 200$", 32)
+    file = session_file(folder, 32)
+    tasks = {"t": {"each": "w", "command": ["sh", "-c", "echo started; exec sleep 3600"]}}
+    file.write_text(json.dumps({**json.loads(file.read_text()), "tasks": tasks}))
+    with namespace() as place, Running(MUSTER, "up", file, "-n", place, "-v") as session:
+        session.sees(r"^\[t-\d+\] started$", 32)
+        sockets = output_of("ss", "--tcp", "--processes", "--no-header", "state", "established")
+        work = "An idle session of 32 replicas, with a task each"
+        yield Figure(f"{work}: connections", "", [sockets.count(f"pid={session.process.pid},")], limit=8)
         time.sleep(2)
+        check(len(residents := agents()) == 32, f"there are {len(residents)} agents")
         before, cpu = len(requests_in(session.output)), session.cpu()
+        sleeps = [status_field(agent, "voluntary_ctxt_switches") for agent in residents]
         time.sleep(60)
         made = requests_in(session.output)[before:]
-        work = "An idle session of 32 replicas"
         yield Figure(f"{work}: memory", "MiB", [session.memory("VmRSS")], limit=25)
         yield Figure(f"{work}: CPU in a minute", "ms", [1000 * (session.cpu() - cpu)])
         polls = [request for request in made if not request.endswith("/jobs/bench") and "watch=true" not in request]
         yield Figure(
             f"{work}: requests in a minute, other than to renew the lease and watches", "", [len(polls)], limit=0
         )
+        yield Figure(
+            "An idle agent: memory", "MiB", [status_field(each, "VmRSS") / 1024 for each in residents], limit=4
+        )
+        woken: list[float] = [
+            status_field(agent, "voluntary_ctxt_switches") - old for agent, old in zip(residents, sleeps, strict=True)
+        ]
+        yield Figure("An idle agent: wake-ups in a minute, in which muster pings it 12 times", "", woken)

@@ -7,7 +7,7 @@
 
 #include "muster/session.hpp"
 #include "plan/graph.hpp"
-#include "process/process.hpp"
+#include "process/agent_client.hpp"
 #include "runtime/stream.hpp"
 #include "status/summary.hpp"
 
@@ -23,6 +23,8 @@ struct ReplicaRequest {
   std::function<OutputHandler(const std::string& container)> output;
   /// The IP addresses of the replicas in the role's `hosts`, by pod name.
   Labels hosts;
+  /// It is made before its turn. Nothing of the role's starts, and `output` and `hosts` are not used, until `admit`.
+  bool is_early = false;
 };
 
 /// The variables that tell a replica or an `each` task who it is.
@@ -41,7 +43,8 @@ struct ReplicaStatus {
   bool ready = false;
   /// Its workspace can no longer be reached, because its pod or its node is gone.
   bool lost = false;
-  /// Set after the output that led up to it has been handled.
+  /// Set after the output that led up to it has been handled. With the code `agent_unfit`, its program has not run, and
+  /// another replica is to be made in its place.
   std::optional<Exit> exit;
   /// The container that `exit` is about.
   std::string culprit;
@@ -56,10 +59,15 @@ class Replica : public Launcher {
   /// Brings it up and keeps it, even after its program has exited. Cancellation stops and removes it, and the backend
   /// puts a limit on how long that takes.
   virtual Task<> live() = 0;
+  /// Tells one that was made early that its turn has come, and gives it the values that hold now.
+  virtual void admit(ReplicaRequest request) = 0;
   /// Lets the program start. A role with files waits for this, once it is open.
-  virtual Task<> release() = 0;
-  /// Reaches its workspace and volumes even after its program has exited, for a role that collects results.
-  virtual Launcher& keeper() = 0;
+  virtual void release() = 0;
+  /// The agent that shares its files and sockets. Ask for it once the replica is open.
+  virtual std::shared_ptr<AgentClient> agent() = 0;
+  /// An agent that reaches its workspace and volumes even after its program has exited, for a role that collects
+  /// results.
+  virtual std::shared_ptr<AgentClient> keeper() = 0;
   /// Runs commands in one of its containers, or in the main one if the name is empty.
   virtual Launcher& container(const std::string& name) = 0;
   virtual Task<bool> listens_on(int port) = 0;
@@ -121,6 +129,8 @@ class Backend {
   virtual Task<> remove_service(std::string name) = 0;
   /// Waits for a Service's addresses, by port name. It gives none if the replicas' own addresses serve.
   virtual Task<Endpoints> exposed(ServicePlan service) = 0;
+  /// Whether it is worth making a role's replicas before their turn, and possible.
+  [[nodiscard]] virtual bool can_hold(const RoleSpec& role) const = 0;
   virtual std::shared_ptr<Replica> make_replica(ReplicaRequest request) = 0;
   /// Says that the listener's summary may have changed.
   virtual void summary_changed() = 0;

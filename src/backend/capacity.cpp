@@ -7,15 +7,20 @@
 
 namespace muster {
 
-std::size_t streams_of(const Plan& plan) {
-  std::size_t streams = 0;
-  for (const RoleSpec& role : plan.roles) streams += role.replicas * (1 + role.sidecars.size());
+std::size_t containers_of(const Plan& plan) {
+  std::size_t containers = 0;
+  for (const RoleSpec& role : plan.roles) containers += role.replicas * (1 + role.sidecars.size());
+  return containers;
+}
+
+std::size_t programs_of(const Plan& plan) {
+  std::size_t programs = containers_of(plan);
   for (const TaskSpec& task : plan.tasks) {
     if (task.place == TaskSpec::Place::coordinator) continue;
     const std::size_t in_each_replica = task.place == TaskSpec::Place::mpi ? 1 + task.mpi.slots : 1;
-    streams += in_each_replica * width_of(plan, task.role);
+    programs += in_each_replica * width_of(plan, task.role);
   }
-  return streams;
+  return programs;
 }
 
 void require_descriptors(std::size_t for_programs) {

@@ -8,7 +8,8 @@ namespace muster::http {
 namespace {
 using namespace std::chrono_literals;
 
-constexpr std::size_t most_idle = 16;
+/// In a burst of requests, each hands its connection straight to the next, so few need to be kept.
+constexpr std::size_t most_idle = 3;
 /// Servers and load balancers drop idle connections after 90 s or more, and some do so without telling the client.
 constexpr Duration longest_idle = 60s;
 constexpr Duration longest_fresh = 20ms;

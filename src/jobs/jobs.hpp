@@ -8,6 +8,7 @@
 
 #include "kube/exec.hpp"
 #include "logs/format.hpp"
+#include "process/conversation.hpp"
 #include "status/job_status.hpp"
 
 namespace muster {
@@ -31,14 +32,18 @@ struct LogQuery {
 using LogHandler = std::function<Task<>(const LogLines&)>;
 
 /// A way into one running replica. It must not outlive the `Jobs` that made it.
-class ReplicaAccess : public Launcher {
+class ReplicaAccess {
  public:
+  virtual ~ReplicaAccess() = default;
+
+  /// Runs `work` as the guest of an agent in the replica. A pod that has none gets one for that long.
+  virtual Task<> visit(std::function<Task<>(std::shared_ptr<AgentClient>)> work) = 0;
   /// `port` is a name from the role's `ports`, or a number as the session file has it.
   virtual Task<std::unique_ptr<ByteStream>> connect(std::string port) = 0;
   /// If there is one, a local program that muster can replace itself with, so that the command gets its terminal.
   [[nodiscard]] virtual std::optional<Command> stand_in(std::vector<std::string> argv, bool input,
                                                         bool terminal) const = 0;
-  /// Runs a user's command without a shell around it, where there is no stand-in.
+  /// Runs a user's command without an agent, where there is no stand-in.
   virtual Task<Exit> run_bare(std::vector<std::string> argv, ProcessIo io,
                               std::function<Task<kube::TerminalSize>()> terminal) = 0;
 

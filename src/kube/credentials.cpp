@@ -99,9 +99,9 @@ Task<> Credentials::run_plugin(const ExecPlugin& plugin) {
   std::string output;
   LineSplitter prompts;
   const auto tell = [this](std::string_view line) { notice_(std::string(line)); };
-  const auto collect = [&](Stream stream, std::string_view bytes) -> Task<> {
-    if (stream == Stream::out) output += bytes.substr(0, largest_credential - output.size());
-    if (stream == Stream::err) for_each_line(prompts.feed(bytes), tell);
+  const auto collect = [&](Origin from, std::string_view bytes) -> Task<> {
+    if (from.stream == Stream::out) output += bytes.substr(0, largest_credential - output.size());
+    if (from.stream == Stream::err) for_each_line(prompts.feed(bytes), tell);
     if (interactive) for_each_line(prompts.finish(), tell);  // A prompt has no newline.
     co_return;
   };

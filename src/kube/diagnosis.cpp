@@ -86,8 +86,6 @@ class Diagnosis {
                .subject = memory_setting(container),
                .message = container.memory_limit}};
     }
-    if (end.code == 127 && end.message.starts_with(not_found_message))
-      return Exit::not_run(end.message.substr(not_found_message.size()), ENOENT);
     return kill_by_probe(container, end).value_or(Exit::exited(end.code));
   }
 

@@ -11,9 +11,6 @@
 
 namespace muster::kube {
 
-/// Begins the termination message of a container whose shell has not found the program. The program's name follows.
-constexpr std::string_view not_found_message = "not found: ";
-
 /// The field selector for the events that explain why a pod is slow to start.
 constexpr const char* pod_warnings = "type=Warning,involvedObject.kind=Pod";
 

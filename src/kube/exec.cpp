@@ -88,9 +88,12 @@ Exit upgrade_refused(const ApiError& error, const ExecRequest& request) {
     hint = "if a gateway refuses WebSockets, try --exec-via kubectl";
     if (request.needs_end_of_input) hint += "; passing on input needs exec protocol v5, from Kubernetes 1.30";
   }
-  return Exit::without_status(
-      error.is_denied() ? Exit::Kind::unavailable : Exit::Kind::unknown,
-      {.code = Code::exec_refused, .subject = request.container.pod, .message = error.what(), .hint = hint});
+  return Exit::without_status(error.is_denied() ? Exit::Kind::unavailable : Exit::Kind::unknown,
+                              {.code = Code::exec_refused,
+                               .subject = request.container.pod,
+                               .message = error.what(),
+                               .number = error.status,
+                               .hint = hint});
 }
 
 class ForwardedPort : public ByteStream {
@@ -130,7 +133,11 @@ Exit exit_from_status(std::string_view status) {
   if (contains(message, "executable file not found") || contains(message, "no such file or directory")) {
     return {Exit::Kind::not_run, 127, {.code = Code::start_failed, .message = message}};
   }
-  return Exit::outcome_unknown(message);
+  // A node that cannot be reached is named by a URL that repeats the whole command.
+  const std::size_t query = message.find("?command=");
+  if (query == std::string::npos) return Exit::outcome_unknown(message);
+  return Exit::outcome_unknown(message.substr(0, query) +
+                               message.substr(std::min(message.find('"', query), message.size())));
 }
 
 Task<Exit> exec_over_websocket(Client& client, ExecRequest request, ProcessIo io) {

@@ -55,9 +55,7 @@ Task<bool> LogFollower::read_connection(bool follow) {
     if (bytes->empty()) break;
     if (const std::string_view fresh = cursor_.feed(*bytes); !fresh.empty()) {
       limit = options_.quiet_limit;
-      const std::string own = reports_.feed(fresh);
-      if (reports_.endings >= 2) stored_.set();
-      if (!own.empty()) co_await output_(own);
+      co_await output_(fresh);
     }
     if (bytes->size() < worthwhile_read) co_await sleep_for(gathering_time);
   }
@@ -103,7 +101,6 @@ Task<> LogFollower::run() {
   }
   attached_ = true;
   attached_changed_.notify();
-  last_line.insert(0, reports_.finish());
   if (!last_line.empty()) co_await output_(last_line);
 }
 

@@ -6,7 +6,6 @@
 
 #include "kube/client.hpp"
 #include "kube/log_cursor.hpp"
-#include "kube/report_filter.hpp"
 
 namespace muster::kube {
 
@@ -15,9 +14,6 @@ struct ContainerRef {
   std::string pod;
   std::string container;
 };
-
-/// Marks the reports that a lingering container prints, once on each stream, after its program's last byte.
-constexpr const char* log_report_token = "muster-";
 
 /// Reads the log of one started container: each line once, through cuts and outages, with a marker for what is lost.
 class LogFollower {
@@ -52,8 +48,6 @@ class LogFollower {
   [[nodiscard]] std::optional<WallTime> newest() const { return cursor_.newest(); }
   /// Waits until the node is sending the log, after which deleting the pod loses nothing; or until `run` is done.
   Task<> attached();
-  /// Waits until both of those reports have come, so that the node has stored all the output.
-  Task<> output_stored() { return stored_.wait(); }
 
  private:
   /// Reads one connection. Returns whether it gave all that the node had.
@@ -65,8 +59,6 @@ class LogFollower {
   Options options_;
   Output output_;
   LogCursor cursor_;
-  ReportFilter reports_{log_report_token};
-  Latch stored_;
   Latch ended_;
   Notifier restarted_;
   bool going_ = false;

@@ -9,9 +9,15 @@
 #include "muster/log.hpp"
 #include "muster/plan.hpp"
 #include "muster/runtime.hpp"
+#include "runtime/text.hpp"
 #include "status/exit.hpp"
 
 namespace muster {
+
+namespace agent {
+struct Ending;
+struct Program;
+}  // namespace agent
 
 using Environment = std::map<std::string, std::string>;
 
@@ -21,18 +27,27 @@ struct Command {
   Environment env;
   std::string workdir;
   Stop stop;
-  /// Names the runs of one task: whatever an earlier run left, after its connection was lost, is killed first.
-  std::string tag;
+  /// It counts as running for as long as any of its descendants does, as a daemon that detaches needs.
+  bool awaits_descendants = false;
 };
 
-using OutputHandler = std::function<Task<>(Stream, std::string_view bytes)>;
+/// Where a piece of output comes from.
+struct Origin {
+  /// For output that has only just been written.
+  Origin(Stream from) : stream(from) {}
+  Origin(Stream from, WallTime written) : stream(from), time(written) {}
+
+  Stream stream;
+  WallTime time = std::chrono::system_clock::now();
+};
+
+using OutputHandler = std::function<Task<>(Origin, std::string_view bytes)>;
 
 struct ProcessIo {
   /// Gets the program's output as it comes; while it waits, the program is slowed.
   /// Calls for the two streams may overlap.
   OutputHandler output;
   /// Gives the next bytes of stdin, and nothing at its end. Without it, stdin is empty.
-  /// Some remote transports cannot pass on the end, so the program should know how much to read.
   std::function<Task<std::string>()> input;
   std::function<void()> started;
   /// On this machine only: give the program muster's own stdin, so that it can ask the user something.
@@ -48,6 +63,10 @@ class Launcher {
   /// Cancellation sends the stop signal, then KILL after the grace period, and goes on handling output meanwhile.
   virtual Task<Exit> run(Command command, ProcessIo io) = 0;
 };
+
+/// A command, and its end, as the agent's protocol has them. `program` is the command's first word.
+agent::Program to_program(Command command);
+Exit to_exit(const agent::Ending& ending, const std::string& program, const std::string& workdir);
 
 struct Captured {
   Exit exit;

@@ -29,8 +29,8 @@ struct Address {
   [[nodiscard]] sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
 };
 
-std::vector<Address> look_up(const std::string& host, int port, int flags) {
-  const addrinfo hints{.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+std::vector<Address> look_up(const std::string& host, int port) {
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int error = ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found)) {
     throw Error("cannot resolve " + host + ": " + ::gai_strerror(error));
@@ -43,6 +43,20 @@ std::vector<Address> look_up(const std::string& host, int port, int flags) {
   }
   ::freeaddrinfo(found);
   return addresses;
+}
+
+Address ip_address(const std::string& host, int port) {
+  sockaddr_in four{.sin_family = AF_INET, .sin_port = htons(port)};
+  sockaddr_in6 six{.sin6_family = AF_INET6, .sin6_port = htons(port)};
+  Address address;
+  if (::inet_pton(AF_INET, host.c_str(), &four.sin_addr) == 1) {
+    std::memcpy(&address.storage, &four, address.size = sizeof(four));
+  } else if (::inet_pton(AF_INET6, host.c_str(), &six.sin6_addr) == 1) {
+    std::memcpy(&address.storage, &six, address.size = sizeof(six));
+  } else {
+    throw Error(host + " is not an IP address");
+  }
+  return address;
 }
 
 Address unix_address(const std::string& path) {
@@ -85,7 +99,7 @@ Task<Fd> connect_to(Address address) {
 }
 
 Fd bind_tcp(const std::string& host, int port) {
-  Address address = look_up(host, port, AI_NUMERICHOST).front();
+  Address address = ip_address(host, port);
   Fd socket = open_socket(address.storage.ss_family);
   set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   if (::bind(socket.get(), address.get(), address.size) != 0) throw_errno("cannot bind " + join_host_port(host, port));
@@ -115,8 +129,8 @@ bool is_ip_address(const std::string& host) {
 Task<Fd> connect_tcp(std::string host, int port) {
   // A name lookup cannot be interrupted, so it runs on its own thread, which a cancelled caller does not wait for.
   const std::vector<Address> addresses = is_ip_address(host)
-                                             ? look_up(host, port, AI_NUMERICHOST)
-                                             : co_await run_blocking([host, port] { return look_up(host, port, 0); });
+                                             ? std::vector{ip_address(host, port)}
+                                             : co_await run_blocking([host, port] { return look_up(host, port); });
   std::string failure;
   for (const Address& address : addresses) {
     try {
@@ -129,6 +143,17 @@ Task<Fd> connect_tcp(std::string host, int port) {
     }
   }
   throw Error("cannot connect to " + join_host_port(host, port) + ": " + failure);
+}
+
+Task<Fd> connect_to_address(std::string address, int port, Duration limit) {
+  try {
+    std::optional<Fd> socket = co_await with_timeout(limit, connect_to(ip_address(address, port)));
+    if (!socket) throw Error("no answer");
+    tune(*socket);
+    co_return std::move(*socket);
+  } catch (const Error& error) {
+    throw Error("cannot connect to " + join_host_port(address, port) + ": " + error.what());
+  }
 }
 
 Task<Fd> connect_unix(std::string path) {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "muster/runtime.hpp"
 #include "runtime/stream.hpp"
 
 namespace muster {
@@ -13,6 +14,8 @@ bool is_ip_address(const std::string& host);
 
 /// Tries each address of `host` in turn. The socket has keep-alive on, so a dead peer is noticed within a minute.
 Task<Fd> connect_tcp(std::string host, int port);
+/// The same for an IP address. A program that uses only this needs no resolver.
+Task<Fd> connect_to_address(std::string address, int port, Duration limit);
 Task<Fd> connect_unix(std::string path);
 
 /// The address and port that a socket is bound to.

@@ -14,6 +14,13 @@ namespace muster {
 namespace action = machine::action;
 namespace input = machine::input;
 
+void Coordinator::carry_out(const action::MakeEarly& action) {
+  if (work_of(action.unit)->clearing.is_set()) work_.erase(action.unit);
+  const std::shared_ptr<UnitWork> work = work_of(action.unit);
+  if (!backend_->can_hold(*find_role(plan(), action.unit)) || std::exchange(work->is_made_early, true)) return;
+  scope_->spawn(race(make_early(action.unit, work), work->clearing.wait()));
+}
+
 void Coordinator::carry_out(const action::Prepare& action) {
   // A callback may have added this unit in the very moment in which another of its name was removed.
   if (work_of(action.unit)->clearing.is_set()) work_.erase(action.unit);
@@ -31,8 +38,8 @@ void Coordinator::carry_out(const action::Prepare& action) {
 }
 
 Task<Package> Coordinator::pack_for_delivery(std::string path) {
-  Package package = co_await run_blocking([spool = spool_, path] { return spool.keep(path); });
-  for (const std::string& link : package.loose_links)
+  Package package = co_await run_blocking([depot = depot_, path] { return depot.keep(path); });
+  for (const std::string& link : package->loose_links)
     notice(link + " is a link to something that is not delivered with it, so it may lead nowhere in the replicas");
   co_return package;
 }
@@ -60,7 +67,8 @@ void Coordinator::carry_out(const action::Clear& action) { scope_->spawn(clear(a
 
 Task<> Coordinator::clear(std::string unit, std::shared_ptr<UnitWork> work) {
   work->clearing.set();
-  co_await changed_.until([&] { return !work->preparing; });
+  for (const auto& [index, early] : work->early) early->drop.set();
+  co_await changed_.until([&] { return !work->preparing && work->early.empty(); });
   try {
     // The Services of a session that is ending go with the rest of it.
     for (const ServicePlan& service : ending_.is_set() ? std::vector<ServicePlan>() : services_of(plan(), unit))
@@ -75,6 +83,7 @@ void Coordinator::carry_out(const action::Start& action) {
   const machine::MemberId& id = action.member;
   const std::shared_ptr<UnitWork> work = work_of(id.unit);
   const auto run = work->runs[id.index] = std::make_shared<Run>(id, state_.units.at(id.unit).members.at(id.index).name);
+  if (const auto early = work->early.find(id.index); early != work->early.end()) run->early = early->second;
   std::vector<Host> hosts;
   hosts.reserve(action.hosts.size());
   for (const machine::MemberId& host : action.hosts)
@@ -93,6 +102,7 @@ Task<> Coordinator::attend(std::shared_ptr<Run> run, std::shared_ptr<UnitWork> w
   } catch (const std::runtime_error& error) {
     feed(input::RunFault{run->id, {.code = Code::start_failed, .message = error.what()}});
   }
+  if (run->early) run->early->drop.set();
   work->runs.erase(run->id.index);
   feed(input::Gone{run->id});
 }

@@ -258,7 +258,7 @@ void Coordinator::emit(const Event& event) const {
 
 const std::shared_ptr<Coordinator::UnitWork>& Coordinator::work_of(const std::string& unit) {
   std::shared_ptr<UnitWork>& work = work_[unit];
-  if (!work) work = std::make_shared<UnitWork>(transfers_);
+  if (!work) work = std::make_shared<UnitWork>(transfers_, courier_);
   return work;
 }
 

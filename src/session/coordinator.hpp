@@ -58,14 +58,16 @@ class Coordinator {
  private:
   /// What the coordinator keeps for a unit besides its state. Its coroutines share it, since they can outlive the unit.
   struct UnitWork {
-    explicit UnitWork(Semaphore& transfers) : deliveries(transfers) {}
+    UnitWork(Semaphore& transfers, Courier& courier) : deliveries(transfers, courier) {}
 
     Deliveries deliveries;
-    /// These two are by the member's index.
+    /// These three are by the member's index.
+    std::map<int, std::shared_ptr<EarlyReplica>> early;
     std::map<int, std::shared_ptr<Run>> runs;
     std::map<int, std::vector<Step>> timelines;
     Latch clearing;
     bool preparing = false;
+    bool is_made_early = false;
   };
 
   // coordinator.cpp: the session's life, and the calls that change it.
@@ -85,6 +87,7 @@ class Coordinator {
   [[nodiscard]] std::shared_ptr<Run> run_of(const machine::MemberId& id) const;
 
   // actions.cpp: one for each action of the state machine.
+  void carry_out(const machine::action::MakeEarly& action);
   void carry_out(const machine::action::Prepare& action);
   void carry_out(const machine::action::Clear& action);
   void carry_out(const machine::action::Start& action);
@@ -108,12 +111,18 @@ class Coordinator {
   Task<> find_endpoints(std::vector<std::string> units);
   Task<> save();
 
+  // early.cpp: the replicas that are made before their turn.
+  Task<> make_early(std::string unit, std::shared_ptr<UnitWork> work);
+  Task<> keep_early(std::shared_ptr<UnitWork> work, int index);
+  [[nodiscard]] bool others_have_pods(const std::string& unit) const;
+
   SessionOptions options_;
   std::unique_ptr<Backend> backend_;
   machine::SessionState state_;
   Values values_;
   Journal journal_;
-  Spool spool_;
+  Depot depot_;
+  Courier courier_;
   Semaphore transfers_;
   std::map<std::string, std::shared_ptr<UnitWork>> work_;
 

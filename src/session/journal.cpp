@@ -49,28 +49,33 @@ Task<> Journal::room() {
 
 OutputHandler LogSource::new_writer(bool launcher) {
   writers_.push_back({launcher ? launchers_last_ : last_});
-  return
-      [this, writer = &writers_.back()](Stream stream, std::string_view bytes) { return feed(*writer, stream, bytes); };
+  return [this, writer = &writers_.back()](Origin from, std::string_view bytes) { return feed(*writer, from, bytes); };
 }
 
-Task<> LogSource::feed(Writer& writer, Stream stream, std::string_view bytes) {
-  LineSplitter& splitter = writer.splitters[stream];
-  pass_on(writer, stream, splitter.feed(bytes));
+Task<> LogSource::feed(Writer& writer, Origin from, std::string_view bytes) {
+  // A marker for lost lines comes after whatever had arrived.
+  if (from.stream == Stream::merged && has_gap_marker(bytes)) {
+    for (const Stream stream : {Stream::out, Stream::err})
+      pass_on(writer, {stream, writer.last_written}, writer.splitters[stream].finish());
+  }
+  LineSplitter& splitter = writer.splitters[from.stream];
+  writer.last_written = from.time;
+  pass_on(writer, from, splitter.feed(bytes));
   // A prompt such as "listening... " may stay without its newline.
   if (!wanted_.empty() && !seen.is_set() && contains(splitter.held(), wanted_)) seen.set();
   co_await journal_.room();
 }
 
-void LogSource::pass_on(Writer& writer, Stream stream, std::string_view lines) {
+void LogSource::pass_on(Writer& writer, Origin from, std::string_view lines) {
   if (lines.empty()) return;
   writer.last.add(lines);
   if (!wanted_.empty() && !seen.is_set() && contains(lines, wanted_)) seen.set();
-  journal_.write({name_, stream, std::chrono::system_clock::now(), lines});
+  journal_.write({name_, from.stream, from.time, lines});
 }
 
 void LogSource::flush() {
   for (Writer& writer : writers_) {
-    for (auto& [stream, splitter] : writer.splitters) pass_on(writer, stream, splitter.finish());
+    for (auto& [stream, splitter] : writer.splitters) pass_on(writer, {stream, writer.last_written}, splitter.finish());
   }
 }
 

@@ -67,9 +67,10 @@ class LogSource {
   struct Writer {
     LastLines& last;
     std::map<Stream, LineSplitter> splitters;
+    WallTime last_written;
   };
-  Task<> feed(Writer& writer, Stream stream, std::string_view bytes);
-  void pass_on(Writer& writer, Stream stream, std::string_view lines);
+  Task<> feed(Writer& writer, Origin from, std::string_view bytes);
+  void pass_on(Writer& writer, Origin from, std::string_view lines);
 
   Journal& journal_;
   std::string name_;

@@ -11,7 +11,7 @@ def test_the_cluster_removes_the_session_of_a_killed_muster(kube):
     run = kube.up("--lease=5s", roles={"w": role(replicas=2)}).ready()
     run.process.kill()
     run.wait()
-    assert len(kube.namespace.session_objects()) == 4
+    assert len(kube.namespace.session_objects()) == 5
     kube.namespace.await_removal("job/demo", "service/demo", "pod/demo-w-0", "pod/demo-w-1")
 
 

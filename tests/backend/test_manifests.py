@@ -23,7 +23,8 @@ def test_a_dry_run_needs_no_cluster_and_the_api_server_accepts_it(kube):
         pod={"containers": [{"name": "w", "stdin": True}], "enableServiceLinks": None},
     )
     text = kube.up("--dry-run", roles={"w": everything}, env={"KUBECONFIG": "absent"}).exits(0).out
-    assert [document["kind"] for document in yaml.safe_load_all(text)] == ["Job", "Service", "Service", "Pod"]
+    kinds = [document["kind"] for document in yaml.safe_load_all(text)]
+    assert kinds == ["Job", "Service", "ConfigMap", "Service", "Pod"]
     kube.namespace.kubectl("wait", "--for=create", "serviceaccount/default")
     pod = json.loads(kube.namespace.kubectl("apply", "--dry-run=server", "-f", "-", "-o", "json", stdin=text))["items"][
         -1

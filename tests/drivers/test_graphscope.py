@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.cluster import kubectl
+from support.cluster import cluster_tool, kubectl
 from support.graphscope import HOME, PYTHON, ask, config, load_images, wrapped
 from support.muster import BINARY, sh
 
@@ -113,6 +113,7 @@ def test_with_the_coordinator_in_a_pod_and_engines_on_both_nodes(kube):
         kube,
         "pagerank",
         "pause",
+        "pagerank",
         preemptive=False,
         k8s_engine_cpu=cores / 2 + 0.05,
         k8s_engine_mem="256Mi",
@@ -126,6 +127,9 @@ def test_with_the_coordinator_in_a_pod_and_engines_on_both_nodes(kube):
         "exec", first["metadata"]["name"], "--", "getent", "hosts", second["metadata"]["name"]
     )
     assert resolved.split()[0] == second["status"]["podIP"]
+    # The engines hold the graph, so the second PageRank shows that they have lived through this.
+    cluster_tool("stop-api")
+    cluster_tool("start-api")
     with run.process.stdin as resume:
         resume.write(b"\n")
     passes(run)

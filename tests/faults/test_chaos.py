@@ -20,7 +20,7 @@ def test_on_this_machine(local, seed, first):
     Chaos(local, seed, first=first).play()
 
 
-@seeds(IN_A_NAMESPACE + ANYWHERE, 192, quick=6)
+@seeds(IN_A_NAMESPACE + ANYWHERE, 196, quick=8)
 def test_in_pods(kube, gateway, seed, first):
     Chaos(kube, seed, gateway, first).play()
 

@@ -24,8 +24,9 @@ STEPS = {
     "GET-jobs": 3,
     "PATCH-jobs": 3,
     "POST-pods": 2,
-    "GET-log": 2,
-    "GET-exec": 6,
+    "POST-configmaps": 1,
+    "GET-exec": 1,
+    "DELETE-configmaps": 1,
     "DELETE-pods": 2,
     "DELETE-services": 2,
     "DELETE-jobs": 1,
@@ -85,13 +86,11 @@ def test_a_fault_at(kube, gateway, step, nth, fault):
     run = start(kube)
     status = run.wait()
     assert seen[step] >= nth, run
-    # A refusal is final, and an exec whose reply is lost cannot be repeated. All else is mended.
+    # A refusal may be final. All else is mended.
     allowed = {"signal": (0, 130), "refuse": (0, 125)}.get(fault, (0,))
-    if step == "GET-exec" and fault in ("drop", "stall"):
-        allowed = (0, 125)
     assert status in allowed, run
     if status == 125:
-        assert ("the gateway says no" if fault == "refuse" else "outcome unknown") in run.err, run
+        assert "the gateway says no" in run.err, run
     numbers = [str(number) for number in range(1, 21)]
     for index in range(2):
         lines = run.lines(f"w-{index}")

@@ -71,9 +71,7 @@ def test_a_reply_without_end(local):
 
 
 def test_more_connections_than_an_api_server_should_hold(local):
-    (local.folder / "file").write_text(
-        session({"w": role(replicas=6000)}, tasks={"t": {"each": "w", "command": ["true"]}})
-    )
+    (local.folder / "file").write_text(session({"w": role(replicas=6000, sidecars={"s": {"command": ["true"]}})}))
     local.spawn([BINARY, "up", "file"]).exits(2, "12000 connections", "limit of 10000")
 
 

@@ -3,6 +3,8 @@
 #include <cstdlib>
 #include <map>
 
+#include "agent/protocol/handshake.hpp"
+#include "agent/protocol/link.hpp"
 #include "http/url.hpp"
 #include "kinds/common/expansion.hpp"
 #include "kinds/common/job_plan.hpp"
@@ -11,7 +13,6 @@
 #include "kube/diagnosis.hpp"
 #include "kube/exec.hpp"
 #include "kube/log_cursor.hpp"
-#include "kube/report_filter.hpp"
 #include "kube/watch.hpp"
 #include "logs/lines.hpp"
 #include "plan/codec.hpp"
@@ -93,15 +94,87 @@ void commands(const std::string& text) {
 void streams(const std::string& text) {
   read_complaint(split(text, '\n'));
   kube::LogCursor cursor;
-  kube::ReportFilter reports("tok");
   LineSplitter splitter(16);
   for (const std::string& connection : split(text, '|')) {
     cursor.begin();
-    LastLines().add(splitter.feed(reports.feed(cursor.feed(connection))));
+    LastLines().add(splitter.feed(cursor.feed(connection)));
     std::ignore = cursor.complaint() + cursor.unfinished_line();
   }
   for (std::string_view rest = text; take_frame(rest);) continue;
 }
+
+/// Gives what was written to it as what is read from it, and then ends.
+class Recording : public ByteStream {
+ public:
+  Task<std::string_view> read() override {
+    co_await yield();
+    co_return last_ = std::exchange(bytes, {});
+  }
+  Task<> write(std::string_view more) override {
+    if (is_recording) bytes += more;
+    co_return;
+  }
+
+  std::string bytes;
+  bool is_recording = true;
+
+ private:
+  std::string last_;
+};
+
+template <class... Messages>
+void decode_as_each(const std::string& body) {
+  const auto attempt = [&](auto message) {
+    try {
+      agent::encode(agent::decode<decltype(message)>(body));
+    } catch (const Error&) {
+      return;
+    }
+  };
+  (attempt(Messages{}), ...);
+}
+
+Task<> take_requests(agent::Link& link) {
+  using namespace agent;
+  co_await with_scope([&](Scope& scope) -> Task<> {
+    while (std::shared_ptr<Channel> channel = co_await link.accept()) {
+      scope.spawn([channel]() -> Task<> {
+        while (true) {
+          const Message message = co_await channel->receive();
+          decode_as_each<Hello, Welcome, Program, Ending, Rank, Search, Findings, Listing, Put, Lacking, Source, Call>(
+              message.body);
+          co_await channel->send(agent::Kind::done, message.body);
+        }
+      });
+    }
+  });
+}
+
+/// The first byte chooses the layer that gets the rest: the handshake, the wire, or the link, past the wire's checks.
+Task<> agent_protocol_task(std::string text) {
+  Recording stream;
+  agent::Wire wire(stream);
+  const int layer = text.empty() ? 0 : text[0] % 4;
+  text.erase(0, 1);
+  if (layer <= 1) {
+    stream.bytes = text;
+  } else {
+    for (const std::string& frame : split(text, '|')) co_await wire.send(frame);
+  }
+  stream.is_recording = false;
+  if (layer == 0) co_await agent::admit(wire, [] { return std::vector{std::string(64, 'a')}; }, "fuzz");
+  agent::Link link(agent::Link::Side::agent);
+  const auto carry = [&]() -> Task<> {
+    try {
+      co_await link.carry(wire, 0);
+    } catch (const Error&) {
+      link.end(std::current_exception());
+    }
+  };
+  co_await alongside(take_requests(link), carry());
+}
+
+void agent_protocol(const std::string& text) { Loop().run(agent_protocol_task(text)); }
 
 void replies(const std::string& text) {
   kube::exit_from_status(text);
@@ -122,11 +195,10 @@ void replies(const std::string& text) {
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   using namespace muster;
-  static const auto target =
-      std::map<std::string, void (*)(const std::string&)>{
-          {"session", session}, {"job", job},           {"mars", mars_settings}, {"graphscope", graphscope_settings},
-          {"words", words},     {"commands", commands}, {"streams", streams},    {"replies", replies}}
-          .at(environment_value("MUSTER_FUZZ"));
+  static const auto target = std::map<std::string, void (*)(const std::string&)>{
+      {"session", session},     {"job", job},           {"mars", mars_settings}, {"graphscope", graphscope_settings},
+      {"words", words},         {"commands", commands}, {"streams", streams},    {"replies", replies},
+      {"agent", agent_protocol}}.at(environment_value("MUSTER_FUZZ"));
   try {
     target({data, size});
   } catch (const Error&) {

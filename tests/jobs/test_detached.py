@@ -3,11 +3,11 @@
 import pytest
 import yaml
 
-from support.cluster import IMAGE
+from support.cluster import IMAGE, RESET_AGENTS_PORT
 from support.detached import await_nothing_but_the_record, finish_mpi_without_the_client
 from support.images import muster_image
 from support.jobs import listed, on_each_rank, submit
-from support.muster import role, sh
+from support.muster import processes_with, python, role, sh
 
 pytestmark = pytest.mark.own_cluster
 
@@ -46,6 +46,24 @@ def test_it_has_only_the_rights_that_it_needs_and_delete_removes_them(detached):
     follower.wait()
     await_nothing_but_the_record(detached)
     assert listed(detached) == {}
+
+
+def test_it_reaches_its_agents_directly_and_loses_no_line_when_that_is_cut(detached):
+    count = python("import itertools, time\nfor n in itertools.count(): print(n); time.sleep(0.01)")
+    detached.up("--detach", roles={"w": role(count, env={"CUT": detached.namespace.name})}).exits(0)
+    follower = detached("logs", "demo", "-f")
+    follower.prints(r"^\[w-0\] 10$")
+    pid = min(processes_with(f"CUT={detached.namespace.name}"))
+    nft = ["nsenter", "--net", f"--target={pid}", "nft"]
+    detached.spawn([*nft, RESET_AGENTS_PORT]).exits(0)
+    # The agent's own packets go out as before, so the reset comes with the coordinator's first answer.
+    detached.spawn(sh('until "$@" list ruleset | grep -q "packets [1-9]"; do sleep 0.05; done', *nft)).exits(0)
+    detached.spawn([*nft, "flush ruleset"]).exits(0)
+    follower.prints(rf"^\[w-0\] {len(follower.lines('w-0')) + 200}$")
+    detached("delete", "demo").exits(0)
+    follower.wait()
+    assert follower.lines("w-0") == [str(number) for number in range(len(follower.lines("w-0")))]
+    await_nothing_but_the_record(detached)
 
 
 def test_the_lease_removes_a_session_whose_coordinator_is_cut_off(detached):

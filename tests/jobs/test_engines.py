@@ -155,6 +155,12 @@ def test_an_mpi_job_with_mpich(kube):
     assert sorted(submit(kube, manifest, "-f").exits(0).lines("launcher-0")) == ["demo-worker-0", "demo-worker-1"]
 
 
+def test_an_mpi_job_with_open_mpi_5(kube):
+    launcher = replicas(["/opt/muster-openmpi5/bin/mpirun", "--allow-run-as-root", "-n", "2", "hostname"])
+    manifest = job("MPIJob", {"Launcher": launcher, "Worker": replicas(count=2)}, "demo", "v2beta1")
+    assert sorted(submit(kube, manifest, "-f").exits(0).lines("launcher-0")) == ["demo-worker-0", "demo-worker-1"]
+
+
 def test_an_mpi_daemon_that_cannot_start_fails_the_job(kube):
     launcher = replicas(["mpirun", "--allow-run-as-root", "-np", "1", "true"])
     roles = {"Launcher": launcher, "Worker": replicas(image="busybox:local")}

@@ -5,12 +5,8 @@ import json
 from support.jobs import listed, on_each_rank, submit
 from support.muster import role, sh
 
-# It takes its whole grace period to stop, so its pod is seen while it is being deleted.
-STUBBORN = 'trap "" TERM; echo up; until [ -e /tmp/fail ]; do sleep 0.1; done; exit 3'
-
-
-def await_deletion_of(kube, pod):
-    kube.namespace.kubectl("wait", "--for=jsonpath={.metadata.deletionTimestamp}", "--timeout=120s", f"pod/{pod}")
+# It does not end on its stop signal, so it can be seen while muster is removing it.
+STUBBORN = 'trap "echo stopping" TERM; echo up; until [ -e /tmp/fail ]; do sleep 0.1; done; exit 3'
 
 
 def members(kube):
@@ -22,7 +18,7 @@ def test_replicas_that_muster_restarts_are_not_deleted_by_someone_else(kube):
     worker = role(sh(STUBBORN), replicas=2, ready={"log": "up"}, restart=restart, stop={"grace": "60s"})
     run = kube.up(roles={"w": worker}).ready()
     kube.namespace.kubectl("exec", "demo-w-1", "--", "touch", "/tmp/fail")
-    await_deletion_of(kube, "demo-w-0")
+    run.prints(r"^\[w-0\] stopping$")
     seen = members(kube)
     assert (seen["w-0"]["state"], seen["w-0"]["detail"]) == ("restarting", "with w-1")
     assert seen["w-1"]["state"] == "restarting" and "exited with status 3" in seen["w-1"]["detail"]
@@ -34,7 +30,7 @@ def test_replicas_that_muster_restarts_are_not_deleted_by_someone_else(kube):
 def test_replicas_that_muster_stops_are_not_either(kube):
     run = kube.up(roles={"w": role(sh(STUBBORN), replicas=2, ready={"log": "up"}, stop={"grace": "60s"})}).ready()
     kube.namespace.kubectl("exec", "demo-w-1", "--", "touch", "/tmp/fail")
-    await_deletion_of(kube, "demo-w-0")
+    run.prints(r"^\[w-0\] stopping$")
     seen = members(kube)
     assert "someone else" not in json.dumps(seen)
     assert (seen["w-0"]["state"], seen["w-1"]["detail"]) == ("stopped", "exited with status 3")

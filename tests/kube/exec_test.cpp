@@ -1,20 +1,14 @@
-#include "kube/report_filter.hpp"
-
 #include "kube/exec.hpp"
+
 #include "support/support.hpp"
 
 namespace muster::kube {
 
-TEST_CASE("the script's reports are taken out of stderr wherever it is cut") {
-  const std::string bytes = "\036tokstarted\nown \036to text\036tok3\n\036t";
-  for (std::size_t cut = 0; cut <= bytes.size(); ++cut) {
-    ReportFilter filter("tok");
-    std::string own = filter.feed(bytes.substr(0, cut));
-    own += filter.feed(bytes.substr(cut));
-    CHECK(own + filter.finish() == "own \036to text\036t");
-    CHECK(filter.started);
-    CHECK(filter.ending == "3");
-  }
+TEST_CASE("a node's failure is told without the command that its URL repeats") {
+  const Exit exit = exit_from_status(
+      R"({"message":"error sending request: Post \"https://10.0.0.2:10250/exec/a/b/c?command=secret&input=1\": tls: internal error"})");
+  CHECK(exit.cause.message ==
+        R"(error sending request: Post "https://10.0.0.2:10250/exec/a/b/c": tls: internal error)");
 }
 
 TEST_CASE("only a status of Success is success") {

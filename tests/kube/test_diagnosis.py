@@ -109,10 +109,9 @@ def test_a_failing_probe_shows_its_output(muster):
 
 @pytest.mark.own_cluster
 def test_an_image_without_a_shell(kube):
-    kube.up(roles={"w": role(image="bare:local")}).exits(127, "the image bare:local has no shell")
-    kube.up(roles={"w": role(["/sleep", "0"], image="bare:local")}, until="w").exits(0)
-    sleeper = role(["/sleep", "300"], image="bare:local")
-    kube.up(roles={"w": sleeper}, tasks={"t": {"each": "w", "command": ["/sleep", "0"]}}).exits(127, "has no shell")
+    kube.up(roles={"w": role(sh("true"), image="bare:local")}).exits(127, "the image bare:local has no shell")
+    task = {"each": "w", "command": ["/sleep", "0"]}
+    kube.up(roles={"w": role(image="bare:local")}, tasks={"t": task}, until="t").exits(0)
 
 
 def evict(kube, pod):

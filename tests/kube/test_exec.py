@@ -36,7 +36,7 @@ def test_report_10_a_close_without_a_status_is_no_success(kube, gateway, session
     async def close_after_output(reader, writer):
         async for first, payload in websocket_frames(reader, writer):
             writer.write(frame(first, payload))
-            if payload.startswith(b"\1begun"):
+            if b"begun" in payload:
                 return writer.write(frame(0x88, (1000).to_bytes(2, "big")))
 
     gateway.intercept = lambda request: request.is_exec and setattr(request, "download", close_after_output)
@@ -78,16 +78,11 @@ def test_report_12_a_command_ends_with_its_client(kube, session, via, number):
     kube("exec", "demo", "--", "flock", "/tmp/lock", "true").exits(0)
 
 
-def test_report_12_a_task_that_was_cut_off_starts_again_on_its_port(kube, gateway):
-    serve = {
-        "each": "w",
-        "command": WEB_SERVER["command"],
-        "ports": {"http": 8000},
-        "restart": {"policy": "on-failure", "backoff": "1ms"},
-    }
+def test_report_12_a_task_that_is_cut_off_keeps_its_port_and_is_not_started_twice(kube, gateway):
+    serve = {"each": "w", "command": WEB_SERVER["command"], "ports": {"http": 8000}, "restart": "on-failure"}
     run = kube.up(roles={"w": role()}, tasks={"serve": serve})
     run.prints("Serving HTTP")
     gateway.cut()
-    run.says("outcome unknown")
-    run.prints("Serving HTTP", 2)
-    assert "in use" not in run.stop().out
+    kube("exec", "demo", "--", "curl", "-sf", "http://localhost:8000").exits(0)
+    run.prints("GET / HTTP")
+    assert run.stop().out.count("Serving HTTP") == 1

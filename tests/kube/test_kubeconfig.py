@@ -12,7 +12,7 @@ import yaml
 
 from support.cluster import ADMIN, API_HOST, API_PORT, PKI, SERVER, issue_certificate, kubeconfig
 from support.gateway import Gateway
-from support.muster import WEB_SERVER, role, sh
+from support.muster import WEB_SERVER, role
 from support.relays import Proxy
 
 pytestmark = pytest.mark.own_cluster
@@ -225,13 +225,12 @@ def test_report_13_a_path_in_the_server_url(kube, host):
         gateway.intercept = behind_rancher
         kube.use_kubeconfig(gateway.cluster("/k8s/clusters/c-1/"), {"token": "t"})
         both_accept(kube)
-        # The http probe of a task goes through port-forward.
-        serve = {"each": "w", "command": WEB_SERVER["command"], "ports": {"http": 8000}, "ready": {"http": "http"}}
-        end = {"after": ["serve"], "command": ["true"]}
-        run = kube.up(
-            roles={"w": role(sh("echo logged; exec sleep 300"))}, tasks={"serve": serve, "end": end}, until="end"
-        )
-        assert run.exits(0).lines("w-0") == ["logged"]
+        run = kube.up(roles={"w": WEB_SERVER}).ready()
+        forward = kube("forward", "demo/w", ":http")
+        kube.spawn(["curl", "-sf", forward.prints(r"from (127\.0\.0\.1:\d+) ")]).exits(0)
+        kube("logs", "demo", env={"MUSTER_STATE_DIR": str(kube.folder / "elsewhere")}).exits(0).prints("Serving HTTP")
+        forward.stop()
+        run.stop()
     assert any("/portforward" in request.target for request in gateway.requests)
     assert not any(request.answer for request in gateway.requests)
 

@@ -28,7 +28,7 @@ def test_report_6_lost_replies_and_a_lagging_watch_make_each_object_once(kube, g
     gateway.intercept = intercept
     run = kube.up(roles={"w": role(replicas=3)}).ready()
     assert sum(request.creates("pods") for request in gateway.requests) == 6
-    assert len(kube.namespace.session_objects()) == 5
+    assert len(kube.namespace.session_objects()) == 6
     assert not any(request.method == "DELETE" for request in gateway.requests)
     run.stop()
 
@@ -47,7 +47,7 @@ def test_report_8_deletions_carry_policy_and_uid_in_their_body(kube, gateway):
     kube.up(roles={"w": role()}).ready().stop()
     assert kube.namespace.session_objects() == []
     deletions = {r.target.split("/")[-2]: json.loads(r.body) for r in gateway.requests if r.method == "DELETE"}
-    assert set(deletions) == {"pods", "services", "jobs"}
+    assert set(deletions) == {"pods", "services", "configmaps", "jobs"}
     assert all(body["preconditions"]["uid"] for body in deletions.values())
     assert deletions["jobs"]["propagationPolicy"] == "Background"  # By then it owns nothing.
 

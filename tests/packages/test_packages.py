@@ -87,7 +87,6 @@ def test_the_deb_runs_a_session_on_a_bare_debian(images):
         assert f"/usr/share/{path}" in files
 
 
-@pytest.mark.open_mpi
 def test_the_image_runs_a_detached_mpi_session(images, kube):
     buildah(images, "push", "muster:built", f"docker-archive:{images}/muster.tar:docker.io/library/muster:built")
     cluster_tool("load", f"{images}/muster.tar")

@@ -121,6 +121,8 @@ def test_the_layout_of_0_13(local):
         "/b",
         "/data",
         "/muster",
+        "/muster-agent",
+        "/muster-run",
     }
     assert engine["resources"] == {
         "requests": {"cpu": "0.1", "memory": "1Gi"},

@@ -99,8 +99,9 @@ def test_yaml_is_read_as_kubectl_reads_it(local):
     volumes = {"volumes": [{"name": "key", "secret": {"defaultMode": "MODE"}}], "hostNetwork": "FLAG"}
     text = yaml.safe_dump(on_each_rank(["FLAG", "MODE"], 0, pod=volumes)).replace("MODE", "0400").replace("FLAG", "yes")
     spec = pods_of(convert(local, text))["demo-master-0"]["spec"]
-    assert spec["hostNetwork"] is True and spec["volumes"][-1]["secret"]["defaultMode"] == 0o400
-    assert spec["containers"][0]["command"] == ["yes", "0400"]
+    (secret,) = [volume["secret"] for volume in spec["volumes"] if "secret" in volume]
+    assert spec["hostNetwork"] is True and secret["defaultMode"] == 0o400
+    assert spec["containers"][0]["command"][-3:] == ["--", "yes", "0400"]
 
 
 def test_an_mpi_workers_probes_go_with_its_sshd(local):

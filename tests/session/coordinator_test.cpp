@@ -33,8 +33,10 @@ class PretendReplica final : public Replica {
     changed.notify();
     co_await forever();
   }
-  Task<> release() override { co_return; }
-  Launcher& keeper() override { return *this; }
+  void admit(ReplicaRequest) override {}
+  void release() override {}
+  std::shared_ptr<AgentClient> agent() override { throw Error("it has no agent"); }
+  std::shared_ptr<AgentClient> keeper() override { return agent(); }
   Launcher& container(const std::string&) override { return *this; }
   Task<Exit> run(Command, ProcessIo) override { throw Error("it runs no commands"); }
   Task<bool> listens_on(int) override { co_return true; }
@@ -59,6 +61,7 @@ class PretendBackend final : public Backend {
   Task<> add_service(ServicePlan) override { return ledger_.note("add a service"); }
   Task<> remove_service(std::string) override { return ledger_.note("remove a service"); }
   Task<Endpoints> exposed(ServicePlan) override { co_return Endpoints{}; }
+  [[nodiscard]] bool can_hold(const RoleSpec&) const override { return false; }
   std::shared_ptr<Replica> make_replica(ReplicaRequest request) override {
     return std::make_shared<PretendReplica>(ledger_, request.role.name);
   }

@@ -26,6 +26,7 @@ TEST_CASE("units start in their order, and say what they wait for") {
   CHECK(world.settle() == Texts{"claim", "prepare store", "start store-0"});
   CHECK(world.member({"worker", 1}).detail == Cause{Code::waiting_for_unit, "store"});
   CHECK(phase_of(world.state) == Phase::starting);
+  CHECK(world.made_early == std::set<std::string>{"worker"});
 
   world.held.clear();
   CHECK(only(world.settle(), "start") == Texts{"start worker-0", "start worker-1", "start job-0", "start job-1"});

@@ -78,8 +78,10 @@ def test_cp_both_ways(muster):
 
 def test_a_cut_upload_leaves_the_old_file(kube, gateway):
     async def cut_after_a_megabyte(reader, writer):
-        for _ in range(100):
-            writer.write(await reader.readexactly(10_000))
+        passed = 0
+        while passed < 1_000_000 and (piece := await reader.read(65536)):
+            passed += len(piece)
+            writer.write(piece)
             await writer.drain()
 
     run = kube.up(roles={"w": role(workdir="{{workspace}}")}).ready()

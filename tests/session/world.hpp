@@ -96,6 +96,7 @@ class World {
   /// The runs and units that exist. A run's value says whether its program has begun.
   std::map<MemberId, bool> runs;
   std::set<std::string> prepared;
+  std::set<std::string> made_early;
   std::vector<Cause> notices;
 
  private:
@@ -117,6 +118,10 @@ class World {
     std::erase_if(answers, [&](const Answer& each) { return each.to == name; });
   }
 
+  void carry_out(const action::MakeEarly& action) {
+    REQUIRE(state.units.at(action.unit).rules.is_role);
+    made_early.insert(action.unit);
+  }
   void carry_out(const action::Prepare& action) {
     REQUIRE(prepared.insert(action.unit).second);
     ask("prepare " + action.unit, "unit " + action.unit, input::Prepared{action.unit});

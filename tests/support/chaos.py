@@ -10,14 +10,14 @@ import random
 import re
 import signal
 import subprocess
-from pathlib import Path
 
-from support.cluster import IMAGE, cluster_tool, kubectl
-from support.muster import BINARY, role, sh
+from support.cluster import IMAGE, RESET_AGENTS_PORT, cluster_tool, kubectl
+from support.muster import BINARY, processes_with, role, sh
 
 # Each replica prints at least these, which fill a pipe, and goes on until it is told to end.
 LINES = 80
 LEASE = 12
+AGENT = b"/muster-agent/agent"
 GAP = "[muster: lines may be missing here"
 # Outside a pod it has a silent child, since a closed pipe alone would end the program.
 PROGRAM = """n=0
@@ -31,8 +31,18 @@ done
 [ $MUSTER_INDEX = 0 ] || exit $5"""
 
 ANYWHERE = ["kill_program", "full_disk", "stalled_stdout", "closed_stdout", "freeze", "kill_muster", "terminate"]
-IN_A_NAMESPACE = ["delete_pod", "force_pod", "cut_streams", "expire_token", "successor"]
+IN_A_NAMESPACE = [
+    "delete_pod",
+    "force_pod",
+    "cut_streams",
+    "cut_pod_network",
+    "kill_bridges",
+    "expire_token",
+    "successor",
+]
 CLUSTER_WIDE = ["restart_api", "restart_kubelet", "cut_node", "lose_node"]
+# Only these may cost lines.
+POD_LOSSES = {"force_pod", "lose_node", "successor"}
 # After these, nothing else can happen to the session.
 FINAL = {"closed_stdout": 141, "kill_muster": -signal.SIGKILL, "terminate": 143, "successor": 125}
 
@@ -66,12 +76,7 @@ class Chaos:
         assert subprocess.run(["timeout", "100", "sh", "-c", script], cwd=self.ledger).returncode == 0, self.run
 
     def programs(self):
-        found = []
-        for entry in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError):
-                if f"CHAOS={self.ledger}\0".encode() in (entry / "environ").read_bytes():
-                    found.append((int(entry.name), (entry / "cmdline").read_bytes()))
-        return found
+        return list(processes_with(f"CHAOS={self.ledger}").items())
 
     def play(self):
         with self.bystanders():
@@ -157,6 +162,20 @@ class Chaos:
     def cut_streams(self):
         self.gateway.cut()
 
+    def agents(self, mode):
+        return [pid for pid, command in self.programs() if command.split(b"\0")[:2] == [AGENT, mode]]
+
+    def cut_pod_network(self):
+        """From now on, whoever uses an agent's port gets a reset."""
+        for pid in self.agents(b"run"):
+            subprocess.run(["nsenter", "--net", f"--target={pid}", "nft", RESET_AGENTS_PORT], check=False)
+
+    def kill_bridges(self):
+        """This ends each exec from the pod's side."""
+        for pid in self.agents(b"connect"):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
     def expire_token(self):
         token = f"token-{self.dice.random()}"
         (self.muster.folder / "token").write_text(token)
@@ -225,9 +244,7 @@ class Chaos:
             seen, marked, current = dict.fromkeys(printed, 0), set(), 0
             for line in re.findall(rf"^\[{source}\] (.*)\n", output, re.M):
                 if line.startswith(GAP):
-                    assert {"delete_pod", "force_pod", "lose_node", "successor"} & set(self.faults), (
-                        f"a needless gap: {line}"
-                    )
+                    assert POD_LOSSES & set(self.faults), f"a needless gap: {line}"
                     # It may be all that there is of the next run.
                     marked |= {current, *[run for run in sorted(printed) if run > current][:1]}
                 elif found := re.fullmatch(r"(\d+) (\d+) 0{600}", line):

@@ -1,5 +1,6 @@
 """The cluster that tools/test names, and a namespace in it for each test."""
 
+import contextlib
 import json
 import os
 import secrets
@@ -16,6 +17,10 @@ PKI = Path(KUBECONFIG).parent / "pki"
 API_HOST, API_PORT = "10.77.0.1", 6443
 SERVER = {"server": f"https://{API_HOST}:{API_PORT}", "certificate-authority": str(PKI / "ca.crt")}
 ADMIN = {"client-certificate": str(PKI / "admin.crt"), "client-key": str(PKI / "admin.key")}
+# For nft, in a pod's network namespace.
+RESET_AGENTS_PORT = """add table inet cut {
+  chain only { type filter hook input priority 0; tcp dport 31417 counter reject with tcp reset; }
+}"""
 
 
 def kubectl(*arguments, stdin=None, check=True):
@@ -27,6 +32,19 @@ def kubectl(*arguments, stdin=None, check=True):
 
 def cluster_tool(*arguments):
     subprocess.run([ROOT / "tools/cluster", *arguments], check=True, timeout=180)
+
+
+@contextlib.contextmanager
+def node_firewall(hook, rule):
+    """Has both nodes apply one nftables rule."""
+    table = f"add table inet test {{ chain only {{ type filter hook {hook} priority -1; {rule}; }}; }}"
+    try:
+        for node in "12":
+            cluster_tool("on", node, "nft", table)
+        yield
+    finally:
+        for node in "12":
+            cluster_tool("on", node, "nft", "add table inet test; delete table inet test")
 
 
 def kubeconfig(cluster, user):

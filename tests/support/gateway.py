@@ -47,6 +47,17 @@ async def websocket_frames(reader, writer):
         yield first, await reader.readexactly(size)
 
 
+async def client_frames(reader):
+    """Yields the opcode and the bytes of each frame that a client sends."""
+    while True:
+        head = await reader.readexactly(2)
+        size = head[1] & 127
+        if size >= 126:
+            head += await reader.readexactly(2 if size == 126 else 8)
+            size = int.from_bytes(head[2:], "big")
+        yield head[0] & 15, head + await reader.readexactly(4 + size)
+
+
 def frame(first, payload):
     size = len(payload)
     return bytes([first]) + (bytes([size]) if size < 126 else b"\x7e" + size.to_bytes(2, "big")) + payload

@@ -32,6 +32,16 @@ def role(command=None, **keys):
     return {"image": IMAGE, **({"command": command} if command else {}), **keys}
 
 
+def processes_with(variable):
+    """The command lines, by process number, of all that have this `NAME=VALUE`. That includes those in pods."""
+    found = {}
+    for entry in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if f"{variable}\0".encode() in (entry / "environ").read_bytes():
+                found[int(entry.name)] = (entry / "cmdline").read_bytes()
+    return found
+
+
 WEB_SERVER = role(
     ["python3", "-m", "http.server", "{{port.http}}", "--directory", "{{workspace}}"],
     ports={"http": 8000},
@@ -174,13 +184,7 @@ class Muster:
 
     def processes(self):
         """Whatever this test has started on this machine, found by the environment that it inherited."""
-        marker = f"TEST_FOLDER={self.folder}\0".encode()
-        found = {}
-        for entry in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError):
-                if marker in (entry / "environ").read_bytes():
-                    found[int(entry.name)] = (entry / "cmdline").read_bytes()
-        return found
+        return processes_with(f"TEST_FOLDER={self.folder}")
 
     def await_no_processes(self):
         for pid in self.processes():

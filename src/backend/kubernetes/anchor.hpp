@@ -27,6 +27,8 @@ class Anchor {
   /// collector, which is slow just after many pods have gone.
   Task<> release(bool owns_nothing = false);
 
+  [[nodiscard]] std::int64_t epoch() const noexcept { return epoch_; }
+  [[nodiscard]] Duration lease() const noexcept { return options_.lease; }
   /// Why it is no longer ours. It has no code while it is.
   [[nodiscard]] const Cause& loss() const noexcept { return loss_; }
   /// Its objects are now a successor's to remove.

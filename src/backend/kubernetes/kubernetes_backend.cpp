@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include "backend/capacity.hpp"
-#include "backend/kubernetes/entrypoint.hpp"
 #include "backend/kubernetes/pod_replica.hpp"
 #include "kube/service.hpp"
 #include "plan/graph.hpp"
 #include "plan/names.hpp"
 #include "plan/validate.hpp"
+#include "process/agent_files.hpp"
 #include "runtime/socket.hpp"
 #include "runtime/trace.hpp"
 #include "runtime/worker.hpp"
@@ -29,7 +29,7 @@ class KubernetesBackend : public Backend {
     return {"kubernetes", owner_.namespace_name, client_ ? client_->config().server.text() : ""};
   }
 
-  void check_descriptors(const Plan& plan) const override { require_descriptors(streams_of(plan)); }
+  void check_descriptors(const Plan& plan) const override { require_descriptors(containers_of(plan)); }
 
   void check(const Plan& plan) const override {
     if (options_.lease < 2s) throw InputError("the lease must be at least 2s");
@@ -43,9 +43,9 @@ class KubernetesBackend : public Backend {
       check_services(plan, key, role.name);
     }
     for (const TaskSpec& task : plan.tasks) check_services(plan, "tasks." + task.name, task.name);
-    if (const std::size_t streams = streams_of(plan); streams > most_streams) {
+    if (const std::size_t streams = containers_of(plan); streams > most_streams) {
       refuse(plan, "roles",
-             fmt::format("logs and tasks would hold {} connections to the API server, over the limit of {}; split the "
+             fmt::format("its containers could need {} connections to the API server, over the limit of {}; split the "
                          "work into several sessions",
                          streams, most_streams));
     }
@@ -62,7 +62,7 @@ class KubernetesBackend : public Backend {
     if (!options_.owner_deployment.empty()) co_await find_owner();
     co_await anchor_->claim();
     co_await with_scope([this](Scope& scope) {
-      scope.spawn(look_at_runtimes());
+      scope.spawn(pods_->supply.look_at_nodes());
       return create_service(owner_.session, [this] { return headless_service_manifest(owner_); });
     });
   }
@@ -72,6 +72,7 @@ class KubernetesBackend : public Backend {
       try {
         co_await anchor_->keep();
         listener_.lost(anchor_->loss());
+        if (anchor_->cut_off() || anchor_->taken_over()) pods_->out_of_touch.set();
       } catch (const Error& error) {
         listener_.lost(kube::cause_of(error));
       }
@@ -118,6 +119,8 @@ class KubernetesBackend : public Backend {
     return kube::endpoints_of(*client_, services_.at(service.name), node, listener_.notice);
   }
 
+  [[nodiscard]] bool can_hold(const RoleSpec& role) const override { return can_be_made_early(role); }
+
   std::shared_ptr<Replica> make_replica(ReplicaRequest request) override {
     return std::make_shared<PodReplica>(*pods_, std::move(request));
   }
@@ -146,6 +149,10 @@ class KubernetesBackend : public Backend {
     Ownership owner = owner_;
     owner.anchor_uid = dry_run_uid;
     std::vector<JsonObject> all{anchor_manifest(owner, options_.lease, {}), headless_service_manifest(owner)};
+    const std::string config_map = agent_config_map_name(owner, own_architecture());
+    // The file is left out, since it would fill many screens.
+    if (!plan.roles.empty()) all.push_back(agent_config_map_manifest(owner, config_map, ""));
+    const AgentSetup agent{{.config_map = config_map}, std::string(64, '0'), "00000000", options_.lease};
     const auto add_services = [&](const std::string& unit) {
       for (const ServicePlan& service : services_of(plan, unit))
         all.push_back(exposed_service_manifest(owner, service));
@@ -154,7 +161,7 @@ class KubernetesBackend : public Backend {
     for (const RoleSpec& role : plan.roles) {
       add_services(role.name);
       for (int index = 0; index < role.replicas; ++index)
-        all.push_back(pod_manifest(owner, {role, index, evaluator(role, index)}));
+        all.push_back(pod_manifest(owner, {role, index, evaluator(role, index)}, agent).object);
     }
     return all;
   }
@@ -162,6 +169,7 @@ class KubernetesBackend : public Backend {
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> objects(const Plan& plan) const override {
     std::vector<std::pair<std::string, std::string>> all{{owner_.anchor_is_job ? "Job" : "ConfigMap", plan.name},
                                                          {"Service", plan.name}};
+    for (const auto& made : pods_ ? pods_->supply.config_maps() : Labels()) all.emplace_back("ConfigMap", made.first);
     const auto add_services = [&](const std::string& unit) {
       for (const ServicePlan& service : services_of(plan, unit)) all.emplace_back("Service", service.name);
     };
@@ -198,18 +206,6 @@ class KubernetesBackend : public Backend {
     }
   }
 
-  /// A few nodes stand for all. Most accounts may not see nodes, and then the runtime is taken to be sound.
-  Task<> look_at_runtimes() {
-    try {
-      const Json nodes = co_await client_->get("/api/v1/nodes?limit=5");
-      for (const Field node : Field(nodes)["items"].items()) {
-        if (drops_last_output(node["status"]["nodeInfo"]["containerRuntimeVersion"].text())) owner_.drops_output = true;
-      }
-    } catch (const kube::ApiError& error) {
-      trace(fmt::format("the nodes' container runtime is unknown: {}", error.what()));
-    }
-  }
-
   Task<> create_service(std::string name, std::function<JsonObject()> manifest) {
     const auto create = [&]() -> Task<> {
       Json created = co_await pods_->create(services(), manifest);
@@ -219,12 +215,21 @@ class KubernetesBackend : public Backend {
   }
 
   Task<> remove_the_rest() {
-    // If this removal is refused, the garbage collector removes the object together with the anchor.
-    try {
+    // If a removal is refused, the garbage collector removes the object together with the anchor.
+    const auto attempt = [](Task<> removal) -> Task<> {
+      try {
+        co_await removal;
+      } catch (const kube::ApiError& error) {
+        trace(fmt::format("an object is left to the garbage collector: {}", error.what()));
+      }
+    };
+    const auto remove_services = [this]() -> Task<> {
       while (!services_.empty()) co_await remove_service(services_.begin()->first);
-    } catch (const kube::ApiError& error) {
-      trace(fmt::format("a Service is left to the garbage collector: {}", error.what()));
-    }
+    };
+    co_await with_scope([&](Scope& scope) {
+      scope.spawn(attempt(pods_->supply.remove()));
+      return attempt(remove_services());
+    });
     co_await anchor_->release(pods_->not_seen_gone == 0);
   }
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "backend/kubernetes/entrypoint.hpp"
 #include "kube/pod.hpp"
 #include "plan/graph.hpp"
 #include "plan/names.hpp"
@@ -97,16 +96,12 @@ JsonObject probe_manifest(const ReplicaRequest& request, const Probe& probe) {
   return manifest;
 }
 
-JsonObject main_manifest(const ReplicaRequest& request, bool linger) {
+JsonObject main_manifest(const ReplicaRequest& request) {
   const RoleSpec& role = request.role;
-  Command command = command_of(request, role.main);
-  const Entrypoint entrypoint = entrypoint_of(role, command, linger);
-  command.argv = entrypoint.argv;
-  JsonObject manifest = container_manifest(request, role.main, command);
+  JsonObject manifest = container_manifest(request, role.main, command_of(request, role.main));
   if (role.remote_shell)
     manifest["volumeMounts"].as_array().emplace_back(
         json_object({{"name", remote_shell_volume}, {"mountPath", remote_shell_folder}}));
-  if (!entrypoint.stop_script.empty()) manifest["lifecycle"] = pre_stop_hook({"sh", "-c", entrypoint.stop_script});
   JsonArray ports;
   for (const auto& [name, number] : role.ports) ports.emplace_back(JsonObject{{"containerPort", number}});
   set_unless_empty(manifest, "ports", ports);
@@ -122,7 +117,7 @@ JsonObject keeper_manifest(const ReplicaRequest& request) {
   if (!role.main.resources.requests.empty() || !role.main.resources.limits.empty()) {
     keeper.resources = {{{"cpu", "10m"}, {"memory", "16Mi"}}, {{"cpu", "1"}, {"memory", "128Mi"}}};
   }
-  return container_manifest(request, keeper, {.argv = idle_command()});
+  return container_manifest(request, keeper, {});
 }
 
 void add_placement(JsonObject& spec, const PodOptions& pod) {
@@ -220,24 +215,32 @@ JsonObject exposed_service_manifest(const Ownership& owner, const ServicePlan& s
           {"spec", spec}};
 }
 
-JsonObject pod_manifest(const Ownership& owner, const ReplicaRequest& request) {
+JsonObject agent_config_map_manifest(const Ownership& owner, const std::string& name, std::string_view file) {
+  return {{"apiVersion", "v1"},
+          {"kind", "ConfigMap"},
+          {"metadata", owned_metadata(owner, name, {}, {})},
+          {"immutable", true},
+          {"binaryData", json_object({{"agent", base64_encode(file)}})}};
+}
+
+PodManifest pod_manifest(const Ownership& owner, const ReplicaRequest& request, const AgentSetup& agent) {
   const RoleSpec& role = request.role;
   const std::string name = pod_name(owner.session, role, request.index);
   JsonArray init;
   for (const Container& step : role.init)
     init.emplace_back(container_manifest(request, step, command_of(request, step)));
   JsonArray containers;
-  containers.emplace_back(main_manifest(request, owner.lingers(role)));
+  containers.emplace_back(main_manifest(request));
   for (const Container& sidecar : role.sidecars)
     containers.emplace_back(container_manifest(request, sidecar, command_of(request, sidecar)));
-  if (!role.collect.empty()) containers.emplace_back(keeper_manifest(request));
+  if (needs_keeper(role)) containers.emplace_back(keeper_manifest(request));
   JsonArray volumes;
   for (const Volume& volume : volumes_of(role)) volumes.emplace_back(pod_volume(volume));
 
   Labels annotations = role.pod.annotations;
   if (role.remote_shell) {
     annotations[remote_shell_annotation] = remote_shell_script;
-    volumes.emplace_back(annotation_volume(remote_shell_volume, remote_shell_annotation, "rsh"));
+    volumes.emplace_back(annotation_volume(remote_shell_volume, remote_shell_annotation, {"rsh", "mpi-rsh"}));
   }
 
   // With a shared process namespace the program is not PID 1, which would ignore TERM and have to reap orphans.
@@ -258,6 +261,9 @@ JsonObject pod_manifest(const Ownership& owner, const ReplicaRequest& request) {
   for (const auto& [host, address] : request.hosts) {
     append(merged.as_object(), "hostAliases", JsonObject{{"ip", address}, {"hostnames", json_array({host})}});
   }
+  const PodShape shape = add_agent(merged.as_object(), request, agent);
+  if (shape.is_wrapped || agent.way.arrival == AgentWay::Arrival::mounted)
+    annotations[agent_annotation] = shape.is_wrapped ? "resident" : "mounted";
 
   Labels labels = role.pod.labels;
   labels[label::role] = role.name;
@@ -268,10 +274,11 @@ JsonObject pod_manifest(const Ownership& owner, const ReplicaRequest& request) {
   JsonObject ports;
   for (const auto& [port, number] : role.ports) ports[port] = number;
   if (!ports.empty()) annotations[ports_annotation] = to_json_text(ports);
-  return {{"apiVersion", "v1"},
-          {"kind", "Pod"},
-          {"metadata", owned_metadata(owner, name, labels, annotations)},
-          {"spec", merged}};
+  return {{{"apiVersion", "v1"},
+           {"kind", "Pod"},
+           {"metadata", owned_metadata(owner, name, labels, annotations)},
+           {"spec", merged}},
+          shape};
 }
 
 }  // namespace muster

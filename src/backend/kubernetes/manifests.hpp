@@ -2,11 +2,9 @@
 
 // Builds the objects that a session is made of. It does no I/O.
 
-#include <set>
 #include <string>
 
-#include "backend/backend.hpp"
-#include "runtime/json.hpp"
+#include "backend/kubernetes/agent_manifest.hpp"
 
 namespace muster {
 
@@ -24,8 +22,6 @@ constexpr const char* coordinator = "muster/coordinator";
 constexpr const char* main_container_annotation = "kubectl.kubernetes.io/default-container";
 /// A pod's annotation with its role's ports, as JSON.
 constexpr const char* ports_annotation = "muster/ports";
-/// The container that outlives the program, in a role that collects results.
-constexpr const char* keeper_container = "muster-keeper";
 constexpr const char* pod_workspace = "/muster";
 constexpr int unprivileged_user = 65532;
 constexpr const char* dry_run_uid = "00000000-0000-0000-0000-000000000000";
@@ -48,16 +44,6 @@ struct Ownership {
   bool blocks_anchor = true;
   /// Pods meet the `restricted` Pod Security level.
   bool restricted = false;
-  /// The cluster's container runtime drops a container's last output, so containers linger, if their image has sh.
-  bool drops_output = false;
-  std::set<std::string> images_without_shell;
-
-  [[nodiscard]] bool lingers(const RoleSpec& role) const {
-    // The shell needs the preStop hook for itself.
-    const bool has_own_hook = role.pod.overlay.find("\"preStop\"") != std::string::npos;
-    return drops_output && !role.main.command.empty() && !has_own_hook &&
-           !images_without_shell.contains(role.main.image);
-  }
 };
 
 JsonObject owned_metadata(const Ownership& owner, const std::string& name, Labels labels, Labels annotations);
@@ -69,6 +55,12 @@ JsonObject anchor_manifest(const Ownership& owner, Duration lease, const Labels&
 JsonObject podless_job_spec(Duration lifetime);
 JsonObject headless_service_manifest(const Ownership& owner);
 JsonObject exposed_service_manifest(const Ownership& owner, const ServicePlan& service);
-JsonObject pod_manifest(const Ownership& owner, const ReplicaRequest& request);
+JsonObject agent_config_map_manifest(const Ownership& owner, const std::string& name, std::string_view file);
+
+struct PodManifest {
+  JsonObject object;
+  PodShape shape;
+};
+PodManifest pod_manifest(const Ownership& owner, const ReplicaRequest& request, const AgentSetup& agent);
 
 }  // namespace muster

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "backend/kubernetes/entrypoint.hpp"
 #include "logs/lines.hpp"
 #include "plan/graph.hpp"
 #include "runtime/trace.hpp"
@@ -27,13 +26,28 @@ PodReplica::PodReplica(PodSet& pods, ReplicaRequest request)
     : pods_(pods),
       request_(std::move(request)),
       name_(pod_name(pods.owner.session, request_.role, request_.index)),
-      main_(pods.client, reference_to(main_container_name(request_.role)), pods.via_kubectl) {
+      main_(main_container_name(request_.role)),
+      agents_(pods, name_, main_, [this](Cause cause) {
+        agent_trouble_ = std::move(cause);
+        news_.notify();
+      }) {
   status.waiting = {Code::creating_pod};
+  if (!request_.is_early) admitted_.set();
+}
+
+void PodReplica::admit(ReplicaRequest request) {
+  // Whatever is under way refers to the role, which stays as it is.
+  request_.evaluate = std::move(request.evaluate);
+  request_.output = std::move(request.output);
+  request_.hosts = std::move(request.hosts);
+  request_.role.replicas = request.role.replicas;
+  admitted_.set();
+  news_.notify();
 }
 
 Launcher& PodReplica::container(const std::string& name) {
-  if (name.empty() || name == main_container_name(request_.role)) return *this;
-  return others_.try_emplace(name, pods_.client, reference_to(name), pods_.via_kubectl).first->second;
+  if (name.empty() || name == main_) return *this;
+  return *agents_.in(name);
 }
 
 kube::ContainerRef PodReplica::reference_to(const std::string& name) const {
@@ -80,9 +94,20 @@ Task<> PodReplica::live() {
 Task<> PodReplica::create() {
   const Semaphore::Permit permit = co_await pods_.creations.acquire();
   if (stopping_ || !co_await pods_.anchor.confirm(5s) || stopping_) co_return;
+  agents_.setup = {co_await pods_.supply.way_for(request_.role), pods_.routes.public_key(), random_token(8),
+                   pods_.anchor.lease()};
+  if (stopping_) co_return;
+  // Without an agent to hold it, the pod has to wait for its turn before it is made.
+  if (const AgentWay& way = agents_.setup.way;
+      request_.is_early && (way.arrival == AgentWay::Arrival::none || !way.is_reachable)) {
+    status.exit = Exit::without_status(Exit::Kind::again, {Code::agent_unfit});
+    co_return changed.notify();
+  }
   const Json created = co_await pods_.create(kube::pods(pods_.owner.namespace_name), [this] {
-    lingers_ = pods_.owner.lingers(request_.role);
-    return pod_manifest(pods_.owner, request_);
+    PodManifest manifest = pod_manifest(pods_.owner, request_, agents_.setup);
+    agents_.shape = manifest.shape;
+    in_spec_ = command_of(request_, request_.role.main);
+    return std::move(manifest.object);
   });
   uid_ = kube::meta_of(created).uid;
   if (pod_.meta.uid != uid_) pod_ = kube::read_pod(created);
@@ -96,7 +121,12 @@ Task<> PodReplica::attend() {
     changed.notify();
   }
   creation_settled_.set();
-  if (!uid_.empty()) co_await with_scope([this](Scope& logs) { return track(logs); });
+  if (uid_.empty()) co_return;
+  const auto follow = [this](Scope& logs) {
+    logs.spawn(conduct());
+    return track(logs);
+  };
+  co_await alongside(with_scope(follow), agents_.keep());
 }
 
 Task<> PodReplica::track(Scope& logs) {
@@ -111,7 +141,7 @@ Task<> PodReplica::track(Scope& logs) {
     if (gone_) co_await mark_unreported_start();
     if (verdict_ && !status.exit && !stopping_) {
       const auto log = logs_.find(verdict_->culprit);
-      if (log == logs_.end() || log->second.done) {
+      if (log != logs_.end() ? log->second.done : !(verdict_->culprit == main_ && program_runs_)) {
         co_await look_for_probe_kill();
         // When a whole session is deleted, its pods may be seen to go first. The deletion is then the cause.
         if (verdict_->exit->kind == Exit::Kind::disrupted && !co_await pods_.anchor.confirm()) {
@@ -143,24 +173,24 @@ Task<> PodReplica::look_for_probe_kill() {
   } catch (const Error& error) {
     trace(fmt::format("the events of {} cannot be read: {}", name_, error.what()));
   }
-  const std::optional<Exit> exit = kube::diagnose(pod_, main_container_name(request_.role), clues_).containers_exit;
+  const std::optional<Exit> exit = kube::diagnose(pod_, main_, clues_).containers_exit;
   if (exit && exit->cause.code == Code::killed_by_probe) verdict_->exit = exit;
 }
 
 void PodReplica::update(Scope& logs) {
-  state_ = kube::diagnose(pod_, main_container_name(request_.role), clues_);
+  state_ = kube::diagnose(pod_, main_, clues_);
   // The verdict counts only while muster has not asked for the deletion itself.
   if (state_.exit ? state_.exit->cause.code == Code::pod_terminating : gone_)
     state_.exit = Exit::without_status(Exit::Kind::disrupted, {Code::pod_deleted});
-  if (state_.exit && state_.exit->cause.code == Code::no_shell && lingers_ &&
-      state_.culprit == main_container_name(request_.role)) {
-    pods_.owner.images_without_shell.insert(request_.role.main.image);
-    state_.exit = Exit::without_status(Exit::Kind::again, {Code::retry_without_shell});
+  if (state_.exit && !verdict_) {
+    verdict_ = state_;
+    if (agent_could_not_start() && !stopping_)
+      verdict_->exit = pods_.supply.give_up(request_.role, agents_.setup.way, *state_.exit);
   }
-  if (state_.exit && !verdict_) verdict_ = state_;
+  agents_.observe(pod_, state_.node_lost ? "its node was lost" : (gone_ ? "its pod was deleted" : ""));
   for (const kube::PodContainer& container : pod_.containers) {
-    if (!container.has_started()) continue;
     const std::string& name = container.name;
+    if (!container.has_started() || shape().has_resident_in(name, main_) || !admitted_.is_set()) continue;
     Log& log = logs_[name];
     if (!log.follower && !log.done) {
       const auto deliver = [this, output = request_.output(name)](std::string_view bytes) -> Task<> {
@@ -180,21 +210,27 @@ void PodReplica::update(Scope& logs) {
     if (!pod_.container(name).running) log.follower->container_ended();
     if (gone_) log.follower->pod_removed();
   }
-  if (!pod_.ip.empty()) status.host = pod_.ip;
+  // Until its agent has answered, the pod may yet be replaced, and nobody must be given its address. Its init steps
+  // cannot wait that long, since they may need those who need the address.
+  const std::shared_ptr<AgentClient> agent = agents_.find(main_);
+  const bool has_answered = !is_conducted() || (agent && agent->was_reached());
+  if (!pod_.ip.empty() && (has_answered || shape().has_init_steps)) status.host = pod_.ip;
   status.node = pod_.node;
   status.lost = gone_ || state_.node_lost;
   status.waiting = state_.waiting;
-  status.open = status.open || (state_.running && !status.host.empty());
-  status.ready = status.ready || (status.open && state_.ready);
-  count_as_unready(!status.ready && !verdict_);
+  const bool only_agent_runs = state_.waiting.code == Code::init_step ? state_.waiting.subject == hold_container
+                                                                      : state_.running && !has_answered;
+  if (only_agent_runs) status.waiting = agent_trouble_ ? agent_trouble_ : Cause{Code::reaching_agent};
+  status.open = status.open || (state_.running && !status.host.empty() && has_answered && admitted_.is_set());
+  status.ready = status.ready || (status.open && state_.ready && (program_has_started_ || !is_conducted()));
+  count_as_unready(!status.ready && !verdict_ && admitted_.is_set());
 }
 
 Task<> PodReplica::follow_log(std::string container) {
   Log& log = logs_.at(container);
   std::string problem;
   try {
-    Task<> follow = alongside(log.follower->run(), end_lingering_once_stored(*log.follower));
-    if (!co_await run_until(std::move(follow), changed.until([this] { return state_.node_lost || name_reused_; })))
+    if (!co_await run_until(log.follower->run(), changed.until([this] { return state_.node_lost || name_reused_; })))
       problem = name_reused_ ? "its pod was replaced" : "its node was lost";
   } catch (const Error& error) {
     problem = error.what();
@@ -216,26 +252,34 @@ Task<> PodReplica::keep_to_own_pod() {
 
 /// A pod that is deleted by force, or lost with its node, may have run before its node could say so.
 Task<> PodReplica::mark_unreported_start() {
-  const std::string& main = main_container_name(request_.role);
-  if (pod_.node.empty() || pod_.phase != "Pending" || logs_.contains(main)) co_return;
+  if (shape().is_wrapped || !admitted_.is_set()) co_return;
+  if (pod_.node.empty() || pod_.phase != "Pending" || logs_.contains(main_)) co_return;
   if (std::exchange(marked_, true)) co_return;
-  co_await request_.output(main)(Stream::merged,
-                                 gap_marker("its pod was removed before its node had reported a start"));
-}
-
-Task<> PodReplica::end_lingering_once_stored(kube::LogFollower& log) {
-  co_await log.output_stored();
-  co_await capture(main_, end_lingering());  // If this fails, the container ends a little later by itself.
+  co_await request_.output(main_)(Stream::merged,
+                                  gap_marker("its pod was removed before its node had reported a start"));
 }
 
 Task<> PodReplica::kill_everything() {
   // This is safe only if the pod has a process namespace of its own. An overlay may have given it the node's.
-  if (pod_.shares_processes) co_await capture(main_, shell_command("kill -KILL -1"));
+  if (!pod_.shares_processes) co_return;
+  const auto has_own_program = [this](const kube::PodContainer& container) {
+    return container.running && !container.is_init && !shape().has_resident_in(container.name, main_);
+  };
+  const auto found = std::find_if(pod_.containers.begin(), pod_.containers.end(), has_own_program);
+  if (found == pod_.containers.end()) co_return;
+  const std::shared_ptr<AgentClient> agent = agents_.in(found->name);
+  try {
+    const std::unique_ptr<agent::Channel> channel = co_await agent->ask(agent::Kind::kill_all, "");
+    co_await channel->until_closed();
+  } catch (const Error& error) {
+    trace(fmt::format("the processes of {} are left to the kubelet: {}", name_, error.what()));
+  }
 }
 
 Task<> PodReplica::remove() {
   stopping_ = true;
   news_.notify();
+  changed.notify();
   try {
     co_await race(delete_pod(pods_.anchor.summary_version()), run_out_of_patience());
   } catch (const Error& error) {
@@ -258,6 +302,12 @@ Task<> PodReplica::delete_pod(std::uint64_t published) {
   }
   co_await pods_.anchor.confirm(1s, published);
   if (pods_.anchor.taken_over()) co_return;
+  // The agent stops the program first, so that no grace period of the kubelet's can cut its last lines off. Only the
+  // kubelet can run a preStop hook before that.
+  if (!shape().has_stop_hook) {
+    stop_program_.set();
+    co_await news_.until([this] { return !program_runs_; });
+  }
   const auto settled = [this] {
     return alongside(changed.until([this] { return gone_ || state_.node_lost; }), ask_by_deleting());
   };
@@ -267,6 +317,7 @@ Task<> PodReplica::delete_pod(std::uint64_t published) {
     // Kubernetes enforces the grace period itself, so this wait ends only if the session is hurried.
     if (!co_await run_until(settled(), grace_period(Duration::max()))) {
       co_await pods_.client.remove(path(), {.uid = uid_, .grace_seconds = 1});
+      stop_program_.set();
       // A kubelet that is already stopping the pod keeps to the first grace period.
       co_await alongside(settled(), kill_everything());
     }
@@ -292,33 +343,6 @@ Task<> PodReplica::run_out_of_patience() {
     co_await sleep_for(hurried_patience);
     if (deliveries_begun_ == before) co_return;
   }
-}
-
-Task<> PodReplica::release() {
-  if (request_.role.main.command.empty()) co_return;
-  const Captured opened = co_await capture(*this, open_gate());
-  // A program that exits at once takes this command down with it.
-  if (!opened.exit.ok() && !verdict_) throw Error("cannot start the program after its files: " + opened.complaint());
-}
-
-Task<Exit> PodReplica::run(Command command, ProcessIo io) {
-  const Exit exit = co_await main_.run(std::move(command), std::move(io));
-  // If the pod is ending, its status will say why in a moment.
-  if (exit.kind == Exit::Kind::unknown &&
-      co_await with_timeout(3s, changed.until([this] { return verdict_.has_value(); }))) {
-    co_await with_timeout(30s, changed.until([this] { return status.exit || stopping_; }));
-  }
-  co_return exit;
-}
-
-Task<bool> PodReplica::listens_on(int port) {
-  // In /proc/net/tcp, ports are hexadecimal and the state 0A is LISTEN.
-  const std::string pattern = fmt::format(":{:04X} [0:]* 0A ", port);
-  co_return (co_await capture(*this, {.argv = {"grep", "-qs", pattern, "/proc/net/tcp", "/proc/net/tcp6"}})).exit.ok();
-}
-
-Task<std::unique_ptr<ByteStream>> PodReplica::connect(int port) {
-  return kube::forward_port(pods_.client, reference_to(""), port);
 }
 
 }  // namespace muster

@@ -4,9 +4,8 @@
 #include <set>
 #include <string>
 
-#include "backend/kubernetes/pod_set.hpp"
+#include "backend/kubernetes/pod_agents.hpp"
 #include "kube/diagnosis.hpp"
-#include "kube/pod_launcher.hpp"
 
 namespace muster {
 
@@ -16,9 +15,11 @@ class PodReplica : public Replica {
   PodReplica(PodSet& pods, ReplicaRequest request);
 
   Task<> live() override;
-  Task<> release() override;
+  void admit(ReplicaRequest request) override;
+  void release() override { released_.set(); }
   Task<Exit> run(Command command, ProcessIo io) override;
-  Launcher& keeper() override { return container(keeper_container); }
+  std::shared_ptr<AgentClient> agent() override { return agents_.in(main_); }
+  std::shared_ptr<AgentClient> keeper() override { return agents_.in(shape().has_keeper ? keeper_container : main_); }
   Launcher& container(const std::string& name) override;
   Task<bool> listens_on(int port) override;
   Task<std::unique_ptr<ByteStream>> connect(int port) override;
@@ -41,6 +42,7 @@ class PodReplica : public Replica {
     bool done = false;
   };
 
+  // pod_replica.cpp: the pod, from its creation to its removal.
   Task<> attend();
   Task<> create();
   Task<> track(Scope& logs);
@@ -54,16 +56,35 @@ class PodReplica : public Replica {
   Task<> delete_pod(std::uint64_t published);
   Task<> ask_by_deleting();
   Task<> kill_everything();
-  Task<> end_lingering_once_stored(kube::LogFollower& log);
   Task<> run_out_of_patience();
   [[nodiscard]] kube::ContainerRef reference_to(const std::string& name) const;
   [[nodiscard]] std::string path() const;
 
+  // pod_program.cpp: what goes through its agents.
+  Task<> conduct();
+  Task<> await_turn();
+  Task<> end_hold();
+  Task<> run_program();
+  Task<> dismiss(std::shared_ptr<AgentClient> agent, Duration riders_patience);
+  /// What the agent has to change in the command and the variables that the pod was made with.
+  [[nodiscard]] Command changes_to_spec() const;
+  [[nodiscard]] Exit exit_from(const agent::Ending& ending, const std::string& program) const;
+  /// Whether the pod's exit says only that the agent's file could not start.
+  [[nodiscard]] bool agent_could_not_start() const;
+  /// Gives a verdict that the pod's status does not show yet.
+  void conclude(Exit exit, std::string culprit = "");
+  [[nodiscard]] const PodShape& shape() const noexcept { return agents_.shape; }
+  /// Whether the agent starts the main program and sends its lines.
+  [[nodiscard]] bool is_conducted() const noexcept { return shape().is_wrapped && !is_mute_; }
+
   PodSet& pods_;
   ReplicaRequest request_;
   std::string name_;
-  kube::PodLauncher main_;
-  std::map<std::string, kube::PodLauncher> others_;
+  std::string main_;
+  PodAgents agents_;
+  /// The main program as the pod's spec has it.
+  Command in_spec_;
+  Cause agent_trouble_;
 
   std::string uid_;
   /// The latest state of a pod with this name. The watch may report it before the create request is answered.
@@ -81,7 +102,14 @@ class PodReplica : public Replica {
   std::size_t deliveries_ended_ = 0;
 
   Latch creation_settled_;
-  bool lingers_ = false;
+  Latch admitted_;
+  Latch released_;
+  Latch stop_program_;
+  /// It is idle, and exec is refused, so its agent is left alone.
+  bool is_mute_ = false;
+  /// The agent has been asked to run the program, and has not yet sent its end.
+  bool program_runs_ = false;
+  bool program_has_started_ = false;
   bool counted_unready_ = false;
   bool stopping_ = false;
   bool gone_ = false;

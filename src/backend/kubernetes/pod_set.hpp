@@ -3,7 +3,9 @@
 #include <map>
 #include <string>
 
+#include "backend/kubernetes/agent_supply.hpp"
 #include "backend/kubernetes/anchor.hpp"
+#include "backend/kubernetes/routes.hpp"
 
 namespace muster {
 
@@ -25,6 +27,10 @@ class PodSet {
   Anchor& anchor;
   BackendListener listener;
   bool via_kubectl;
+  AgentSupply supply{*this};
+  Routes routes{client, listener.notice};
+  /// The lease has run out, or the session is another coordinator's. No agent is spoken to any more.
+  Latch out_of_touch;
 
   /// Live replicas by pod name, for the watches to report to.
   std::map<std::string, PodReplica*> replicas;
@@ -37,7 +43,7 @@ class PodSet {
   Semaphore creations{16};
   /// The names of the pods that were deleted and did not disappear in time.
   std::vector<std::string> stuck;
-  /// Pods and Services that `create` was asked for, and that may still exist.
+  /// Objects that `create` was asked for, and that may still exist.
   int not_seen_gone = 0;
 
  private:

@@ -9,6 +9,7 @@
 #include "plan/graph.hpp"
 #include "plan/names.hpp"
 #include "plan/validate.hpp"
+#include "process/conversation.hpp"
 #include "process/local_launcher.hpp"
 #include "runtime/socket.hpp"
 #include "runtime/worker.hpp"
@@ -25,11 +26,36 @@ bool is_scratch(const Volume& volume) {
   return volume.local.empty() && (volume.kind == Volume::Kind::scratch || volume.kind == Volume::Kind::memory);
 }
 
+/// One agent serves all replicas, since they share this machine. It is started when it is first needed.
+class SharedAgent {
+ public:
+  std::shared_ptr<AgentClient> get() {
+    if (!client_ || client_->loss()) client_ = std::make_shared<AgentClient>();
+    wanted_.notify();
+    return client_;
+  }
+
+  Task<> keep() {
+    while (true) {
+      co_await wanted_.until([this] { return client_ && !client_->loss(); });
+      const std::shared_ptr<AgentClient> client = client_;
+      co_await attend_once(*client, local_agent({}, ""));
+    }
+  }
+
+ private:
+  std::shared_ptr<AgentClient> client_;
+  Notifier wanted_;
+};
+
 class LocalReplica : public Replica {
  public:
   /// `folder` holds the workspace and the scratch volumes.
-  LocalReplica(ReplicaRequest request, std::string folder)
-      : request_(std::move(request)), folder_(std::move(folder)), main_(command_of(request_, request_.role.main)) {
+  LocalReplica(ReplicaRequest request, std::string folder, SharedAgent& agent)
+      : request_(std::move(request)),
+        folder_(std::move(folder)),
+        agent_(agent),
+        main_(command_of(request_, request_.role.main)) {
     status = {.host = loopback, .env = main_.env, .workdir = main_.workdir};
   }
 
@@ -37,13 +63,12 @@ class LocalReplica : public Replica {
     return finally(run_containers(), run_blocking([folder = folder_] { remove_tree(folder); }), 5min);
   }
 
-  Task<> release() override {
-    released_.set();
-    co_return;
-  }
+  void admit(ReplicaRequest) override { throw std::logic_error("a local replica is never made early"); }
+  void release() override { released_.set(); }
 
   Task<Exit> run(Command command, ProcessIo io) override { return launcher_.run(std::move(command), std::move(io)); }
-  Launcher& keeper() override { return launcher_; }
+  std::shared_ptr<AgentClient> agent() override { return agent_.get(); }
+  std::shared_ptr<AgentClient> keeper() override { return agent_.get(); }
   Launcher& container(const std::string&) override { return launcher_; }
 
   Task<bool> listens_on(int port) override {
@@ -110,6 +135,7 @@ class LocalReplica : public Replica {
 
   ReplicaRequest request_;
   std::string folder_;
+  SharedAgent& agent_;
   Command main_;
   LocalLauncher launcher_{main_.env, main_.workdir};
   Latch released_;
@@ -125,7 +151,7 @@ class LocalBackend : public Backend {
 
   void check_descriptors(const Plan& plan) const override {
     // Each process takes two pipes, and its guard's socket and pidfd.
-    require_descriptors(4 * streams_of(plan));
+    require_descriptors(4 * programs_of(plan));
   }
 
   void check(const Plan& plan) const override {
@@ -160,7 +186,7 @@ class LocalBackend : public Backend {
     }
   }
 
-  Task<> maintain() override { co_return; }
+  Task<> maintain() override { return agent_.keep(); }
 
   Task<> release() override {
     if (lock_) co_await run_blocking([folder = folder_] { remove_tree(folder); });
@@ -172,9 +198,11 @@ class LocalBackend : public Backend {
   Task<Endpoints> exposed(ServicePlan) override { co_return Endpoints{}; }
   void summary_changed() override {}
 
+  [[nodiscard]] bool can_hold(const RoleSpec&) const override { return false; }
+
   std::shared_ptr<Replica> make_replica(ReplicaRequest request) override {
     std::string folder = folder_of(request.role, request.index);
-    return std::make_shared<LocalReplica>(std::move(request), std::move(folder));
+    return std::make_shared<LocalReplica>(std::move(request), std::move(folder), agent_);
   }
 
   [[nodiscard]] std::string stable_host(const RoleSpec&, int) const override { return loopback; }
@@ -239,6 +267,7 @@ class LocalBackend : public Backend {
   std::string folder_;
   Ports preferred_;
   Fd lock_;
+  SharedAgent agent_;
   std::map<std::string, int> ports_;
   std::set<int> taken_;
 };

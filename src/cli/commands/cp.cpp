@@ -4,6 +4,7 @@
 #include "cli/common/place.hpp"
 #include "runtime/semaphore.hpp"
 #include "runtime/worker.hpp"
+#include "session/files/courier.hpp"
 #include "session/files/fetch.hpp"
 #include "session/files/transfer.hpp"
 
@@ -25,23 +26,32 @@ std::optional<std::pair<std::string, std::string>> split_remote(const std::strin
 
 Task<> copy_in(Replicas replicas, std::string local, std::string remote) {
   const Package package = co_await run_blocking([local] { return pack(local); });
+  Courier courier;
   Semaphore uploads(transfers_at_once);
+  std::size_t unfinished = replicas.size();
+  Notifier changed;
+  const auto serve = [&](ReplicaAccess& replica) -> Task<> {
+    const Semaphore::Permit permit = co_await uploads.acquire();
+    co_await replica.visit([&](std::shared_ptr<AgentClient> agent) -> Task<> {
+      try {
+        co_await courier.send(agent, package, remote, last_step(local));
+      } catch (const Error& error) {
+        throw Error(replica.name + ": " + error.what());
+      }
+      // The first few stay to pass the files on, and the rest make room for those that wait for their turn.
+      const bool stays = replicas.size() - unfinished-- < transfers_at_once / 2;
+      changed.notify();
+      co_await changed.until([&] { return !stays || unfinished == 0; });
+      co_await courier.withdraw(*agent);
+    });
+  };
   co_await with_scope([&](Scope& scope) -> Task<> {
-    for (const std::unique_ptr<ReplicaAccess>& replica : replicas) {
-      scope.spawn([&]() -> Task<> {
-        const Semaphore::Permit permit = co_await uploads.acquire();
-        try {
-          co_await upload(*replica, package, remote, last_step(local));
-        } catch (const Error& error) {
-          throw Error(replica->name + ": " + error.what());
-        }
-      });
-    }
+    for (const std::unique_ptr<ReplicaAccess>& replica : replicas) scope.spawn(serve(*replica));
     co_return;
   });
 }
 
-Task<> copy_out(Context& context, Launcher& replica, std::string remote, std::string local) {
+Task<> copy_out(Context& context, AgentClient& replica, std::string remote, std::string local) {
   const std::string name = last_step(remote);
   if (name.empty() || name == "..") throw InputError("name the file or folder to copy, instead of " + remote);
   const std::string folder = remote.substr(0, remote.rfind(name));
@@ -66,7 +76,8 @@ Task<int> copy(Context& context, const Options& options) {
   if (to) co_await copy_in(co_await find_replicas(*jobs, to->first), paths[0], to->second);
   if (!from) co_return 0;
   const Replicas replicas = co_await find_replicas(*jobs, from->first);
-  co_await copy_out(context, *replicas.front(), from->second, paths[1]);
+  co_await replicas.front()->visit(
+      [&](std::shared_ptr<AgentClient> agent) { return copy_out(context, *agent, from->second, paths[1]); });
   co_return 0;
 }
 

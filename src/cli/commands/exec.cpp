@@ -70,14 +70,20 @@ Task<Exit> run_for_user(Context& context, const Options& options, ReplicaAccess&
     co_await context.console.flush();
     co_return become(std::move(*stand_in), options.input || options.terminal);
   }
-  ProcessIo io{.output = [&](Stream stream, std::string_view bytes) {
-    stream == Stream::err ? context.console.print_error(bytes) : context.console.print(bytes);
+  ProcessIo io{.output = [&](Origin from, std::string_view bytes) {
+    from.stream == Stream::err ? context.console.print_error(bytes) : context.console.print(bytes);
     return context.console.room();
   }};
   if (!options.input && !options.terminal) {
-    // It goes through the shell script if the image allows that, so that the command ends with muster.
-    const Exit exit = co_await replica.run({.argv = options.command}, io);
-    if (exit.cause.code != Code::no_shell || options.place.execs_via_kubectl()) co_return exit;
+    // It goes through an agent if the pod has or takes one, so that the command ends with muster.
+    Exit exit;
+    bool was_reached = false;
+    co_await replica.visit([&](std::shared_ptr<AgentClient> agent) -> Task<> {
+      exit = co_await agent->run({.argv = options.command}, io);
+      was_reached = agent->was_reached();
+    });
+    const bool has_none = !was_reached && (exit.cause.code == Code::no_shell || exit.cause.code == Code::no_agent);
+    if (!has_none || options.place.execs_via_kubectl()) co_return exit;
   }
   Worker reader;
   if (options.input || options.terminal) io.input = [&] { return reader.run(read_some_input); };

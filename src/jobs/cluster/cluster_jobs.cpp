@@ -167,7 +167,7 @@ class AllJobs : public Jobs {
     const auto coordinator = std::find_if(pods.begin(), pods.end(), is_coordinator);
     if (coordinator == pods.end()) throw Error(name + " can be scaled only where its coordinator runs");
     std::string said;
-    const auto hear = [&](Stream, std::string_view bytes) -> Task<> {
+    const auto hear = [&](Origin, std::string_view bytes) -> Task<> {
       said += bytes;
       co_return;
     };

@@ -25,7 +25,8 @@ JobPod replica_in(Field object) {
 
 /// Adds what only the coordinator knows: how a replica has ended whose pod is going or gone, how often each has been
 /// restarted, and the members that have no pod.
-void add_summary(std::vector<MemberStatus>& members, const std::vector<JobPod>& pods, const Summary& summary) {
+void add_summary(std::vector<MemberStatus>& members, const std::vector<JobPod>& pods, const Summary& summary,
+                 bool shows_podless) {
   std::map<std::string, std::size_t> places;
   for (std::size_t at = 0; at < pods.size(); ++at) {
     places.emplace(pods[at].name(), at);
@@ -42,20 +43,27 @@ void add_summary(std::vector<MemberStatus>& members, const std::vector<JobPod>& 
     known.node = seen.member.node;
     seen.member.restarts = known.restarts;
     seen.knows_restarts = true;
-    const bool has_ended = known.state >= Member::State::restarting;
-    const bool is_going = place->second < pods.size() && pods[place->second].pod.meta.deleting;
-    if (has_ended && (is_going || seen.member.state >= Member::State::done)) seen.member = std::move(known);
+    // The pod says less: its agent stops the program before the pod is deleted, and outlives it to keep results.
+    if (known.state >= Member::State::restarting) seen.member = std::move(known);
   }
   for (const Member& member : summary.podless) {
-    if (!places.contains(member.name)) members.push_back({member});
+    if (shows_podless && !places.contains(member.name)) members.push_back({member});
+    // The pods of a role that is held back have only their agents running.
+    const Code code = code_named(member.code);
+    if (code != Code::waiting_for_unit && code != Code::waiting_for_addresses) continue;
+    for (MemberStatus& held : members) {
+      if (held.member.unit != member.unit) continue;
+      held.member.state = member.state;
+      held.member.detail = member.detail;
+      held.member.code = member.code;
+    }
   }
 }
 
 /// Only `get` has the pods' clues, and only it shows the members that have no pod.
 JobStatus status_of(const AnchorObject& anchor, const std::vector<JobPod>& pods, const CluesByUid* clues,
                     WallTime now) {
-  Summary summary = anchor.summary();
-  if (clues == nullptr) summary.podless.clear();
+  const Summary summary = anchor.summary();
   JobStatus status{.name = anchor.meta.name,
                    .namespace_name = anchor.meta.namespace_name,
                    .type = summary.type,
@@ -78,7 +86,7 @@ JobStatus status_of(const AnchorObject& anchor, const std::vector<JobPod>& pods,
     status.problem = fmt::format("its anchor has version {}, which needs a newer muster", anchor.version);
   }
   add_members(status, pods, clues == nullptr ? CluesByUid() : *clues);
-  if (status.members) add_summary(*status.members, pods, summary);
+  if (status.members) add_summary(*status.members, pods, summary, clues != nullptr);
   status.complete(now);
   return status;
 }

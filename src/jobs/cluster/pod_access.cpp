@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "backend/kubernetes/manifests.hpp"
-#include "kube/pod_launcher.hpp"
+#include "kube/agent_exec.hpp"
 #include "plan/names.hpp"
 
 namespace muster {
@@ -16,12 +16,26 @@ constexpr std::size_t most_events = 20;
 class PodAccess : public ReplicaAccess {
  public:
   PodAccess(kube::Client& client, const JobPod& pod, bool via_kubectl)
-      : client_(client), container_(container_of(pod, pod.main)), via_kubectl_(via_kubectl) {
+      : client_(client),
+        container_(container_of(pod, pod.main)),
+        via_kubectl_(via_kubectl),
+        address_(pod.pod.ip),
+        agent_{.container = container_, .path = agent_path, .arguments = {"serve"}, .via_kubectl = via_kubectl} {
+    const std::string presence = pod.pod.meta.annotation(agent_annotation);
+    if (presence == "resident") agent_.arguments = {"connect", agent_socket(pod.main)};
+    if (presence.empty()) agent_.path.clear();
+    agent_.pushes = presence.empty();
     name = pod.name();
     ports = ports_in(parse_json(pod.pod.meta.annotation(ports_annotation)).value_or(nullptr));
   }
 
-  Task<Exit> run(Command command, ProcessIo io) override { return launcher_.run(std::move(command), std::move(io)); }
+  Task<> visit(std::function<Task<>(std::shared_ptr<AgentClient>)> work) override {
+    const auto connect = [this](Talk talk) { return kube::exec_agent(client_, agent_, std::move(talk)); };
+    return muster::visit(connect, [this, work = std::move(work)](std::shared_ptr<AgentClient> agent) {
+      agent->address = address_;
+      return work(std::move(agent));
+    });
+  }
 
   Task<Exit> run_bare(std::vector<std::string> argv, ProcessIo io,
                       std::function<Task<kube::TerminalSize>()> terminal) override {
@@ -44,7 +58,8 @@ class PodAccess : public ReplicaAccess {
   kube::Client& client_;
   kube::ContainerRef container_;
   bool via_kubectl_;
-  kube::PodLauncher launcher_{client_, container_, via_kubectl_};
+  std::string address_;
+  kube::AgentExec agent_;
 };
 
 }  // namespace

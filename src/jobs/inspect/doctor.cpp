@@ -25,10 +25,10 @@ constexpr std::array<Right, 8> rights{{
     {"", "pods", "create, get, list, watch, delete", "replicas", true},
     {"", "pods/log", "get", "their output", true},
     {"", "services", "create, get, list, watch, delete", "their names, and exposed roles", true},
-    {"", "pods/exec", "get, create", "tasks, MPI and files", false},
-    {"", "pods/portforward", "get, create", "muster forward, and http probes of tasks", false},
+    {"", "pods/exec", "get, create", "reaching their agents", false},
+    {"", "pods/portforward", "get, create", "muster forward", false},
     {"", "events", "list, watch", "explaining failed mounts and probes", false},
-    {"", "configmaps", "create, get", "the records of finished jobs", false},
+    {"", "configmaps", "create, get", "the agent's file, and the records of finished jobs", false},
 }};
 
 Task<std::vector<std::string>> denied_verbs(kube::Client& client, Right right) {

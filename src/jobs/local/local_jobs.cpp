@@ -24,10 +24,12 @@ class LocalAccess : public ReplicaAccess {
     ports = ports_in(surroundings["ports"]);
   }
 
-  Task<Exit> run(Command command, ProcessIo io) override { return launcher_.run(std::move(command), std::move(io)); }
+  Task<> visit(std::function<Task<>(std::shared_ptr<AgentClient>)> work) override {
+    return muster::visit(local_agent(place_.env, place_.workdir), std::move(work));
+  }
 
   Task<Exit> run_bare(std::vector<std::string> argv, ProcessIo io, std::function<Task<kube::TerminalSize>()>) override {
-    return run({.argv = std::move(argv)}, std::move(io));
+    return launcher_.run({.argv = std::move(argv)}, std::move(io));
   }
 
   Task<std::unique_ptr<ByteStream>> connect(std::string port) override {

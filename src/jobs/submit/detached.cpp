@@ -24,17 +24,14 @@ constexpr const char* rbac = "rbac.authorization.k8s.io";
 
 JsonArray rules_for(const Order& order) {
   const Plan& plan = order.plan;
+  // A coordinator in a pod connects to its agents directly. It needs exec where a NetworkPolicy forbids that, and then
+  // only for what cannot do without an agent.
   const auto reaches_in = [](const RoleSpec& role) { return !role.files.empty() || role.remote_shell; };
   const auto in_a_pod = [](const TaskSpec& task) { return task.place != TaskSpec::Place::coordinator; };
-  const auto asks_http = [&](const TaskSpec& task) {
-    return in_a_pod(task) && task.ready && task.ready->kind == Probe::Kind::http;
-  };
-  std::vector<std::string> needless;
+  std::vector<std::string> needless{"pods/portforward"};
   if (std::none_of(plan.roles.begin(), plan.roles.end(), reaches_in) &&
       std::none_of(plan.tasks.begin(), plan.tasks.end(), in_a_pod))
     needless.emplace_back("pods/exec");
-  if (std::none_of(plan.tasks.begin(), plan.tasks.end(), asks_http)) needless.emplace_back("pods/portforward");
-  if (order.record.lifetime == 0s) needless.emplace_back("configmaps");
   return session_rules(needless);
 }
 

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "jobs/submit/archive.hpp"
 #include "plan/codec.hpp"
 #include "plan/validate.hpp"
 
@@ -36,11 +37,11 @@ Labels pack_order(Order order) {
              "a detached session has nowhere to collect results to; write them to a volume");
     for (Transfer& file : role.files) {
       if (!keys.contains(file.local)) {
-        const Package package = pack(file.local);
-        count(package.size);
+        Parcel parcel = parcel_of(file.local, largest_order);
+        count(parcel.size);
         const std::string key = keys[file.local] =
-            fmt::format("{}.{}", keys.size(), package.is_folder ? "tar" : std::to_string(package.mode));
-        data[key] = read_at(package.file->get(), 0, package.size);
+            fmt::format("{}.{}", keys.size(), parcel.is_folder ? "tar" : std::to_string(parcel.mode));
+        data[key] = std::move(parcel.bytes);
       }
       file.local = keys.at(file.local);
     }

@@ -5,6 +5,7 @@
 #include "jobs/cluster/standing_jobs.hpp"
 #include "jobs/notebooks/environments.hpp"
 #include "jobs/notebooks/notebooks.hpp"
+#include "jobs/submit/archive.hpp"
 #include "jobs/submit/objects.hpp"
 #include "plan/session_file.hpp"
 #include "runtime/worker.hpp"
@@ -24,17 +25,16 @@ std::string namespace_or_default(const Destination& destination) {
 }
 
 Task<JsonObject> code_map(Script script) {
-  const Package package = co_await run_blocking([path = script.path] { return pack(path); });
-  if (package.size > largest_code) {
+  const Parcel code = co_await run_blocking([path = script.path] { return parcel_of(path, largest_code); });
+  if (code.size > largest_code) {
     throw InputError(fmt::format(
         "{} is {} bytes, but an operator's job gets its code from a ConfigMap, which holds 1 MB; use --via session",
-        script.path, package.size));
+        script.path, code.size));
   }
-  const std::string code = co_await run_blocking([package] { return read_at(package.file->get(), 0, package.size); });
   co_return JsonObject{{"apiVersion", "v1"},
                        {"kind", "ConfigMap"},
                        {"metadata", json_object({{"name", code_map_name(script.name)}})},
-                       {"binaryData", json_object({{"code", base64_encode(code)}})}};
+                       {"binaryData", json_object({{"code", base64_encode(code.bytes)}})}};
 }
 
 /// Settles the way for a job of that kind, and notes why if the user has left that open.

@@ -39,16 +39,19 @@ std::map<std::string, Value> launcher_variables(const Layout& layout, const Valu
                                    {"I_MPI_HYDRA_HOST_FILE", file}};
   if (local) return env;
   // Open MPI passes its agent on to the daemons, which insist on finding its first word.
-  const std::string agent = fmt::format("sh {}", remote_shell_path);
+  const std::string agent = fmt::format("sh {}", mpi_shell_path);
   env.insert({{"OMPI_MCA_orte_set_default_slots", std::to_string(layout.slots)},
               {"OMPI_MCA_plm_rsh_agent", agent},
               {"OMPI_MCA_plm_rsh_no_tree_spawn", "1"},
               {"OMPI_MCA_plm_rsh_num_concurrent", "10000"},
               {"OMPI_MCA_orte_leave_session_attached", "1"},
+              {"PRTE_MCA_plm_ssh_agent", agent},
+              {"PRTE_MCA_plm_ssh_no_tree_spawn", "1"},
+              {"PRTE_MCA_plm_ssh_num_concurrent", "10000"},
               {"HYDRA_LAUNCHER", "rsh"},
-              {"HYDRA_LAUNCHER_EXEC", remote_shell_path},
+              {"HYDRA_LAUNCHER_EXEC", mpi_shell_path},
               {"I_MPI_HYDRA_BOOTSTRAP", "rsh"},
-              {"I_MPI_HYDRA_BOOTSTRAP_EXEC", remote_shell_path},
+              {"I_MPI_HYDRA_BOOTSTRAP_EXEC", mpi_shell_path},
               {"I_MPI_PERHOST", std::to_string(layout.slots)}});
   return env;
 }
@@ -60,7 +63,7 @@ void mount_host_file(RoleSpec& launcher, const std::string& text) {
   Json overlay = parse_json(launcher.pod.overlay).value_or(JsonObject());
   merge_overlay(overlay,
                 JsonObject{{"containers", only(container)},
-                           {"volumes", only(annotation_volume("mpi-hosts", host_file_annotation, "hostfile"))}});
+                           {"volumes", only(annotation_volume("mpi-hosts", host_file_annotation, {"hostfile"}))}});
   launcher.pod.overlay = to_json_text(overlay);
 }
 

@@ -4,8 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
-
-#include "session/files/transfer.hpp"
+#include <set>
 
 namespace muster {
 namespace {
@@ -25,11 +24,13 @@ fs::path place_of(const Delivery& delivery) {
 bool overwrites(const Delivery& later, const Delivery& earlier) {
   const fs::path below = place_of(earlier).lexically_relative(place_of(later));
   if (below.empty()) return false;
-  const auto is_in_later = [&](const std::string& entry) {
-    return later.package.entries->contains((below / entry / "").lexically_normal().parent_path()) ||
-           (below == "." && entry == ".");
+  std::set<std::string_view> paths;
+  for (const agent::Entry& entry : later.package->entries) paths.insert(entry.path);
+  const auto is_in_later = [&](const agent::Entry& entry) {
+    return paths.contains((below / entry.path / "").lexically_normal().parent_path().string()) ||
+           (below == "." && entry.path == ".");
   };
-  return std::all_of(earlier.package.entries->begin(), earlier.package.entries->end(), is_in_later);
+  return std::all_of(earlier.package->entries.begin(), earlier.package->entries.end(), is_in_later);
 }
 
 }  // namespace
@@ -49,14 +50,7 @@ Task<> Deliveries::send(Delivery delivery, std::shared_ptr<Replica> replica, Eva
   std::string remote = evaluate(delivery.remote);
   if (!remote.starts_with('/')) remote = evaluate(Reference{Reference::Kind::workspace}) + "/" + remote;
   const Semaphore::Permit permit = co_await transfers_.acquire();
-  // A copy is safe to repeat, so a cut connection is no reason to fail.
-  for (int tries = 1;; ++tries) {
-    try {
-      co_return co_await upload(*replica, delivery.package, remote);
-    } catch (const CausedError& error) {
-      if (tries == 3 || replica->status.exit || error.cause.code != Code::outcome_unknown) throw;
-    }
-  }
+  co_await courier_.send(replica->agent(), delivery.package, remote);
 }
 
 }  // namespace muster

@@ -5,7 +5,7 @@
 
 #include "backend/backend.hpp"
 #include "runtime/semaphore.hpp"
-#include "session/files/archive.hpp"
+#include "session/files/courier.hpp"
 
 namespace muster {
 
@@ -20,8 +20,8 @@ struct Delivery {
 /// What a new replica of one role has to be given, in order.
 class Deliveries {
  public:
-  /// `transfers` bounds the uploads of the whole session, and must outlive this.
-  explicit Deliveries(Semaphore& transfers) : transfers_(transfers) {}
+  /// `transfers` bounds the uploads of the whole session. It and the courier must outlive this.
+  Deliveries(Semaphore& transfers, Courier& courier) : transfers_(transfers), courier_(courier) {}
 
   /// It forgets the earlier deliveries that this one overwrites completely.
   void add(Delivery delivery);
@@ -31,6 +31,7 @@ class Deliveries {
 
  private:
   Semaphore& transfers_;
+  Courier& courier_;
   std::vector<Delivery> all_;
   std::int64_t added_ = 0;
 };

@@ -1,41 +1,27 @@
 #pragma once
 
-// Copies files out of a replica, with their patterns and links. The far side also needs `readlink`. Failures throw
-// `Error`.
+// Copies files out of a replica, with their patterns and links. Failures throw `Error`.
 
 #include <functional>
 #include <string>
 #include <vector>
 
-#include "process/process.hpp"
+#include "process/agent_client.hpp"
 
 namespace muster {
 
-/// Something that exists in a replica.
-struct Found {
-  /// As it was asked for, or as a pattern has matched it.
-  std::string path;
-  /// Where it is once all links are followed. It is empty for a link that leads nowhere.
-  std::string real_path;
-  bool is_link = false;
-};
-
-/// A path or a shell pattern below a folder. Only the pattern is expanded, and only if nothing has that very name.
-struct Wanted {
-  std::string folder;
-  std::string pattern;
-  bool expands = true;
-};
+using agent::Found;
+using agent::Wanted;
 
 /// Gives what there is for each of `wanted`, in the same order.
-Task<std::vector<std::vector<Found>>> find_in(Launcher& launcher, std::vector<Wanted> wanted);
+Task<std::vector<std::vector<Found>>> find_in(AgentClient& agent, std::vector<Wanted> wanted);
 
 class Fetcher {
  public:
   /// A link is followed only if it leads into one of the real paths `bounds`. `notice` hears of each one that is not,
-  /// and of each that leads nowhere. The launcher must outlive this.
-  Fetcher(Launcher& launcher, std::vector<std::string> bounds, std::function<void(const std::string&)> notice)
-      : launcher_(launcher), bounds_(std::move(bounds)), notice_(std::move(notice)) {}
+  /// and of each that leads nowhere. The agent must outlive this.
+  Fetcher(AgentClient& agent, std::vector<std::string> bounds, std::function<void(const std::string&)> notice)
+      : agent_(agent), bounds_(std::move(bounds)), notice_(std::move(notice)) {}
 
   /// Copies each file or folder to the path on this machine that is paired with it.
   Task<> fetch(std::vector<std::pair<Found, std::string>> all);
@@ -46,7 +32,7 @@ class Fetcher {
                     std::vector<std::string> outer);
   [[nodiscard]] bool is_in_bounds(const std::string& real_path) const;
 
-  Launcher& launcher_;
+  AgentClient& agent_;
   std::vector<std::string> bounds_;
   std::function<void(const std::string&)> notice_;
 };

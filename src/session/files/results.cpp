@@ -68,17 +68,18 @@ Task<> collect_results(Replica& replica, RoleSpec role, std::string name, Evalua
   for (const Transfer& result : role.collect)
     by_folder[result.local].push_back(wanted_for(evaluate(result.remote), roots));
 
+  const std::shared_ptr<AgentClient> keeper = replica.keeper();
   std::exception_ptr failure;
   for (const auto& [folder, wanted] : by_folder) {
     // The same search also gives the real paths of the roots, within which links may lead.
     std::vector<Wanted> search = wanted;
     for (const std::string& root : roots) search.push_back({root, ".", false});
-    const std::vector<std::vector<Found>> found = co_await find_in(replica.keeper(), search);
+    const std::vector<std::vector<Found>> found = co_await find_in(*keeper, search);
     std::vector<std::string> bounds;
     for (std::size_t at = wanted.size(); at < found.size(); ++at) {
       for (const Found& root : found[at]) bounds.push_back(root.real_path);
     }
-    Fetcher fetcher(replica.keeper(), bounds, tell);
+    Fetcher fetcher(*keeper, bounds, tell);
     const std::vector<std::vector<std::string>> names = names_for(wanted, found, roots.front());
     for (std::size_t at = 0; at < wanted.size(); ++at) {
       const std::string asked = wanted[at].folder + "/" + wanted[at].pattern;

@@ -1,24 +1,29 @@
 #pragma once
 
-// Copies through any launcher. The far side needs sh, head, tee, sha256sum and, for folders and downloads, tar.
-// Content is checked before it gets its name, so a cut transfer leaves nothing under that name. Failures throw `Error`.
+// Copies out of a replica. Content is checked before it gets its name, so a cut transfer leaves nothing under that
+// name.
 
 #include <string>
 #include <vector>
 
-#include "process/process.hpp"
-#include "session/files/archive.hpp"
+#include "process/agent_client.hpp"
 
 namespace muster {
 
-/// Each transfer holds a connection and a thread.
+/// Each transfer holds a thread, and a window's worth of memory.
 constexpr std::size_t transfers_at_once = 32;
 
-/// If `remote` is an existing folder and `name_inside` is given, the package goes into it under that name.
-Task<> upload(Launcher& launcher, Package package, std::string remote, std::string name_inside = "");
+/// Entries go by their paths below the folder that was asked for, such as `./out/link`.
+struct Downloaded {
+  /// Devices, and links that could lead outside.
+  std::vector<std::string> left_out;
+  /// The links that were made.
+  std::vector<std::string> links;
+};
+
 /// Copies the entries `names` of a folder, and follows no link. With one name, `local` is its copy, and with several it
-/// is the folder that gets them.
-Task<Unpacked> download(Launcher& launcher, std::string folder, std::vector<std::string> names, std::string local);
+/// is the folder that gets them. An existing folder is added to. The agent need not be trusted. Failures throw `Error`.
+Task<Downloaded> download(AgentClient& agent, std::string folder, std::vector<std::string> names, std::string local);
 
 /// The last step of a path, whether or not it ends in a slash.
 std::string last_step(std::string path);

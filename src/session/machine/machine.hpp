@@ -102,6 +102,11 @@ using Input = std::variant<input::Began, input::Claimed, input::Alarm, input::Fa
 
 namespace action {
 
+/// A role is held back, so make its replicas now if the backend can hold their programs. `Start` takes them over, and
+/// `Clear` removes those that are left. It has no answer, and may come more than once.
+struct MakeEarly {
+  std::string unit;
+};
 /// Pack a unit's files and make its Services. The answer is `Prepared` or `UnitFault`.
 struct Prepare {
   std::string unit;
@@ -161,9 +166,9 @@ struct TellEnding {
 }  // namespace action
 
 using Action =
-    std::variant<action::Prepare, action::Clear, action::Start, action::Stop, action::Collect, action::GiveUpResults,
-                 action::Hurry, action::FindEndpoints, action::Save, action::Release, action::TellMember,
-                 action::TellReady, action::TellNotice, action::TellFailure, action::TellEnding>;
+    std::variant<action::MakeEarly, action::Prepare, action::Clear, action::Start, action::Stop, action::Collect,
+                 action::GiveUpResults, action::Hurry, action::FindEndpoints, action::Save, action::Release,
+                 action::TellMember, action::TellReady, action::TellNotice, action::TellFailure, action::TellEnding>;
 
 /// What the machine may look at besides its state.
 struct Surroundings {

@@ -196,6 +196,7 @@ void Transition::on(input::Scale scale) {
 void Transition::take_turn(UnitState& unit) {
   if (unit.stage != Stage::held_back || state_.verdict || state_.stage == SessionState::Stage::claiming) return;
   const auto hold_for = [&](Cause cause) {
+    if (unit.rules.is_role && !unit.held_for) actions_.emplace_back(action::MakeEarly{unit.name});
     if (std::exchange(unit.held_for, cause) == cause) return;
     for (int index = 0; index < unit.width; ++index) set(unit, unit.members.at(index), Member::State::waiting, cause);
   };

@@ -2,60 +2,45 @@
 
 #include <fmt/core.h>
 
-#include <deque>
-
 #include "logs/lines.hpp"
 #include "runtime/text.hpp"
+#include "session/members/remote_shell.hpp"
 
 namespace muster {
 namespace {
 using namespace std::chrono_literals;
 
-// mpirun forwards output in blocks, which tears one rank's lines with another's. So each rank writes to FIFOs of its
-// own instead, which this script reads. It also holds the rank's command, out of reach of mpirun's option parser.
-// It prints a dot when it is set up, and the rank prints one when it has connected.
-constexpr std::string_view reader_script = R"sh(trap 'rm -rf "$1"' EXIT
-trap 'exit 1' TERM
-mkdir -m 700 "$1" && mkfifo "$1/out" "$1/err" && printf %s "$2" >"$1/run" || exit
-pwd >"$1/folder"
-printf .
-exec 3>&2 2>/dev/null
-cat "$1/err" >&3 &
-cat "$1/out"
-wait
-)sh";
+enum class Flavour : std::uint8_t { open_mpi_4, open_mpi_5, mpich };
 
-// Arguments: every rank's folder.
-constexpr std::string_view rank_script =
-    R"sh(shift "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}"; exec 2>"$1/err" >"$1/out"; printf .; )sh"
-    R"sh(IFS= read -r folder <"$1/folder"; cd "$folder" && . "$1/run")sh";
-
-std::string shell_word(std::string_view word) { return "'" + replace_all(word, "'", "'\\''") + "'"; }
-
-/// stdbuf keeps C programs' lines prompt, as they would be on the terminal that mpirun gives them.
-std::string rank_command(const Command& command) {
-  std::string script =
-      "set --; if command -v stdbuf >/dev/null; then set -- stdbuf -oL; fi\n"
-      "export ASAN_OPTIONS=\"verify_asan_link_order=0:$ASAN_OPTIONS\"\n"
-      "exec env";
-  for (const auto& [name, value] : command.env) script += " " + shell_word((name + "=").append(value));
-  script += R"( sh -c 'command -v "$0" >/dev/null || { echo "$0: not found" >&2; exit 127; }; exec "$@"' )" +
-            shell_word(command.argv.at(0)) + R"( "$@")";
-  for (const std::string& word : command.argv) script += " " + shell_word(word);
-  return script + "\n";
+Flavour flavour_of(std::string_view version) {
+  if (contains(version, "HYDRA")) return Flavour::mpich;
+  constexpr std::string_view name = "(Open MPI) ";
+  const std::size_t at = version.find(name);
+  const std::string_view number = at == std::string_view::npos ? "" : version.substr(at + name.size());
+  return parse_integer(number.substr(0, number.find('.'))).value_or(0) >= 5 ? Flavour::open_mpi_5 : Flavour::open_mpi_4;
 }
 
-Environment open_mpi_settings(bool one_machine) {
-  Environment env{{"OMPI_ALLOW_RUN_AS_ROOT", "1"}, {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"}};
-  const auto set = [&](const std::string& name, const std::string& value) { env["OMPI_MCA_" + name] = value; };
-  set("plm_rsh_agent", "echo");
-  set("plm_rsh_no_tree_spawn", "1");
-  set("plm_rsh_num_concurrent", "10000");   // With attached daemons it refuses to start more than this.
-  set("orte_leave_session_attached", "1");  // Daemons stay in the foreground, tied to their stream.
-  set("routed", "direct");
-  set("hwloc_base_binding_policy", "none");        // Replicas on one machine would all bind to its first cores.
-  set("btl_vader_single_copy_mechanism", "none");  // It needs ptrace rights, which containers lack.
-  if (!one_machine) set("plm", "rsh");
+const Environment allow_root{{"OMPI_ALLOW_RUN_AS_ROOT", "1"}, {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"}};
+
+/// Version 5 leaves the launch to PRRTE, which has names of its own.
+Environment open_mpi_settings(Flavour flavour, const std::string& remote_shell, bool one_machine) {
+  const bool is_new = flavour == Flavour::open_mpi_5;
+  const std::string launcher = is_new ? "PRTE_MCA_plm_ssh_" : "OMPI_MCA_plm_rsh_";
+  Environment env = allow_root;
+  env[launcher + "agent"] = remote_shell;
+  env[launcher + "no_tree_spawn"] = "1";
+  env[launcher + "num_concurrent"] = "10000";  // With attached daemons it refuses to start more than this.
+  // Replicas on one machine would all bind to its first cores.
+  env[is_new ? "PRTE_MCA_hwloc_default_binding_policy" : "OMPI_MCA_hwloc_base_binding_policy"] = "none";
+  // A single copy between ranks needs ptrace rights, which containers lack.
+  if (is_new) {
+    env["OMPI_MCA_smsc"] = "^cma";
+    return env;
+  }
+  env["OMPI_MCA_btl_vader_single_copy_mechanism"] = "none";
+  env["OMPI_MCA_orte_leave_session_attached"] = "1";  // Daemons stay in the foreground, and their errors are seen.
+  env["OMPI_MCA_routed"] = "direct";
+  if (!one_machine) env["OMPI_MCA_plm"] = "rsh";
   return env;
 }
 
@@ -73,30 +58,20 @@ class MpiRun {
   }
 
  private:
-  struct Rank {
-    std::string folder;
-    /// 1 once its reader is set up, 2 once the rank has connected.
-    int dots = 0;
-    Latch abandoned;
-  };
-
+  // mpirun forwards output in blocks, which tears one rank's lines with another's. So it starts the agent's executable
+  // in each rank's place. That gets pipes of its own from the resident agent, and the rank's command too, which is thus
+  // out of reach of mpirun's option parser.
   Task<> conduct(Scope& scope) {
-    const std::string token = random_token(8);
     for (const MpiHost& host : job_.hosts) {
       for (int slot = 0; slot < job_.options.slots; ++slot) {
-        Rank& rank = ranks_.emplace_back();
-        rank.folder = fmt::format("{}/.mpi-{}-{}", host.workspace, token, ranks_.size() - 1);
-        scope.spawn(read_rank(host, rank));
+        rank_sockets_.push_back(fmt::format("{}/.mpi-{}-{}", host.workspace, token_, rank_sockets_.size()));
+        scope.spawn(read_rank(host, rank_sockets_.back()));
       }
     }
     co_await run_until(launch(scope), interrupted_.wait());
-    // Daemons leave by themselves when mpirun does. Stopping one sweeps its ranks, which ends their readers.
+    // Daemons leave by themselves when mpirun does. Stopping one sweeps its ranks, which ends their output.
     co_await run_until(changed_.until([this] { return daemons_ == 0; }), grace_period(2s));
     daemons_done_.set();
-    co_await with_timeout(500ms, changed_.until([this] { return connected_ == ranks_.size(); }));
-    for (Rank& rank : ranks_) {
-      if (rank.dots < 2) rank.abandoned.set();
-    }
   }
 
   void fail(Exit exit, const std::string& subject) {
@@ -105,19 +80,14 @@ class MpiRun {
     interrupted_.set();
   }
 
-  Task<> read_rank(const MpiHost& host, Rank& rank) {
-    const OutputHandler output = job_.new_output(false);
-    const auto pass_on = [&](Stream stream, std::string_view bytes) -> Task<> {
-      for (; stream == Stream::out && rank.dots < 2 && !bytes.empty(); bytes.remove_prefix(1)) {
-        ++(++rank.dots == 1 ? prepared_ : connected_);
-        changed_.notify();
-      }
-      if (!bytes.empty()) co_await output(stream, bytes);
+  Task<> read_rank(const MpiHost& host, std::string socket) {
+    const auto listening = [this] {
+      ++prepared_;
+      changed_.notify();
     };
-    Command reader = shell_command(reader_script, {rank.folder, rank_command(host.command)});
-    reader.workdir = host.command.workdir;
-    const std::optional<Exit> exit =
-        co_await run_until(host.launcher->run(reader, {.output = pass_on}), rank.abandoned.wait());
+    const std::optional<Exit> exit = co_await run_until(
+        host.agent->run_rank(std::move(socket), host.command, {.output = job_.new_output(false)}, listening),
+        daemons_done_.wait());
     if (!exit || exit->ok()) co_return;
     if (exit_ && exit_->ok()) exit_.reset();  // Output was lost, so this is no success.
     fail(*exit, "the reader of a rank's output on " + host.address);
@@ -125,7 +95,7 @@ class MpiRun {
 
   Task<> launch(Scope& scope) {
     const Captured version =
-        co_await capture(*job_.head, {.argv = {job_.options.mpirun, "--version"}, .env = open_mpi_settings(true)});
+        co_await capture(*job_.head.launcher, {.argv = {job_.options.mpirun, "--version"}, .env = allow_root});
     if (!version.exit.ok()) {
       exit_ = version.exit;
       if (version.exit.kind == Exit::Kind::not_run) {
@@ -138,83 +108,101 @@ class MpiRun {
       }
       co_return;
     }
-    co_await changed_.until([this] { return prepared_ == ranks_.size(); });
+    co_await changed_.until([this] { return prepared_ == rank_sockets_.size(); });
+    const Flavour flavour = flavour_of(version.out);
+    if (flavour != Flavour::mpich && !job_.one_machine) {
+      co_await job_.head.agent->reached();
+      scope.spawn(race(answer_calls(job_.head.agent, call_socket(), std::bind_front(&MpiRun::answer, this)),
+                       daemons_done_.wait()));
+    }
     const OutputHandler output = job_.new_output(true);
     LineSplitter requests;
-    const auto sift = [&](Stream stream, std::string_view bytes) -> Task<> {
+    const auto sift = [&](Origin from, std::string_view bytes) -> Task<> {
+      if (from.stream != Stream::out || flavour != Flavour::mpich) co_return co_await output(from, bytes);
       std::string rest;
-      if (stream == Stream::out) {
-        for_each_line(requests.feed(bytes), [&](std::string_view line) {
-          if (!start_daemon(scope, line)) (rest += line) += '\n';
-        });
-      }
-      co_await output(stream, stream == Stream::out ? rest : bytes);
+      for_each_line(requests.feed(bytes), [&](std::string_view line) {
+        if (!start_proxy(scope, line)) (rest += line) += '\n';
+      });
+      co_await output(from, rest);
     };
-    Exit exit =
-        co_await job_.head->run(mpirun(contains(version.out, "HYDRA")), {.output = sift, .started = job_.started});
+    Exit exit = co_await job_.head.launcher->run(mpirun(flavour), {.output = sift, .started = job_.started});
     if (!exit_) exit_ = std::move(exit);
   }
 
-  [[nodiscard]] Command mpirun(bool mpich) const {
-    const Command& first = job_.hosts.front().command;
-    Command command{.argv = {job_.options.mpirun, "-np", std::to_string(ranks_.size())},
-                    .env = first.env,
-                    .stop = first.stop,
-                    .tag = first.tag};
+  [[nodiscard]] std::string call_socket() const { return fmt::format("{}/.mpi-{}", job_.head.workspace, token_); }
+
+  [[nodiscard]] Command mpirun(Flavour flavour) const {
+    const MpiHost& first = job_.hosts.front();
+    Command command{.argv = {job_.options.mpirun, "-np", std::to_string(rank_sockets_.size())},
+                    .env = first.command.env,
+                    .stop = first.command.stop};
     const auto add = [&](const std::vector<std::string>& words) {
       command.argv.insert(command.argv.end(), words.begin(), words.end());
     };
     std::vector<std::string> hosts;
     hosts.reserve(job_.hosts.size());
     for (const MpiHost& host : job_.hosts) hosts.push_back(fmt::format("{}:{}", host.address, job_.options.slots));
-    if (mpich && !job_.one_machine) {
-      add({"-hosts", join(hosts, ","), "-localhost", job_.head_address, "-launcher", "manual", "-genvnone"});
-    } else if (!mpich) {
-      command.env.merge(open_mpi_settings(job_.one_machine));
+    if (flavour != Flavour::mpich) {
+      // Open MPI passes this on to the daemons, which insist on finding its first word.
+      const std::string remote_shell = fmt::format("env {} rsh --mpi", job_.head.agent->welcome().path);
+      command.env.merge(open_mpi_settings(flavour, remote_shell, job_.one_machine));
+      command.env["MUSTER_RSH_SOCKET"] = call_socket();
       // Ranks that are killed would leave their segments in /dev/shm. A pod's goes with it.
-      if (job_.one_machine) command.env.emplace("OMPI_MCA_btl_vader_backing_directory", job_.hosts.front().workspace);
+      const char* segments =
+          flavour == Flavour::open_mpi_5 ? "OMPI_MCA_btl_sm_backing_directory" : "OMPI_MCA_btl_vader_backing_directory";
+      if (job_.one_machine) command.env.emplace(segments, first.workspace);
       add({"--oversubscribe", "--map-by", "slot"});
       if (!job_.one_machine) add({"--host", join(hosts, ",")});
+      if (!job_.one_machine && flavour == Flavour::open_mpi_5) add({"--leave-session-attached"});
+    } else if (!job_.one_machine) {
+      add({"-hosts", join(hosts, ","), "-localhost", job_.head.address, "-launcher", "manual", "-genvnone"});
     }
     add({"-wdir", "/"});
     add(job_.options.args);
-    add({"sh", "-c", std::string(rank_script), "rank"});
-    for (const Rank& rank : ranks_) command.argv.push_back(rank.folder);
+    add({first.agent->welcome().path, "rank"});
+    add(rank_sockets_);
     return command;
   }
 
-  /// A request is a shell command. Open MPI puts the host's address before it, and MPICH the host's number after it.
-  bool start_daemon(Scope& scope, std::string_view line) {
-    for (std::size_t number = 0; number < job_.hosts.size(); ++number) {
-      const MpiHost& host = job_.hosts[number];
-      const bool for_mpich = line.starts_with("HYDRA_LAUNCH: ") && trim(line).ends_with(fmt::format(" {}", number));
-      if (!for_mpich && !line.starts_with(host.address + " ")) continue;
-      ++daemons_;
-      scope.spawn(run_daemon(host, std::string(line.substr(line.find(' ')))));
+  /// Answers Open MPI's call for a daemon.
+  Task<int> answer(std::string name, Command command, std::function<Task<std::string>()> input) {
+    for (const MpiHost& host : job_.hosts) {
+      if (host.address == name) co_return co_await run_daemon(host, std::move(command), std::move(input));
+    }
+    co_await job_.new_output(true)(Stream::err, fmt::format("rsh: {} is not among this task's hosts\n", name));
+    co_return status_unreachable;
+  }
+
+  /// MPICH's manual launcher prints a shell command for each host, which ends in the host's number.
+  bool start_proxy(Scope& scope, std::string_view line) {
+    for (std::size_t number = 0; number < job_.hosts.size() && line.starts_with("HYDRA_LAUNCH: "); ++number) {
+      if (!trim(line).ends_with(fmt::format(" {}", number))) continue;
+      scope.spawn([this, number, command = shell_command(line.substr(line.find(' ')))]() -> Task<> {
+        co_await run_until(run_daemon(job_.hosts[number], command, {}), daemons_done_.wait());
+      });
       return true;
     }
     return line == "HYDRA_LAUNCH_END";
   }
 
-  Task<> run_daemon(const MpiHost& host, std::string script) {
-    Command command = shell_command(script);
+  Task<int> run_daemon(const MpiHost& host, Command command, std::function<Task<std::string>()> input) {
     command.env = host.command.env;
     command.stop.grace = 2s;
-    command.tag = host.command.tag + "-daemon";
-    const std::optional<Exit> exit =
-        co_await run_until(host.launcher->run(command, {.output = job_.new_output(true)}), daemons_done_.wait());
+    ++daemons_;
+    const Exit exit =
+        co_await host.launcher->run(command, {.output = job_.new_output(true), .input = std::move(input)});
     --daemons_;
     changed_.notify();
-    // mpirun reports a daemon that it has heard from, and would wait for ever for one that it has not.
-    if (exit && !exit->ok() && (exit->kind != Exit::Kind::exited || !co_await with_timeout(3s, daemons_done_.wait()))) {
-      fail(*exit, "the MPI daemon on " + host.address);
-    }
+    // mpirun reports a daemon that it has heard from, and may wait for ever for one that it has not.
+    if (!exit.ok() && (exit.kind != Exit::Kind::exited || !co_await with_timeout(3s, daemons_done_.wait())))
+      fail(exit, "the MPI daemon on " + host.address);
+    co_return exit.status;
   }
 
   MpiJob job_;
-  std::deque<Rank> ranks_;
+  std::string token_ = random_token(8);
+  std::vector<std::string> rank_sockets_;
   std::size_t prepared_ = 0;
-  std::size_t connected_ = 0;
   int daemons_ = 0;
   std::optional<Exit> exit_;
   Latch interrupted_;

@@ -4,12 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "process/process.hpp"
+#include "process/agent_client.hpp"
 
 namespace muster {
 
 struct MpiHost {
   Launcher* launcher = nullptr;
+  /// It reads the output of the host's ranks, which come to sockets in the workspace.
+  std::shared_ptr<AgentClient> agent;
   std::string address;
   std::string workspace;
   /// What its ranks run.
@@ -19,9 +21,8 @@ struct MpiHost {
 struct MpiJob {
   MpiOptions options;
   std::vector<MpiHost> hosts;
-  /// Where mpirun runs, and its address there.
-  Launcher* head = nullptr;
-  std::string head_address;
+  /// Where mpirun runs. Its `command` is not used.
+  MpiHost head;
   /// The hosts are all the head's machine, so no daemons are needed.
   bool one_machine = false;
   /// Gives a handler for one more writer. Each rank has its own, so that their lines cannot mix.
@@ -29,8 +30,8 @@ struct MpiJob {
   std::function<void()> started;
 };
 
-/// Runs the job under Open MPI's or MPICH's mpirun, without ssh: mpirun is made to print each daemon's
-/// command line, and muster runs that through the host's launcher. Cancellation is as for `Launcher::run`.
+/// Runs the job under Open MPI's or MPICH's mpirun, without ssh: mpirun asks muster for each daemon, and muster
+/// runs that through the host's launcher. Cancellation is as for `Launcher::run`.
 Task<Exit> run_mpi(MpiJob job);
 
 }  // namespace muster

@@ -2,26 +2,12 @@
 
 #include <fmt/core.h>
 
-#include "runtime/text.hpp"
+#include "plan/remote_shell.hpp"
+#include "runtime/trace.hpp"
 
 namespace muster {
 namespace {
 using namespace std::chrono_literals;
-
-// Prints each request as `CALL HOST COMMAND` and a NUL.
-constexpr std::string_view listener_script = R"sh(mkfifo /muster/.rsh 2>/dev/null
-exec 3<>/muster/.rsh
-while read -r call <&3; do printf '%s ' "$call"; cat "/muster/.rsh-$call"; printf '\0'; done)sh";
-constexpr std::string_view answer_script =
-    R"sh([ ! -p "/muster/.rsh-$1.status" ] || echo "$2" 1<>"/muster/.rsh-$1.status")sh";
-/// ssh exits with this status when it cannot reach a host.
-constexpr int status_unreachable = 255;
-
-std::string take_word(std::string& text) {
-  std::string word = text.substr(0, text.find(' '));
-  text.erase(0, word.size() + 1);
-  return word;
-}
 
 Replica* find_host(const NamedReplicas& hosts, const std::string& wanted) {
   for (const auto& [name, replica] : hosts) {
@@ -30,41 +16,56 @@ Replica* find_host(const NamedReplicas& hosts, const std::string& wanted) {
   return nullptr;
 }
 
-Task<> answer(Replica& caller, const NamedReplicas& hosts, std::string request, OutputHandler output) {
-  const std::string call = take_word(request);
-  const std::string name = take_word(request);
-  int status = status_unreachable;
-  if (Replica* host = find_host(hosts, name)) {
-    Command command = shell_command(request);
+Task<> answer(std::unique_ptr<ByteStream> caller, const CallHandler& handle) {
+  agent::Wire wire(*caller);
+  // As with ssh, a command goes on when its caller has gone, and only its stdin ends.
+  const auto input = [&]() -> Task<std::string> {
+    try {
+      co_return co_await wire.receive();
+    } catch (const Error&) {
+      co_return "";
+    }
+  };
+  try {
+    const auto call = agent::decode<agent::Call>(co_await wire.receive());
+    Command command = shell_command(call.command);
     command.stop.grace = 2s;
-    const Exit exit = co_await host->run(command, {.output = output});
-    if (exit.kind != Exit::Kind::exited) co_await output(Stream::err, fmt::format("rsh: {} {}\n", name, exit.reason()));
-    status = exit.status;
-  } else {
-    co_await output(Stream::err, fmt::format("rsh: {} is not among this role's hosts\n", name));
+    command.awaits_descendants = call.for_mpi;
+    const int status =
+        co_await handle(call.host, std::move(command), call.for_mpi ? input : std::function<Task<std::string>()>());
+    co_await wire.send(agent::encode(static_cast<std::uint8_t>(status)));
+  } catch (const Error& error) {
+    trace(fmt::format("a call of the remote shell has ended early: {}", error.what()));
   }
-  co_await capture(caller, shell_command(answer_script, {call, std::to_string(status)}));
 }
 
 }  // namespace
 
-Task<> serve_remote_shell(Replica& caller, NamedReplicas hosts, std::function<OutputHandler()> new_output) {
+Task<> answer_calls(std::shared_ptr<AgentClient> agent, std::string socket, CallHandler handle) {
   co_await with_scope([&](Scope& scope) -> Task<> {
-    while (true) {
-      std::string heard;
-      const auto listen = [&](Stream stream, std::string_view bytes) -> Task<> {
-        if (stream == Stream::out) heard += bytes;
-        for (std::size_t end = 0; (end = heard.find('\0')) != std::string::npos; heard.erase(0, end + 1)) {
-          scope.spawn(answer(caller, hosts, heard.substr(0, end), new_output()));
-        }
-        co_return;
-      };
-      const Exit exit = co_await caller.run(shell_command(listener_script), {.output = listen});
-      // Most often the caller has just ended, and this is about to be cancelled.
-      co_await sleep_for(3s);
-      if (exit.kind == Exit::Kind::unavailable) throw Error("its listener " + exit.reason());
+    try {
+      co_await agent->listen(
+          socket, [&](std::unique_ptr<ByteStream> caller) { scope.spawn(answer(std::move(caller), handle)); });
+    } catch (const CausedError& error) {
+      // The callers' container has ended, which is reported by whoever runs its program.
+      if (error.cause.code != Code::outcome_unknown) throw;
     }
   });
+}
+
+Task<> serve_remote_shell(Replica& caller, NamedReplicas hosts, std::function<OutputHandler()> new_output) {
+  const auto handle = [&](std::string name, Command command, std::function<Task<std::string>()> input) -> Task<int> {
+    const OutputHandler output = new_output();
+    Replica* const host = find_host(hosts, name);
+    if (host == nullptr) {
+      co_await output(Stream::err, fmt::format("rsh: {} is not among this role's hosts\n", name));
+      co_return status_unreachable;
+    }
+    const Exit exit = co_await host->run(std::move(command), {.output = output, .input = std::move(input)});
+    if (exit.kind != Exit::Kind::exited) co_await output(Stream::err, fmt::format("rsh: {} {}\n", name, exit.reason()));
+    co_return exit.status;
+  };
+  co_await answer_calls(caller.agent(), remote_shell_socket, handle);
 }
 
 }  // namespace muster

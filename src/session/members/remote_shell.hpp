@@ -1,5 +1,7 @@
 #pragma once
 
+// The coordinator's side of the agent's remote shell, which stands in for ssh.
+
 #include <functional>
 #include <map>
 #include <memory>
@@ -9,11 +11,21 @@
 
 namespace muster {
 
+/// ssh exits with this status when it cannot reach a host.
+constexpr int status_unreachable = 255;
+
+/// Runs a command on the host that the caller has named, with `input` as its stdin, and gives the caller's status.
+using CallHandler =
+    std::function<Task<int>(std::string host, Command command, std::function<Task<std::string>()> input)>;
+/// Answers the calls that come to `socket`, until cancelled, which stops their commands. Throws `Error` if it cannot
+/// listen.
+Task<> answer_calls(std::shared_ptr<AgentClient> agent, std::string socket, CallHandler handle);
+
 /// By pod name.
 using NamedReplicas = std::map<std::string, std::shared_ptr<Replica>>;
 
-/// Runs in `hosts` what the programs of `caller` ask for through plan/remote_shell.hpp, until cancelled, which stops
-/// those commands. Their output goes to handlers from `new_output`. Throws `Error` if it cannot listen.
+/// Runs in `hosts` what the programs of `caller` ask for through plan/remote_shell.hpp, as `answer_calls` does. Their
+/// output goes to handlers from `new_output`.
 Task<> serve_remote_shell(Replica& caller, NamedReplicas hosts, std::function<OutputHandler()> new_output);
 
 }  // namespace muster

@@ -1,3 +1,4 @@
+#include "kube/api_error.hpp"
 #include "plan/graph.hpp"
 #include "session/members/probe.hpp"
 #include "session/members/remote_shell.hpp"
@@ -29,11 +30,30 @@ class ReplicaRun {
       hosts_[host.pod_name] = std::move(host.replica);
     }
     const auto output = [this](const std::string& container) { return log_of(container).new_writer(); };
-    run_.replica = context_.backend.make_replica({role_, run_.id.index, evaluate_, output, addresses});
-    co_await alongside(run_.replica->live(), attend());
+    const ReplicaRequest request{role_, run_.id.index, evaluate_, output, addresses};
+    if (run_.early) co_await use_early(*run_.early, request);
+    while (true) {
+      run_.replica = context_.backend.make_replica(request);
+      delivered_ = 0;
+      co_await race(run_.replica->live(), attend());
+    }
   }
 
  private:
+  /// It returns if another replica is needed. What has failed before its turn may have lacked something that those
+  /// before it have made since, such as a Secret.
+  Task<> use_early(EarlyReplica& early, const ReplicaRequest& request) {
+    const auto remove = [&]() -> Task<> {
+      early.drop.set();
+      co_await early.gone.wait();
+    };
+    if (std::exchange(early.is_taken, true) || early.drop.is_set() || early.replica->status.exit)
+      co_return co_await remove();
+    run_.replica = early.replica;
+    run_.replica->admit(request);
+    co_await finally(attend(), remove(), Duration::max());
+  }
+
   [[nodiscard]] const ReplicaStatus& status() const { return run_.replica->status; }
 
   [[nodiscard]] std::string source_of(const std::string& container) const {
@@ -49,27 +69,34 @@ class ReplicaRun {
         machine::input::Progress{run_.id, state, std::move(detail), status().host, status().node, status().open});
   }
 
+  /// It returns only if the replica is to be replaced without its program having run.
   Task<> attend() {
     co_await alongside(run_.replica->changed.until([this] { return status().exit.has_value(); }), get_ready());
+    if (status().exit->cause.code == Code::agent_unfit) co_return;
     LogSource& culprit = log_of(status().culprit);
     culprit.flush();
     context_.report(machine::input::Exited{
         run_.id, Failure::of(source_of(status().culprit), status().exit.value_or(Exit{}), culprit.last_lines()),
         status().host});
+    co_await forever();
   }
 
   Task<> get_ready() {
     Code if_it_fails = Code::delivery_failed;
+    Cause fault;
+    bool agent_is_lost = false;
     try {
       co_await bring_up();
       if_it_fails = Code::remote_shell_failed;
       if (role_.remote_shell)
         co_await serve_remote_shell(*run_.replica, hosts_, [this] { return log_of("").new_writer(true); });
     } catch (const Error& error) {
-      // If the replica has ended, that is the cause, and it is reported next.
-      if (!status().exit)
-        context_.report(machine::input::RunFault{run_.id, {.code = if_it_fails, .message = error.what()}});
+      fault = {.code = if_it_fails, .message = error.what()};
+      agent_is_lost = kube::cause_of(error).code == Code::outcome_unknown;
     }
+    // If the replica has ended, that is the cause, and it is reported next.
+    if (agent_is_lost) co_await sleep_for(std::chrono::seconds(2));
+    if (fault && !status().exit) context_.report(machine::input::RunFault{run_.id, std::move(fault)});
   }
 
   /// Passes on why the replica waits, until `reached` is true.
@@ -92,7 +119,7 @@ class ReplicaRun {
   Task<> bring_up() {
     co_await show_until(State::starting, status().open);
     co_await receive_files(State::starting);
-    if (!role_.files.empty()) co_await run_.replica->release();
+    if (!role_.files.empty()) run_.replica->release();
     const State meanwhile = role_.ready ? State::running : State::starting;
     if (!status().ready) co_await show_until(meanwhile, status().ready);
     if (role_.ready && (!context_.backend.traits().runs_probes || role_.ready->kind == Probe::Kind::log)) {

@@ -12,6 +12,15 @@
 
 namespace muster {
 
+/// A replica that was made before its turn. The session's scope keeps it alive, until it is dropped.
+struct EarlyReplica {
+  std::shared_ptr<Replica> replica;
+  /// A run has made it its own.
+  bool is_taken = false;
+  Latch drop;
+  Latch gone;
+};
+
 /// One run of a member, from the action `Start` until it is gone.
 struct Run {
   machine::MemberId id;
@@ -21,6 +30,8 @@ struct Run {
   Latch stop;
   /// A replica's place. Tasks in it share it, and it may outlive the run for them.
   std::shared_ptr<Replica> replica;
+  /// If there is one, the run takes it, or else waits until it is gone.
+  std::shared_ptr<EarlyReplica> early;
   /// The output of its main program, for as long as that is being read.
   LogSource* log = nullptr;
 };

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "process/conversation.hpp"
 #include "process/local_launcher.hpp"
 #include "session/members/mpi.hpp"
 #include "session/members/probe.hpp"
@@ -47,9 +48,7 @@ class TaskRun {
   /// The task's command as it runs in `host`, or beside the coordinator if that is null.
   [[nodiscard]] Command command_in(const Host* host) const {
     const Evaluator evaluate = context_.values.evaluator({task_.name, host == nullptr ? 0 : host->id.index});
-    Command command{.env = {{"MUSTER_SESSION", context_.session}, {"PYTHONUNBUFFERED", "1"}},
-                    .stop = task_.stop,
-                    .tag = task_.name};
+    Command command{.env = {{"MUSTER_SESSION", context_.session}, {"PYTHONUNBUFFERED", "1"}}, .stop = task_.stop};
     if (host != nullptr) {
       command.env = host->replica->status.env;
       command.workdir = host->replica->status.workdir;
@@ -74,18 +73,24 @@ class TaskRun {
 
   Task<Exit> launch_mpi() {
     MpiJob job{.options = task_.mpi,
-               .head = &launcher(),
-               .head_address = task_.mpi.beside_coordinator ? context_.backend.coordinator_host()
-                                                            : hosts_.front().replica->status.host,
                .one_machine = context_.backend.traits().shares_one_machine,
                .new_output = [this](bool is_launcher) { return log_.new_writer(is_launcher); },
                .started = [this] { started_.set(); }};
     for (const Host& host : hosts_) {
-      job.hosts.push_back({host.replica.get(), host.replica->status.host,
+      job.hosts.push_back({host.replica.get(), host.replica->agent(), host.replica->status.host,
                            context_.values.evaluator(host.id)(Reference{Reference::Kind::workspace}),
                            command_in(&host)});
     }
-    return run_mpi(std::move(job));
+    job.head = job.hosts.front();
+    job.head.launcher = &launcher();
+    if (!task_.mpi.beside_coordinator || job.one_machine) co_return co_await run_mpi(std::move(job));
+    Exit exit;
+    co_await visit(local_agent({}, ""), [&](std::shared_ptr<AgentClient> agent) -> Task<> {
+      const std::string& folder = context_.journal.folder().path;
+      job.head = {&here_, std::move(agent), context_.backend.coordinator_host(), folder.empty() ? "/tmp" : folder};
+      exit = co_await run_mpi(std::move(job));
+    });
+    co_return exit;
   }
 
   Task<> get_ready() {

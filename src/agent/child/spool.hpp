@@ -1,0 +1,67 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "agent/protocol/messages.hpp"
+#include "runtime/file.hpp"
+#include "runtime/semaphore.hpp"
+#include "runtime/worker.hpp"
+
+namespace muster::agent {
+
+/// Keeps one program's output until it can be sent: a little in memory, and the rest in a nameless file.
+class Spool {
+ public:
+  struct Limits {
+    /// At this size `add` waits, which slows the program.
+    std::size_t cap = std::size_t{320} << 20;
+    /// If the disk is full, this is how long `add` waits for the reader before it drops output.
+    Duration patience = std::chrono::seconds(10);
+  };
+
+  /// With no folder, it keeps only what fits in memory, and then waits.
+  Spool(std::string folder, Limits limits);
+
+  /// Stamps the bytes with the time. Calls for the two streams may overlap.
+  Task<> add(Stream stream, std::string_view bytes);
+  /// Says that no more will be added.
+  void finish();
+  /// Says that nobody will take any more, so that `add` need not wait or keep anything.
+  void abandon();
+  /// Gives the body of an `output` message, or nothing at the end.
+  Task<std::string> take();
+
+ private:
+  struct Batch {
+    /// It is empty if the batch is on disk.
+    std::string bytes;
+    std::size_t offset = 0;
+    std::size_t size = 0;
+  };
+
+  [[nodiscard]] bool has_room_in_memory() const noexcept;
+  void append(Stream stream, std::int64_t time, std::string_view bytes);
+  Task<> seal();
+
+  std::string folder_;
+  Limits limits_;
+  std::deque<Batch> sealed_;
+  /// The newest batch, which still grows.
+  std::string open_;
+  std::size_t size_ = 0;
+  std::size_t sealed_in_memory_ = 0;
+  /// The file is a ring, and the next batch goes here.
+  std::size_t next_offset_ = 0;
+  std::shared_ptr<Fd> file_ = std::make_shared<Fd>();
+  std::uint64_t lost_ = 0;
+  bool disk_is_full_ = false;
+  bool finished_ = false;
+  bool abandoned_ = false;
+  /// It is held while a batch is on its way to the disk or back.
+  Semaphore turn_{1};
+  Notifier changed_;
+  Worker disk_;
+};
+
+}  // namespace muster::agent

@@ -1,0 +1,27 @@
+#pragma once
+
+// Seals a wire that crosses the pod network. The caller has a secret key, and the agent has been given its public half.
+// Only that half stands in a pod's spec, so the right to read pods gives no way in.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "agent/protocol/wire.hpp"
+
+namespace muster::agent {
+
+/// `size` random bytes, as hexadecimal digits.
+std::string random_name(std::size_t size);
+
+/// Keys are hexadecimal text.
+std::string new_secret_key();
+std::string public_key_of(const std::string& secret_key);
+
+/// The caller's side. With a wrong key or `identity`, the agent closes the connection now or at the first frame.
+Task<> introduce(Wire& wire, std::string secret_key, std::string identity);
+/// The agent's side. It gives the one of `public_keys` that the caller has named, or throws `Error`. That the caller
+/// also has the secret half is proved by its first frame.
+Task<std::string> admit(Wire& wire, std::function<std::vector<std::string>()> public_keys, std::string identity);
+
+}  // namespace muster::agent

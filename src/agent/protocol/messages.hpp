@@ -1,0 +1,216 @@
+#pragma once
+
+// What muster and an agent say to each other. docs/agent.md describes the layers below. Pods outlive an upgrade of
+// muster, so no number here ever changes its meaning, and fields are added only at the end of a message.
+
+#include <csignal>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "agent/protocol/codec.hpp"
+#include "muster/log.hpp"
+
+namespace muster::agent {
+
+/// It rises with each addition to the protocol.
+constexpr std::uint32_t protocol_version = 1;
+
+/// The first frame of each connection.
+struct Hello {
+  /// The oldest version of an agent that this client can work with.
+  std::uint32_t needs_version = protocol_version;
+  /// The anchor's epoch for a coordinator. It is 0 for a guest, such as `muster cp`, whose link ends with the
+  /// connection.
+  std::int64_t epoch = 0;
+  /// The agent that is meant, since a pod's name and address can pass to another pod. Empty means any.
+  std::string identity;
+  std::string link;
+  bool resumes = false;
+  /// How many of the link's packets have arrived so far.
+  std::uint64_t received = 0;
+};
+
+/// The answer to `Hello`.
+struct Welcome {
+  std::uint32_t version = protocol_version;
+  /// Why the agent turns the client away, if it does.
+  std::string refusal;
+  std::uint64_t received = 0;
+  /// Where other agents can connect to it. It is 0 if nowhere.
+  std::int32_t port = 0;
+  std::string identity;
+  /// The agent's executable.
+  std::string path;
+};
+
+/// Each channel begins with one request. The comments name its body, and then what follows on the channel. The agent
+/// may answer any of them with `failed`.
+enum class Kind : std::uint8_t {
+  run = 1,   ///< `Program`. The client sends stdin as `bytes` and `end`; the agent `started`, `output` and `ended`.
+  program,   ///< `Program`, for the role's own. An empty `argv` stands for the container's. It goes on as `run` does.
+  rank,      ///< `Rank`. The agent sends `done` once it listens, and goes on as for `run`.
+  connect,   ///< `Address`. The agent sends `done`, and then both send `bytes`.
+  listen,    ///< The path of a Unix socket. The agent sends `caller` for each connection to it.
+  answer,    ///< The body of a `caller`. Both send `bytes`.
+  listens,   ///< `Address`. The agent sends `done` if a program listens on that port.
+  find,      ///< `Search`. The agent sends `done` with `Findings`.
+  get,       ///< `Get`. The agent sends `done` with `Listing`, and the files' content as `bytes` and `end`.
+  put,       ///< `Put`, answered by `done` with `Lacking`. Then `pull`, or `bytes` and `end`, answered by `done`.
+  offer,     ///< `Offer`. The agent sends `done`, and keeps it up until the channel is closed.
+  take,      ///< `Take`, from an agent that holds an offer's key. The answer is `bytes` and `end`.
+  hosts,     ///< Lines for the pod's hosts file. The agent sends `done`.
+  kill_all,  ///< The agent kills every process that it may signal.
+  dismiss,   ///< The agent sends `done` after all else that it has to say, and exits when the channel is closed.
+
+  done = 64,
+  failed,  ///< Its body is a sentence.
+  bytes,
+  end,
+  started,
+  output,  ///< Any number of `Piece`s.
+  ended,   ///< `Ending`.
+  caller,
+  pull,        ///< `Source`.
+  not_pulled,  ///< Its body is a sentence. The content is still expected, from wherever the client chooses.
+};
+
+struct Program {
+  std::vector<std::string> argv;
+  /// It is added to the agent's own.
+  std::map<std::string, std::string> env;
+  std::string workdir;
+  std::int32_t stop_signal = SIGTERM;
+  std::int64_t grace_ms = 0;
+  bool has_input = false;
+  /// It counts as running for as long as any of its descendants does, as a daemon that detaches needs.
+  bool awaits_descendants = false;
+};
+
+/// What one read has brought of a program's output.
+struct Piece {
+  Stream stream = Stream::out;
+  /// Nanoseconds since 1970, by the agent's clock.
+  std::int64_t time = 0;
+  /// How many bytes before it were lost, because the disk was full.
+  std::uint64_t lost = 0;
+  std::string_view bytes;
+};
+
+struct Ending {
+  enum class How : std::uint8_t {
+    unknown,     ///< Its guard was killed.
+    exited,      ///< `value` is its status.
+    killed,      ///< `value` is the signal.
+    not_run,     ///< `value` is an errno.
+    bad_folder,  ///< `value` is an errno.
+  };
+  How how = How::unknown;
+  std::int32_t value = 0;
+  /// The agent has stopped it without being asked, because its container is ending.
+  bool interrupted = false;
+  /// The kernel has killed a process of the container for lack of memory.
+  bool out_of_memory = false;
+};
+
+/// The agent waits at `socket` for one process that mpirun starts, and has it become `program`.
+struct Rank {
+  std::string socket;
+  Program program;
+};
+
+struct Address {
+  /// An IP address. Empty means the loopback.
+  std::string host;
+  std::int32_t port = 0;
+};
+
+/// A path or a shell pattern below a folder. Only the pattern is expanded, and only if nothing has that very name.
+struct Wanted {
+  std::string folder;
+  std::string pattern;
+  bool expands = true;
+};
+
+/// Something that exists in a replica.
+struct Found {
+  /// As it was asked for, or as a pattern has matched it.
+  std::string path;
+  /// Where it is once all links are followed. It is empty for a link that leads nowhere.
+  std::string real_path;
+  bool is_link = false;
+};
+
+struct Search {
+  std::vector<Wanted> wanted;
+};
+
+struct Findings {
+  std::vector<std::vector<Found>> found;
+};
+
+/// One item of a tree of files. A tree's first entry is its root, and each folder comes before what it holds.
+struct Entry {
+  enum class Type : std::uint8_t { file, folder, link, other };
+  Type type = Type::file;
+  /// It is `.` for the root.
+  std::string path;
+  std::uint32_t mode = 0;
+  /// Nanoseconds since 1970. With 0, a copy has the time at which it was made.
+  std::int64_t modified = 0;
+  std::uint64_t size = 0;
+  /// A link's target, or a file's checksum if that is known in advance.
+  std::string detail;
+};
+
+struct Get {
+  std::string root;
+  /// If there are any, only these items of the root are wanted.
+  std::vector<std::string> only;
+};
+
+struct Listing {
+  std::vector<Entry> entries;
+};
+
+struct Put {
+  std::string target;
+  /// If `target` is a folder and this is given, the tree goes into it under this name.
+  std::string name_inside;
+  std::vector<Entry> entries;
+};
+
+struct Lacking {
+  /// Where the tree goes.
+  std::string target;
+  /// The numbers of the entries whose content is needed, in rising order.
+  std::vector<std::uint32_t> files;
+};
+
+/// Lets whoever has the secret half of `key` read the files below `root`.
+struct Offer {
+  std::string root;
+  std::string key;
+};
+
+struct Source {
+  Address address;
+  std::string identity;
+  std::string secret_key;
+};
+
+struct Take {
+  std::vector<std::string> paths;
+};
+
+/// The first frame from the remote shell to the coordinator. Frames of stdin follow, and an empty one at its end. The
+/// one frame that comes back holds the status, as a byte.
+struct Call {
+  std::string host;
+  std::string command;
+  /// It is for MPI: the command gets stdin, and may detach.
+  bool for_mpi = false;
+};
+
+}  // namespace muster::agent
