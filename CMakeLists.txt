@@ -7,7 +7,7 @@ if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
   endif()
 endif()
 
-project(muster VERSION 0.1.0 LANGUAGES CXX)
+project(muster VERSION 0.2.0 LANGUAGES CXX)
 
 option(MUSTER_DEVELOPER "Build tests and examples, with sanitizers and warnings as errors" OFF)
 

@@ -11,7 +11,7 @@ foreach(name file loop scope socket stream wait worker)
   list(APPEND agent_sources runtime/${name}.cpp)
 endforeach()
 # Each byte of a transfer passes through it.
-set_source_files_properties(agent/protocol/checksum.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(agent/protocol/checksum.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 # `target_flags` is empty for this machine's own architecture.
 function(muster_agent processor target_flags sodium lz4)
@@ -23,6 +23,7 @@ function(muster_agent processor target_flags sodium lz4)
   target_link_options(${agent} PRIVATE ${target_flags} -static -s LINKER:--gc-sections)
   target_link_libraries(${agent} PRIVATE Boost::headers Threads::Threads ${sodium} ${lz4})
   set_target_properties(${agent} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  muster_precompile(${agent})
   if(NOT target_flags)
     list(APPEND embedded_files "${file}")
     list(APPEND embedded_definitions "MUSTER_OWN_AGENT=\"${file}\"")

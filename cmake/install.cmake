@@ -6,6 +6,8 @@ set_target_properties(muster_session PROPERTIES EXPORT_NAME muster)
 install(TARGETS muster_flags ${layers} EXPORT muster ARCHIVE DESTINATION "${CMAKE_INSTALL_LIBDIR}/muster"
   INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(TARGETS muster)
+file(CREATE_LINK muster "${PROJECT_BINARY_DIR}/kubectl-muster" SYMBOLIC)
+install(FILES "${PROJECT_BINARY_DIR}/kubectl-muster" TYPE BIN)
 install(DIRECTORY include/muster TYPE INCLUDE)
 
 set(config_folder "${CMAKE_INSTALL_LIBDIR}/cmake/muster")
@@ -25,7 +27,8 @@ endforeach()
 install(DIRECTORY "${PROJECT_BINARY_DIR}/share/" TYPE DATA)
 install(FILES docs/muster.1 DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
 install(FILES README.md LICENSE SECURITY.md TYPE DOC)
-foreach(library libarchive libsodium liblz4 libxxhash)
+# The command may have any of these linked in.
+foreach(library libarchive libsodium liblz4 libxxhash libssl libyaml-cpp libspdlog libfmt libcli11 libc6)
   install(FILES /usr/share/doc/${library}-dev/copyright TYPE DOC RENAME ${library}.copyright OPTIONAL)
 endforeach()
 install(DIRECTORY docs TYPE DOC PATTERN muster.1 EXCLUDE)

@@ -11,7 +11,8 @@ if(PROJECT_IS_TOP_LEVEL)
   if(MUSTER_CCACHE)
     # Relative paths let checkouts in different folders share one cache.
     set(CMAKE_CXX_COMPILER_LAUNCHER
-      env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_NOHASHDIR=1 "${MUSTER_CCACHE}")
+      env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_NOHASHDIR=1 CCACHE_SLOPPINESS=pch_defines,time_macros
+      "${MUSTER_CCACHE}")
   endif()
   find_program(MUSTER_MOLD mold)
   if(MUSTER_MOLD)
@@ -29,3 +30,18 @@ if(MUSTER_DEVELOPER)
   target_compile_options(muster_flags INTERFACE -fsanitize=${MUSTER_SANITIZERS} -fno-sanitize-recover=all)
   target_link_options(muster_flags INTERFACE -fsanitize=${MUSTER_SANITIZERS})
 endif()
+
+# Reading these headers is nearly half of the compiler's work on most files. Clang lets targets with different
+# definitions share them, and without a time stamp ccache can keep what is built with them.
+function(muster_precompile target)
+  cmake_parse_arguments(PRECOMPILE "" "FROM" "WITH" ${ARGN})
+  if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    return()
+  elseif(PRECOMPILE_FROM)
+    target_precompile_headers(${target} REUSE_FROM ${PRECOMPILE_FROM})
+  else()
+    target_precompile_headers(${target} PRIVATE <algorithm> <array> <chrono> <coroutine> <deque> <functional> <list> <map>
+      <memory> <optional> <set> <string> <thread> <variant> <vector> ${PRECOMPILE_WITH})
+    target_compile_options(${target} PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
+  endif()
+endfunction()

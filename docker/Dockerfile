@@ -1,4 +1,4 @@
-# muster as an entrypoint, for detached coordinators and for `muster serve`. Its context is the folder with the .deb:
+# muster as an entrypoint, for `muster serve` and --coordinator-image. Its context is the folder with the .deb:
 #
 #   tools/package && docker build -f docker/Dockerfile -t muster build/package
 #

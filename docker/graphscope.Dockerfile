@@ -5,10 +5,7 @@ ARG BASE
 FROM ${BASE}
 ARG USER=graphscope
 USER root
-# With its own libraries and loader, since that image is of another distribution.
-COPY bundle /opt/muster
 COPY muster-*.whl /tmp/
-RUN ln -s /opt/muster/muster /usr/local/bin/muster \
-    && python3 -m pip install --no-cache-dir --no-index /tmp/muster-*.whl && rm /tmp/muster-*.whl
+RUN python3 -m pip install --no-cache-dir --no-index /tmp/muster-*.whl && rm /tmp/muster-*.whl
 USER ${USER}
 ENTRYPOINT ["muster", "graphscope"]

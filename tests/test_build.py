@@ -3,11 +3,14 @@
 import re
 import shutil
 import subprocess
+import sys
+import tomllib
 
 import pytest
+import yaml
 
 from support.cluster import IMAGE, KUBECONFIG, ROOT
-from support.muster import BUILD
+from support.muster import BINARY, BUILD
 
 UNIT_TESTS = BUILD / "tests/unit_tests"
 LISTING = subprocess.check_output([UNIT_TESTS, "--list-test-cases", "--no-intro"], text=True)
@@ -40,7 +43,7 @@ def test_embedding_example(muster):
     ]
 
 
-@pytest.mark.skipif(not shutil.which("g++-12"), reason="needs g++-12, which tools/setup installs where apt offers it")
+@pytest.mark.skipif(not shutil.which("g++-12"), reason="g++-12 (tools/setup installs it where apt offers it)")
 def test_gcc_12_is_refused_with_the_reason(local):
     run = local.spawn(["cmake", "-S", ROOT, "-B", "build", "-G", "Ninja", "-DCMAKE_CXX_COMPILER=g++-12"])
     run.exits(1, "miscompiles coroutines", "clang")
@@ -116,3 +119,23 @@ def test_setup_chooses_by_what_apt_offers_and_then_leaves_apt_alone(local, case)
         assert ("does not offer g++-12" in run.exits(0).err) == ("g++-12" not in offered)
         assert sorted((local.folder / "installed").read_text().split()) == sorted(installed + added)
         assert (local.folder / "calls").read_text().split() == ["update", "install"]
+
+
+def test_every_package_has_the_commands_version(local):
+    version = local.spawn([BINARY, "--version"]).exits(0).out.split()[1]
+    chart = yaml.safe_load((ROOT / "charts/muster/Chart.yaml").read_text())
+    python = tomllib.loads((ROOT / "tools/python/pyproject.toml").read_text())
+    assert {chart["version"], chart["appVersion"], python["project"]["version"]} == {version}
+
+
+def test_the_last_line_of_a_run_says_what_was_left_out_and_why(local):
+    env = {"MUSTER_TEST_TALLY": str(local.folder / "tally"), "MUSTER_TEST_LENGTH": "short", "PYTHONDONTWRITEBYTECODE": "1"}
+    tests = ["test_build.py::test_embedding_example", "packages/test_packages.py::test_find_package"]
+    pytest_run = [sys.executable, "-m", "pytest", "-n2", f"--basetemp={local.folder}/tmp", *tests]
+    env |= {"MUSTER_TEST_OBSTACLE": "needs root", "MUSTER_TEST_BUILD": BUILD.name}
+    local.spawn(pytest_run, env=env, cwd=ROOT / "tests").exits(0)
+    tally = [sys.executable, ROOT / "tests/support/tally.py", "tally"]
+    line = local.spawn(tally).exits(0).out
+    assert line.startswith("1 passed, 0 failed. 2 were left out: 1 for want of time (run tools/test with --long); ")
+    assert "1 for want of a cluster (tools/cluster needs root" in line
+    local.spawn(tally, env={"CI": "true"}).exits(1)

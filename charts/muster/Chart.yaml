@@ -1,5 +1,5 @@
 apiVersion: v2
 name: muster
 description: muster's server, and a GraphScope coordinator that launches through muster
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

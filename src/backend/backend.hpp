@@ -120,6 +120,9 @@ class Backend {
   virtual Task<> claim() = 0;
   /// Runs from `claim` until after `release`, and reports to the listener.
   virtual Task<> maintain() = 0;
+  /// Removes what the replicas needed, once they have ended, but keeps the name. It returns when those who look from
+  /// elsewhere see the listener's summary.
+  virtual Task<> empty_out() { co_return; }
   /// Removes the rest, once the replicas have ended. It is also called after a claim that failed or was cancelled.
   /// Throws `Error` naming what it had to leave.
   virtual Task<> release() = 0;

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <openssl/crypto.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
@@ -10,6 +11,7 @@
 #include "cli/parser/parser.hpp"
 #include "kube/api_error.hpp"
 #include "plan/names.hpp"
+#include "process/agent_files.hpp"
 #include "process/init.hpp"
 #include "runtime/text.hpp"
 #include "runtime/trace.hpp"
@@ -26,9 +28,9 @@ constexpr Duration stall_limit = 5s;
 void declare_commands(Command& muster) {
   using Add = void (*)(Command&);
   const std::vector<std::pair<std::string, std::vector<Add>>> topics{
-      {"Start a job", {add_run, add_submit, add_up}},
+      {"Start a job", {add_run, add_submit, add_up, add_coordinate}},
       {"Look at jobs", {add_list, add_get, add_logs, add_top}},
-      {"Work with a job", {add_delete, add_exec, add_cp, add_forward, add_scale}},
+      {"Work with a job", {add_delete, add_fetch, add_exec, add_cp, add_forward, add_scale, add_control}},
       {"Notebooks, engines and the server", {add_notebook, add_environment, add_mars, add_graphscope, add_serve}},
       {"Upkeep", {add_doctor, add_prune, add_gc}}};
   for (const auto& [heading, commands] : topics) {
@@ -142,6 +144,11 @@ int main(int argc, char** argv) {
   // OpenSSL's clean-up at exit would cost time, and race with helper threads that were left to finish alone.
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   try {
+    // An image that has only muster thereby has its agent too, which takes in the files of a detached session.
+    if (argc > 2 && std::string_view(argv[1]) == "agent") {
+      ::execv(own_agent_path().c_str(), argv + 1);
+      throw_errno("cannot start the agent");
+    }
     cli::Request request = cli::parse({argv + std::min(argc, 1), argv + argc}, cli::declare_commands);
     if (request.exit_status) return *request.exit_status;
     raise_open_file_limit();

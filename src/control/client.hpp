@@ -2,12 +2,23 @@
 
 #include <string>
 
+#include "http/reader.hpp"
 #include "muster/runtime.hpp"
 #include "runtime/json.hpp"
 
 namespace muster::control {
 
-/// One request to a coordinator's socket. A refusal throws `Error` with the coordinator's words.
+/// It is given a reply whose head has been read.
+using ReplyHandler = std::function<Task<>(http::MessageReader&)>;
+
+/// One request, on a new connection to a coordinator's socket.
+Task<> exchange(ByteStream& connection, http::Request request, ReplyHandler handle);
+Task<> exchange(std::string socket, http::Request request, ReplyHandler handle);
+
+/// Reads a reply's JSON. A refusal throws `Error` with the coordinator's words, or `InputError` for bad input.
+Task<Json> read_reply(http::MessageReader& reply);
+
+/// `exchange` and `read_reply` together, with a time limit.
 Task<Json> call(std::string socket, std::string method, std::string target, JsonObject body = {},
                 Duration limit = std::chrono::seconds(10));
 

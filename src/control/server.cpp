@@ -62,6 +62,22 @@ Task<std::optional<JsonObject>> route(Coordinator& coordinator, const http::Requ
   co_return JsonObject{};
 }
 
+/// The client hangs up when it has what it wants. So a connection that is still open means a reader that is not done.
+Task<> send_log(Journal& journal, std::size_t offset, http::Reply& reply) {
+  reply.headers.emplace_back(log_size_header, std::to_string(journal.size()));
+  const auto begin = [&]() -> Task<> {
+    if (reply.status() == 0) co_await reply.begin("application/octet-stream");
+  };
+  if (journal.defect().empty()) co_await begin();
+  co_await journal.read(offset, [&](std::string_view bytes) -> Task<> {
+    co_await begin();
+    co_await reply.write(bytes);
+  });
+  if (reply.status() != 0) co_return;
+  const JsonObject refusal{{"error", "the coordinator's saved log is not whole: " + journal.defect()}};
+  co_await reply.send(status_log_is_cut, "application/json", to_json_text(refusal) + "\n");
+}
+
 }  // namespace
 
 Json body_of(const http::Request& request) {
@@ -95,6 +111,10 @@ Task<> Server::run(Coordinator& coordinator) {
 
 Task<> Server::answer(Coordinator& coordinator, const http::Request& request, http::Reply& reply) {
   if (request.method == "GET" && request.target == "/v1/events") co_return co_await send_events(coordinator, reply);
+  if (request.method == "GET" && request.target.starts_with(log_route)) {
+    if (const std::int64_t offset = parse_integer(request.target.substr(log_route.size())).value_or(-1); offset >= 0)
+      co_return co_await race(send_log(coordinator.journal(), offset, reply), reply.abandoned());
+  }
   int status = 200;
   JsonObject body;
   try {

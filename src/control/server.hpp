@@ -8,6 +8,13 @@
 
 namespace muster::control {
 
+/// The route that streams the saved log, up to the number of the first byte that is wanted.
+constexpr std::string_view log_route = "/v1/log?from=";
+/// A header of its reply, with the length that the log had when it was asked for.
+constexpr const char* log_size_header = "muster-log-size";
+/// Its status where the log will never have those bytes.
+constexpr int status_log_is_cut = 410;
+
 /// A request's JSON object; an empty body counts as one. Throws `InputError`.
 Json body_of(const http::Request& request);
 

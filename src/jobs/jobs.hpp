@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "control/client.hpp"
 #include "kube/exec.hpp"
 #include "logs/format.hpp"
 #include "process/conversation.hpp"
@@ -27,6 +28,8 @@ struct LogQuery {
   LogFilter filter;
   /// It hears each new status of a standing job that is followed.
   std::function<void(const JobStatus&)> progress;
+  /// It hears a detached session's events, as `-o json` prints them, at their places among the lines.
+  std::function<void(const Json&)> on_event;
 };
 
 using LogHandler = std::function<Task<>(const LogLines&)>;
@@ -67,9 +70,12 @@ inline Ports ports_in(Field stored) {
 
 /// The error for a command that needs a job's replicas, when the job has ended.
 inline NotFound has_ended(const JobStatus& job) {
+  const std::string advice =
+      job.results
+          ? describe(*job.results, job.name)
+          : "`muster logs " + job.name + "` has its lines, and `collect` or --collect keeps the files of a later run";
   return NotFound{"\"" + job.name + "\" has ended (" + phase_name(job.phase) +
-                  "), and its replicas are gone with their files; `muster logs " + job.name +
-                  "` has its lines, and `collect` or --collect keeps the files of a later run"};
+                  "), and its replicas are gone with their files; " + advice};
 }
 
 using Replicas = std::vector<std::unique_ptr<ReplicaAccess>>;
@@ -90,6 +96,10 @@ class Jobs {
   virtual Task<> logs(std::string name, LogQuery query, LogHandler handle) = 0;
   /// It does what `Session::scale` does.
   virtual Task<> scale(std::string name, std::string role, int replicas) = 0;
+  /// One request to the session's control API. A file that it delivers is one of this machine.
+  virtual Task<> control(std::string name, http::Request request, control::ReplyHandler handle) = 0;
+  /// Copies a detached job's results into the folder `to`, and its whole log into this machine's saved runs.
+  virtual Task<KeptResults> fetch(std::string name, std::string to) = 0;
   /// Gives at least one. `which` is a replica or a role, and all are meant if it is empty.
   virtual Task<Replicas> replicas(std::string name, std::string which) = 0;
   /// Says that `list` has found nothing, or nothing that fits a filter, or that the place itself does not exist.

@@ -22,6 +22,8 @@ ApiError ApiError::from_reply(int status, const std::string& body) {
 
 bool ApiError::is_denied() const { return status == 403 && contains(what(), " cannot ") && contains(what(), "User "); }
 
+bool ApiError::demands_restricted_pods() const { return contains(what(), "violates PodSecurity \"restricted"); }
+
 bool ApiError::is_passing() const {
   if (status == 409) return resource == "resourcequotas";
   // A new namespace lacks its service account, and a new quota its count, for a moment.

@@ -14,6 +14,8 @@ class ApiError : public Error {
 
   /// Whether access control refused it, rather than quota or admission.
   [[nodiscard]] bool is_denied() const;
+  /// Whether a pod was refused because it does not meet the `restricted` Pod Security level.
+  [[nodiscard]] bool demands_restricted_pods() const;
   /// Whether the very same request may well succeed in a moment.
   [[nodiscard]] bool is_passing() const;
   /// What to try; may be empty.

@@ -29,6 +29,10 @@ Task<> Output::flush() {
   return changed_.until([this] { return error_ != 0 || (queued_.empty() && !writing_ && !spilling_ && !spooled()); });
 }
 
+Task<> Output::until_beyond(std::size_t seen) {
+  return changed_.until([this, seen] { return error_ != 0 || progress() != seen; });
+}
+
 Task<> Output::failed() {
   return changed_.until([this] { return error_ != 0; });
 }

@@ -37,6 +37,10 @@ class Output {
   Task<> room();
   /// Waits until all is written, or writing has failed.
   Task<> flush();
+  /// A number that rises whenever bytes have been written.
+  [[nodiscard]] std::size_t progress() const noexcept { return *pieces_written_; }
+  /// Waits until `progress` has passed that number, or writing has failed.
+  Task<> until_beyond(std::size_t seen);
   /// Waits until the reader has read nothing for `patience`, although bytes are waiting for it.
   Task<> stalled(Duration patience);
   /// Drops the queued bytes and all later ones, as if a write had failed with the `errno` value `error`.

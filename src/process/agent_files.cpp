@@ -1,9 +1,13 @@
 #include "process/agent_files.hpp"
 
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "agent/child/guard.hpp"
+#include "agent/protocol/checksum.hpp"
+#include "runtime/text.hpp"
+#include "store/runs.hpp"
 
 // NOLINTBEGIN(modernize-avoid-c-arrays, bugprone-macro-parentheses)
 #define MUSTER_EMBED(name, directive)                                \
@@ -29,11 +33,36 @@ MUSTER_EMBED(muster_agent_arm64, "")
 
 namespace muster {
 
+namespace {
+
+std::string_view own_agent() { return {muster_own_agent_begin, muster_own_agent_end}; }
+
+std::string save_agent() {
+  const std::string folder = default_state_folder();
+  std::string path = folder + "/agent-" + hex_encode(agent::Checksum::of(own_agent()));
+  make_private_folder(folder);
+  if (::access(path.c_str(), X_OK) != 0) write_own_agent(path);
+  return path;
+}
+
+}  // namespace
+
+void write_own_agent(const std::string& path) {
+  const std::string draft = path + "." + random_token(8);
+  replace_file(draft, own_agent());
+  if (::chmod(draft.c_str(), 0700) != 0 || ::rename(draft.c_str(), path.c_str()) != 0)
+    throw_errno("cannot write " + path);
+}
+
 std::string own_agent_path() {
-  static const Fd file = agent::memory_file({muster_own_agent_begin, muster_own_agent_end}, true);
   // /proc may belong to another PID namespace, in which this process has another number.
   std::string self(32, '\0');
   self.resize(std::max<ssize_t>(0, ::readlink("/proc/self", self.data(), self.size())));
+  if (self.empty()) {
+    static const std::string saved = save_agent();
+    return saved;
+  }
+  static const Fd file = agent::memory_file(own_agent(), true);
   return "/proc/" + self + "/fd/" + std::to_string(file.get());
 }
 

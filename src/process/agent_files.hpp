@@ -7,7 +7,10 @@
 
 namespace muster {
 
-/// The path of the agent for this machine. It holds for the processes of this user, for as long as this lives.
+/// Writes the agent for this machine as a program that only this user can run. It blocks.
+void write_own_agent(const std::string& path);
+/// A path to that agent, which holds for the processes of this user for as long as this lives. It lies in /proc. Where
+/// that is not mounted, as in a chroot, the first call blocks to write a copy into the state folder.
 std::string own_agent_path();
 
 /// An architecture by the name that Kubernetes has for it. Takes that name too, and the one from `uname -m`.

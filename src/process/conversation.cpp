@@ -15,7 +15,7 @@ class Stdio : public ByteStream {
     co_await changed_.until([this] { return !from_process_.empty() || ended_; });
     if (from_process_.empty()) {
       drained.set();
-      co_await forever();
+      co_await closed.wait();
     }
     last_read_ = std::exchange(from_process_, {});
     changed_.notify();
@@ -47,6 +47,8 @@ class Stdio : public ByteStream {
   std::string complaints;
   /// The process has ended, and all of its output was read.
   Latch drained;
+  /// The reader gets the end of the stream only once this is set.
+  Latch closed;
 
  private:
   Task<> take(Stream stream, std::string_view bytes) {
@@ -89,6 +91,22 @@ Task<std::optional<Captured>> converse(Transport transport, Talk talk) {
     co_await talk(wire);
   };
   co_return co_await run_until(run_process(), run_talk());
+}
+
+Task<> converse_in_bytes(Transport transport, std::function<Task<>(ByteStream&)> talk) {
+  Stdio stdio;
+  const auto run_process = [&]() -> Task<> {
+    const Exit exit = co_await transport(stdio.io());
+    stdio.process_ended();
+    co_await stdio.drained.wait();
+    if (!exit.ok()) throw CausedError(loss_of({.exit = exit, .err = stdio.complaints}).cause);
+    stdio.closed.set();
+  };
+  const auto run_talk = [&]() -> Task<> {
+    const AtExit let_go([&] { stdio.talk_ended(); });
+    co_await talk(stdio);
+  };
+  co_await alongside(run_talk(), run_process());
 }
 
 Exit loss_of(const Captured& process) {

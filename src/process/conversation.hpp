@@ -14,6 +14,10 @@ using Talk = std::function<Task<>(agent::Wire&)>;
 /// stderr. Errors of `talk` are thrown on.
 Task<std::optional<Captured>> converse(Transport transport, Talk talk);
 
+/// The same for plain bytes. `talk` reads the end of the stream if the process has exited with status 0. If that has
+/// failed, `CausedError` is thrown once `talk` has read all of its output.
+Task<> converse_in_bytes(Transport transport, std::function<Task<>(ByteStream&)> talk);
+
 /// How a command ends whose agent's process has ended in this way.
 Exit loss_of(const Captured& process);
 

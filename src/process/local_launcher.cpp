@@ -25,12 +25,12 @@ pid_t spawn_guard(const std::array<Fd, 5>& descriptors) {
   std::string mode = "guard";
   const std::array<char*, 3> argv{name.data(), mode.data(), nullptr};
   // The process's number in the path would not let the new process in, if this one may not be traced.
-  const std::string own_path = "/proc/self" + path.substr(path.rfind("/fd/"));
+  const std::string own_path = path.starts_with("/proc/") ? "/proc/self" + path.substr(path.rfind("/fd/")) : path;
   pid_t pid = 0;
   const int error = ::posix_spawn(&pid, own_path.c_str(), &actions, &attributes, argv.data(), &argv.back());
   posix_spawn_file_actions_destroy(&actions);
   posix_spawnattr_destroy(&attributes);
-  if (error != 0) throw Error("cannot start muster's agent from a memory file: " + errno_text(error));
+  if (error != 0) throw Error("cannot start muster's agent from " + own_path + ": " + errno_text(error));
   return pid;
 }
 

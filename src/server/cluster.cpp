@@ -106,8 +106,6 @@ void Access::admit(const Submission& submission) const {
       refuse(order->plan, "roles." + role.name + ".files",
              "these would be the server's files; use `muster up --detach`");
   }
-  if (cluster_.coordinator.image.empty())
-    throw Refusal(409, "this needs a session, but the server was started without --coordinator-image");
 }
 
 Task<Submitted> Access::submit(Node document, std::string namespace_name, bool update) {
@@ -121,7 +119,7 @@ Task<Submitted> Access::submit(Node document, std::string namespace_name, bool u
   };
   const Submission submission = co_await prepare(std::move(document), body, options, choose);
   admit(submission);
-  co_await muster::submit(submission, cluster_.coordinator, cluster_.notice);
+  co_await muster::submit(submission, {cluster_.coordinator}, cluster_.notice);
   co_return Submitted{submission.destination.namespace_name, submission.name, submission.type};
 }
 

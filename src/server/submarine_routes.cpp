@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "jobs/detached/layout.hpp"
 #include "jobs/notebooks/environments.hpp"
 #include "logs/lines.hpp"
 #include "server/routes.hpp"
@@ -164,7 +165,7 @@ JsonObject as_log(const JobStatus& status, const std::map<std::string, JsonArray
 std::map<std::string, JsonArray> no_lines(const JobStatus& status) {
   std::map<std::string, JsonArray> lines;
   for (const MemberStatus& each : status.all_members()) {
-    if (each.member.unit != coordinator_role) lines[each.member.name];
+    if (each.member.unit != detached::role) lines[each.member.name];
   }
   return lines;
 }

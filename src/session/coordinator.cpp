@@ -32,9 +32,13 @@ Coordinator::Coordinator(Plan plan, SessionOptions options, const BackendFactory
     : options_(with_defaults(std::move(options))),
       backend_(make(plan, options_,
                     {.notice = [this](const std::string& text) { notice(text); },
-                     .lost = [this](Cause cause) { feed(input::Lost{std::move(cause)}); },
+                     .lost =
+                         [this](Cause cause) {
+                           if (cause.code != Code::pods_unseen) dismissed.set();
+                           feed(input::Lost{std::move(cause)});
+                         },
                      .asked_to_stop = [this] { stop_for_deletion(); },
-                     .summary = [this] { return machine::summary_of(state_); }})),
+                     .summary = [this] { return summary(); }})),
       values_(state_, *backend_),
       journal_(options_, [this](const std::string& text) { notice(text); }),
       transfers_(transfers_at_once) {
@@ -100,12 +104,21 @@ Task<> Coordinator::conduct(Scope& scope) {
   co_await claim(scope);
   co_await release_due_.wait();
   co_await release();
-  ended_at_ = std::chrono::system_clock::now();
-  co_await journal_.flush();
-  co_await save();
-  emit({.type = Event::Type::end, .outcome = outcome().value_or(Outcome{})});
+  if (!has_announced_end_) ended_at_ = std::chrono::system_clock::now();
+  co_await announce_end();
   scope_ = nullptr;
   scope.cancel("the session has ended");
+}
+
+Task<> Coordinator::announce_end() {
+  if (std::exchange(has_announced_end_, true)) co_return;
+  const Event end{.type = Event::Type::end, .outcome = outcome().value_or(Outcome{})};
+  // Whoever hears of the end may read the run's record at once.
+  co_await journal_.flush();
+  co_await save();
+  journal_.write(end);
+  co_await journal_.flush();
+  if (options_.on_event) options_.on_event(end);
 }
 
 Task<> Coordinator::claim(Scope& scope) {
@@ -246,13 +259,17 @@ void Coordinator::stop(std::string reason, int status) {
   feed(input::Stop{{.code = Code::stopped, .message = std::move(reason)}, status});
 }
 
-void Coordinator::stop_for_deletion() { feed(input::Stop{{Code::deleted}, 128 + SIGTERM}); }
+void Coordinator::stop_for_deletion() {
+  dismissed.set();
+  feed(input::Stop{{Code::deleted}, 128 + SIGTERM});
+}
 
 void Coordinator::hurry() { feed(input::Hurry{}); }
 
-void Coordinator::notice(const std::string& message) const { emit({.type = Event::Type::notice, .message = message}); }
+void Coordinator::notice(const std::string& message) { emit({.type = Event::Type::notice, .message = message}); }
 
-void Coordinator::emit(const Event& event) const {
+void Coordinator::emit(const Event& event) {
+  journal_.write(event);
   if (options_.on_event) options_.on_event(event);
 }
 

@@ -30,6 +30,7 @@ class Coordinator {
 
   /// Waits until the session has its name, and returns its run's folder, which is empty if it could not be made.
   Task<RunFolder> opened();
+  [[nodiscard]] bool has_opened() const noexcept { return opened_.is_set(); }
   [[nodiscard]] const Plan& plan() const noexcept { return state_.plan; }
   [[nodiscard]] bool has(const std::string& name) const { return state_.units.contains(name); }
   [[nodiscard]] bool is_role(const std::string& name) const { return unit_named(state_, name).rules.is_role; }
@@ -55,6 +56,24 @@ class Coordinator {
   /// It is awaited when the replicas are gone and the name is still held. It must not throw, and needs its own limit.
   std::function<Task<>()> before_release;
 
+  // detached.cpp: what a coordinator needs that outlives its client. The last five are for `before_release`.
+  [[nodiscard]] Journal& journal() noexcept { return journal_; }
+  /// The agent of a replica that is ready, and otherwise null.
+  [[nodiscard]] std::shared_ptr<AgentClient> agent_of(const machine::MemberId& replica) const;
+  /// Sees to it that two replicas have a copy of a folder, as far as there are any with an agent, until cancelled.
+  Task<> keep_spares(std::string local, std::string remote);
+  /// The outcome will name this, and will not be a success.
+  void add_problem(Cause problem) { feed(machine::input::NotKept{std::move(problem)}); }
+  /// From now on the status has these, and those who look at the anchor see the session as ended unless they are
+  /// stored.
+  void show_results(KeptResults results);
+  /// Removes all that the anchor owns for the session's replicas, and waits until the anchor shows the results.
+  Task<> empty_out();
+  /// Saves the run, and gives the `end` event. Only the first call does anything.
+  Task<> announce_end();
+  /// It is set once the session has been deleted, or is no longer this coordinator's.
+  Latch dismissed;
+
  private:
   /// What the coordinator keeps for a unit besides its state. Its coroutines share it, since they can outlive the unit.
   struct UnitWork {
@@ -79,9 +98,10 @@ class Coordinator {
   void feed(machine::Input input);
   void check(const Plan& plan) const;
   [[nodiscard]] Duration timeout() const;
+  [[nodiscard]] Summary summary() const;
   Task<> deliver_to(machine::MemberId id, Delivery delivery, std::int64_t& served_run);
-  void notice(const std::string& message) const;
-  void emit(const Event& event) const;
+  void notice(const std::string& message);
+  void emit(const Event& event);
   const std::shared_ptr<UnitWork>& work_of(const std::string& unit);
   /// It is null if the member has no run.
   [[nodiscard]] std::shared_ptr<Run> run_of(const machine::MemberId& id) const;
@@ -137,6 +157,8 @@ class Coordinator {
   TimePoint began_;
   WallTime started_at_ = std::chrono::system_clock::now();
   std::optional<WallTime> ended_at_;
+  std::optional<KeptResults> results_;
+  bool has_announced_end_ = false;
   Latch opened_;
   Latch ending_;
   Latch hurried_;

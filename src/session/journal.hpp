@@ -23,6 +23,9 @@ class Journal {
   Journal(const SessionOptions& options, std::function<void(const std::string&)> notice)
       : options_(options), notice_(std::move(notice)) {}
 
+  /// For a session that nobody watches, before `open`: its events are saved among its lines. With a `log_path`, that is
+  /// where the log goes.
+  void keep_events(std::string log_path);
   Task<> open(std::string state_folder, std::string session);
   /// Does the writing, until cancelled.
   Task<> run();
@@ -30,15 +33,30 @@ class Journal {
   Task<> flush();
 
   void write(const LogLines& lines);
+  void write(const Event& event);
   Task<> room();
+  /// Passes on the saved log's bytes from `offset`, also as they come. It returns only when no more can come, because
+  /// the log is not whole.
+  Task<> read(std::size_t offset, std::function<Task<>(std::string_view)> take);
+  /// How long the saved log is, with what is still on its way to the disk.
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  /// Why the saved log does not have every line. It is empty if it does.
+  [[nodiscard]] std::string defect() const;
   /// It is empty until `open` has succeeded.
   [[nodiscard]] const RunFolder& folder() const noexcept { return folder_; }
 
  private:
+  void save_frame(const LogLines& lines);
+
   const SessionOptions& options_;
   std::function<void(const std::string&)> notice_;
   RunFolder folder_;
   std::optional<Output> log_;
+  std::size_t size_ = 0;
+  bool keeps_events_ = false;
+  std::string log_path_;
+  /// The frames of the events that have come before the log was open.
+  std::string early_frames_;
   Worker disk_;
 };
 

@@ -32,6 +32,15 @@ std::optional<Outcome> Coordinator::failure(const std::string& name) const {
   return failure ? std::optional(to_outcome(Verdict::failed(*failure))) : std::nullopt;
 }
 
+Summary Coordinator::summary() const {
+  Summary summary = summary_of(state_);
+  if (!results_ || results_->state == KeptResults::State::stored) return summary;
+  summary.phase = phase_of(state_);
+  summary.ended = ended_at_;
+  summary.results = results_;
+  return summary;
+}
+
 JobStatus Coordinator::status() const {
   const Summary summary = summary_of(state_);
   const Backend::Place place = backend_->place();
@@ -48,7 +57,8 @@ JobStatus Coordinator::status() const {
                    .gpus_requested = summary.gpus_requested,
                    .endpoints = state_.endpoints,
                    .outcome = outcome(),
-                   .server = place.server};
+                   .server = place.server,
+                   .results = results_};
   std::vector<MemberStatus>& members = status.members.emplace();
   for (const machine::MemberId& id : shown_members(state_)) {
     const machine::UnitState& unit = state_.units.at(id.unit);

@@ -113,6 +113,7 @@ constexpr std::array wordings{
     WORDING(pods_unseen, "muster may no longer see the session's pods{message}",
             "`muster doctor` lists the missing rights, and `muster doctor --role` prints a Role that has them"),
     WORDING(results_lost, "the results of {subject} could not be collected{message}{because}"),
+    WORDING(log_lost, "its log could not be kept whole{message}"),
     WORDING(not_removed, "{text}"),
     WORDING(muster_failed, "{text}"),
 

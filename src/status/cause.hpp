@@ -92,6 +92,7 @@ enum class Code : std::uint8_t {
   lease_expired,
   pods_unseen,
   results_lost,
+  log_lost,
   not_removed,
   muster_failed,
 

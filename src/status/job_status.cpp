@@ -115,6 +115,20 @@ void JobStatus::complete(WallTime now) {
   }
 }
 
+void JobStatus::lose_results() {
+  if (!results) return;
+  results->state = KeptResults::State::lost;
+  const bool went_well = phase == Phase::succeeded || phase == Phase::stopped;
+  reason += (went_well ? ", but " : "; and ") + describe(*results, name);
+  if (went_well) {
+    phase = Phase::failed;
+    code = code_name(Code::results_lost);
+    outcome = {.cause = Outcome::Cause::error, .status = status_muster_failed, .code = code};
+  }
+  if (outcome) outcome->reason = reason;
+  as_stored.erase("outcome");
+}
+
 JsonObject to_json(const MemberStatus& member) {
   JsonObject json = to_json(member.member);
   if (!member.knows_restarts) json.erase("restarts");
@@ -145,6 +159,7 @@ JsonObject to_json(const JobStatus& status) {
   if (!status.object.path.empty()) json["object"] = status.object.path;
   if (status.record) json["record"] = json_object({{"object", status.record->path}, {"uid", status.record->uid}});
   if (status.endpoints) json["endpoints"] = json_object(*status.endpoints);
+  if (status.results) json["results"] = to_json(*status.results);
   if (status.outcome) json["outcome"] = to_json(*status.outcome);
   if (status.members) {
     JsonArray& members = json["members"].emplace_array();
@@ -173,6 +188,7 @@ JobStatus job_status_from(Field stored) {
   if (stored["gpus_allocated"].exists()) status.gpus_allocated = stored["gpus_allocated"].integer();
   if (stored["active"].exists()) status.active = stored["active"].is_true();
   if (stored["endpoints"].exists()) status.endpoints = stored["endpoints"].text_map();
+  status.results = kept_results_from(stored["results"]);
   if (stored["outcome"].exists()) status.outcome = outcome_from(stored["outcome"]);
   if (stored["members"].exists()) status.members.emplace();
   for (const Field member : stored["members"].items()) status.members->push_back(member_status_from(member));

@@ -11,6 +11,7 @@
 #include "runtime/json.hpp"
 #include "runtime/text.hpp"
 #include "status/exit.hpp"
+#include "status/kept_results.hpp"
 
 namespace muster {
 
@@ -130,6 +131,7 @@ struct JobStatus {
   std::optional<std::string> chief_pod;
   std::optional<std::string> owner;
   std::optional<std::string> url;
+  std::optional<KeptResults> results;
 
   /// Fields that are written back exactly as another release has stored them. They outrank the typed ones.
   JsonObject as_stored;
@@ -141,12 +143,15 @@ struct JobStatus {
   /// It takes the word in any case, and `pending` also matches a session that is starting.
   [[nodiscard]] bool has_phase(const std::string& wanted) const;
   [[nodiscard]] const std::vector<MemberStatus>& all_members() const;
+  [[nodiscard]] bool has_results(KeptResults::State wanted) const { return results && results->state == wanted; }
   /// Null if there is none.
   [[nodiscard]] const MemberStatus* find_member(const std::string& member_name) const;
 
   /// Fills in what follows from the rest: the duration, the chief's node, and the reason, which comes from the outcome
   /// or else from the first member that is not well.
   void complete(WallTime now);
+  /// For a job whose results were waiting in a pod that is gone. It no longer counts as a success.
+  void lose_results();
 };
 
 JsonObject to_json(const MemberStatus& member);

@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::array states{"waiting", "starting", "running", "ready", "restarting", "done", "failed", "stopped"};
 constexpr std::array causes{"finished", "failed", "stopped", "error"};
+constexpr std::array types{"member", "ready", "notice", "ending", "end"};
 
 /// A word that is not among them gives the last one.
 template <class Enum, class Words>
@@ -49,6 +50,12 @@ Outcome outcome_from(Field saved) {
   return outcome;
 }
 
+std::optional<Event> event_from(Field saved) {
+  if (std::count(types.begin(), types.end(), saved["type"].text()) == 0) return std::nullopt;
+  return Event{named<Event::Type>(types, saved["type"].text()), member_from(saved), saved["endpoints"].text_map(),
+               saved["message"].text(), outcome_from(saved)};
+}
+
 std::string describe(const Outcome& outcome) {
   const auto quoted = [](const std::vector<std::string>& lines) { return "\n    | " + join(lines, "\n    | "); };
   std::string text = outcome.reason;
@@ -84,7 +91,6 @@ JsonObject to_json(const Outcome& outcome) {
 }
 
 JsonObject to_json(const Event& event) {
-  constexpr std::array types{"member", "ready", "notice", "ending", "end"};
   JsonObject details;
   switch (event.type) {
     case Event::Type::member: details = to_json(event.member); break;

@@ -34,6 +34,9 @@ struct Summary {
   /// The replicas that have ended or restarted, or that muster is removing. This is written before a pod is deleted,
   /// so that nobody has to guess who has deleted it.
   std::vector<ReplicaGroup> disturbed;
+  /// These two are set for a detached session that has ended, and whose coordinator lingers.
+  std::optional<WallTime> ended;
+  std::optional<KeptResults> results;
 
   /// These two shorten long texts, and leave out what does not fit.
   void add_podless(Member member);

@@ -54,11 +54,13 @@ std::string default_state_folder() {
   return shared;
 }
 
-NewRun create_run(const std::string& state_folder, const std::string& session) {
+NewRun create_run(const std::string& state_folder, const std::string& session, const std::string& log_path) {
   const auto microseconds = std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
   NewRun run{{fmt::format("{}/runs/{}-{}.{}", state_folder, microseconds, random_token(4), session)}};
   make_private_folder(run.folder.path);
-  run.log = open_file(run.folder.log(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
+  if (!log_path.empty() && ::symlink(log_path.c_str(), run.folder.log().c_str()) != 0)
+    throw_errno("cannot write " + run.folder.log());
+  run.log = open_file(log_path.empty() ? run.folder.log() : log_path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
   ::flock(run.log.get(), LOCK_EX);
   if (const int error = write_fully(run.log.get(), saved_log_header)) {
     remove_tree(run.folder.path);

@@ -32,7 +32,8 @@ struct NewRun {
   Fd log;
 };
 
-NewRun create_run(const std::string& state_folder, const std::string& session);
+/// With `log_path`, the log is written there, and the run's folder has only a link to it.
+NewRun create_run(const std::string& state_folder, const std::string& session, const std::string& log_path = "");
 void write_record(const RunFolder& folder, JsonObject record);
 
 struct SavedRun {

@@ -13,6 +13,8 @@ namespace muster {
 struct RunFolder;
 
 constexpr std::string_view saved_log_header = "muster-log 1\n";
+/// A frame of this source holds one event as JSON. Only a detached session saves those. No member can have this name.
+constexpr std::string_view event_source = "-";
 
 /// Appends one frame: `@ TIME STREAM SOURCE SIZE`, a newline, and SIZE bytes of lines.
 void append_frame(std::string& out, const LogLines& lines);

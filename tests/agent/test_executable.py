@@ -13,7 +13,7 @@ AGENT = BUILD / f"src/muster_agent_{OTHER}"
 QEMU = shutil.which(f"qemu-{OTHER}-static")
 
 pytestmark = pytest.mark.skipif(
-    not (QEMU and AGENT.exists()), reason="needs qemu and the cross libraries, which tools/setup installs if it can"
+    not (QEMU and AGENT.exists()), reason="qemu and the cross libraries (tools/setup installs them if it can)"
 )
 
 

@@ -18,6 +18,7 @@ from support.muster import BUILD, role
 pytestmark = [pytest.mark.long, pytest.mark.disruptive]
 PACKAGES = ROOT / "build/package"
 SESSION = json.dumps({"name": "demo", "roles": {"w": role(["echo", "hello"])}, "until": "w"})
+PYTHON_SESSION = f"import muster\nwith muster.up({SESSION}, local=True) as session: session.wait()"
 PROJECT = """cmake_minimum_required(VERSION 3.21)
 project(user CXX)
 {}
@@ -114,7 +115,7 @@ def test_the_graphscope_image_needs_nothing_from_its_base_but_python(images, pac
             "muster", "graphscope", "--instance_id=demo", "--num_workers=2", "--dry-run"
         )
         assert (
-            inside("python3", "-c", f"import muster\nwith muster.up({SESSION}, local=True) as s: s.wait()")
+            inside("python3", "-c", PYTHON_SESSION)
             == "[w-0] hello"
         )
 
@@ -155,6 +156,36 @@ def test_the_python_package(local, packages, source):
     run("/usr/bin/python3", "-m", "venv", local.folder / "venv")
     sources = {"wheel": next(packages.glob("*.whl")), "git": f"git+file://{ROOT}#subdirectory=tools/python"}
     outside(local.folder / "venv/bin/pip", "install", sources[source])
-    code = f"import muster\nwith muster.up({SESSION}, local=True) as session: session.wait()"
-    python = local.spawn(["venv/bin/python", "-c", code], env={"MUSTER_BINARY": str(ROOT / "build/release/muster")})
+    env = {} if source == "wheel" else {"MUSTER_BINARY": str(ROOT / "build/release/muster")}
+    python = local.spawn(["venv/bin/python", "-c", PYTHON_SESSION], env=env)
     assert python.exits(0).out == "[w-0] hello\n"
+
+
+def test_pip_builds_the_command_from_a_git_url(local):
+    run("/usr/bin/python3", "-m", "venv", local.folder / "venv")
+    outside(local.folder / "venv/bin/pip", "install", f"git+file://{ROOT}")
+    assert run(local.folder / "venv/bin/muster", "up", "--local", "-", input=SESSION, env=local.env) == "[w-0] hello\n"
+    # The environment's folder is not on the PATH.
+    assert local.spawn(["venv/bin/python", "-c", PYTHON_SESSION]).exits(0).out == "[w-0] hello\n"
+
+
+def test_the_wheel_is_enough_on_a_debian_13_without_a_compiler(packages, tmp_path):
+    outside(ROOT / "tools/setup", "images")
+    root = tmp_path / "root"
+    outside("debootstrap", "--variant=minbase", "--include=python3-venv", "trixie", root)
+    wheel = shutil.copy(next(packages.glob("*.whl")), root)
+    script = f"""mount -t proc proc /proc && ! command -v cc && python3 -m venv /venv &&
+        /venv/bin/pip install -q --no-index /{Path(wheel).name} &&
+        /venv/bin/muster up --local - && /venv/bin/python -c "$0" """
+    command = ["unshare", "--mount", "chroot", root, "sh", "-c", script, PYTHON_SESSION]
+    assert run(*command, input=SESSION, env={"PATH": "/usr/bin:/usr/sbin", "HOME": "/root"}) == "[w-0] hello\n" * 2
+    shutil.rmtree(root)
+
+
+def test_the_archive_has_the_command_and_kubectl_finds_it(local, packages):
+    checked = run("sha256sum", "--check", "SHA256SUMS", cwd=packages).splitlines()
+    assert len(checked) == len([file for file in packages.iterdir() if file.is_file()]) - 1
+    run("tar", "-xzf", next(packages.glob("*.tar.gz")), cwd=local.folder)
+    for folder in (local.folder / "bin", packages):
+        env = {**local.env, "PATH": f"{folder}:{local.env['PATH']}"}
+        assert run("kubectl", "muster", "up", "--local", "-", input=SESSION, env=env) == "[w-0] hello\n"

@@ -21,7 +21,7 @@ def operations(api):
 @pytest.mark.own_cluster
 def test_a_job_outlives_the_server_that_took_it(kube):
     path = f"/v1/jobs/{kube.namespace.name}/demo"
-    with serve(kube) as api:
+    with serve(kube, names_image=False) as api:
         job = api("POST", "/v1/jobs", on_each_rank(sh("echo rank $RANK; exec sleep 300"), workers=1))
         assert (job["name"], job["type"]) == ("demo", "pytorchjob")
         assert "demo" in api("POST", "/v1/jobs", on_each_rank(["true"]), 409)["error"]

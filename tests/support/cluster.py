@@ -34,6 +34,11 @@ def cluster_tool(*arguments):
     subprocess.run([ROOT / "tools/cluster", *arguments], check=True, timeout=180)
 
 
+def kubelet_of(node):
+    """Its process number on this machine."""
+    return int(subprocess.check_output(["pgrep", "-f", f"^kubelet --config {Path(KUBECONFIG).parent}/node-{node}/"]))
+
+
 @contextlib.contextmanager
 def node_firewall(hook, rule):
     """Has both nodes apply one nftables rule."""

@@ -66,11 +66,11 @@ class Api:
 
 
 @contextlib.contextmanager
-def serve(muster, *flags):
+def serve(muster, *flags, names_image=True):
     """With the users of TOKENS. It gives the API as `owner` sees it."""
     users = users_of(muster.namespace.name if muster.namespace else "*")
     (muster.folder / "users.yaml").write_text(yaml.safe_dump({"users": users}))
-    image = [f"--coordinator-image={muster_image()}"] if muster.namespace else []
+    image = [f"--coordinator-image={muster_image()}"] if muster.namespace and names_image else []
     run = muster("serve", "--port=0", "--users=users.yaml", *image, *flags)
     try:
         yield Api(run.says(r"serving at (\S+)"))

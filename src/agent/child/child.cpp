@@ -14,7 +14,11 @@ constexpr Duration leftover_grace = 500ms;
 
 Fd open_input(const ChildIo& io, std::optional<AsyncFd>& ours) {
   if (io.inherit_input) return Fd(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3));
-  if (!io.input) return open_file("/dev/null", O_RDONLY);
+  if (!io.input) {
+    // A chroot may have no /dev.
+    Fd null(::open("/dev/null", O_RDONLY | O_CLOEXEC));
+    return null ? std::move(null) : memory_file("", false);
+  }
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) throw_errno("cannot make a pipe");
   Fd theirs(ends[1]);

@@ -101,6 +101,7 @@ Task<> Anchor::displace(Json existing) {
   // The cluster enforces a Job's deadline. Only the next coordinator of that name enforces a ConfigMap's.
   const bool lapsed = !owner_.anchor_is_job && anchor.expires < client_.server_time();
   const bool ending = anchor.meta.deleting || anchor.past_deadline || lapsed;
+  if (!ending) refuse_if_results_wait(anchor);
   const bool ours = !options_.identity.empty() && anchor.identity == options_.identity;
   if (!ending && !ours && !options_.take_over) {
     throw NameTaken(

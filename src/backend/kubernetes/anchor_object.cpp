@@ -33,6 +33,15 @@ AnchorObject read_anchor(Field object) {
   return anchor;
 }
 
+void refuse_if_results_wait(const AnchorObject& anchor) {
+  const std::optional<KeptResults> results = anchor.summary().results;
+  if (!results || results->state != KeptResults::State::waiting || anchor.meta.deleting) return;
+  throw NameTaken(
+      fmt::format("the name \"{0}\" is in use in the namespace {1} by a job whose results are waiting; copy them with "
+                  "`muster fetch {0}`, give them up with `muster delete {0}`, or choose another name with --name",
+                  anchor.meta.name, anchor.meta.namespace_name));
+}
+
 kube::Collection anchors(bool jobs, const std::string& namespace_name) {
   return {jobs ? "batch/v1" : "v1", jobs ? "jobs" : "configmaps", namespace_name};
 }

@@ -42,6 +42,8 @@ struct AnchorObject {
 };
 
 AnchorObject read_anchor(Field object);
+/// Throws `NameTaken` if a new job of the anchor's name would displace or hide results that nobody has fetched.
+void refuse_if_results_wait(const AnchorObject& anchor);
 
 /// Anchors are Jobs, or ConfigMaps for an account that may not create Jobs.
 kube::Collection anchors(bool jobs, const std::string& namespace_name);

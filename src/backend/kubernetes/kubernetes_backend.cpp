@@ -80,6 +80,11 @@ class KubernetesBackend : public Backend {
     co_await alongside(pods_->watch(), keep_anchor());
   }
 
+  Task<> empty_out() override {
+    co_await remove_objects();
+    co_await anchor_->confirm(0s, anchor_->summary_version());
+  }
+
   Task<> release() override {
     if (owner_.anchor_uid.empty()) co_return;
     const auto limit = [this]() -> Task<> {
@@ -214,7 +219,7 @@ class KubernetesBackend : public Backend {
     co_await stoppable(create(), sleep_for(3s));
   }
 
-  Task<> remove_the_rest() {
+  Task<> remove_objects() {
     // If a removal is refused, the garbage collector removes the object together with the anchor.
     const auto attempt = [](Task<> removal) -> Task<> {
       try {
@@ -230,6 +235,10 @@ class KubernetesBackend : public Backend {
       scope.spawn(attempt(pods_->supply.remove()));
       return attempt(remove_services());
     });
+  }
+
+  Task<> remove_the_rest() {
+    co_await remove_objects();
     co_await anchor_->release(pods_->not_seen_gone == 0);
   }
 

@@ -23,7 +23,7 @@ Task<Json> PodSet::create(kube::Collection collection, std::function<JsonObject(
     try {
       co_return co_await client.create(collection, manifest());
     } catch (const kube::ApiError& error) {
-      if (contains(error.what(), "violates PodSecurity \"restricted") && !tried.restricted) {
+      if (error.demands_restricted_pods() && !tried.restricted) {
         if (!std::exchange(owner.restricted, true)) {
           listener.notice(
               "the namespace enforces the restricted Pod Security level, so pods run without privileges, as user "

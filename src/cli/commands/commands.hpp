@@ -9,13 +9,15 @@ namespace muster::cli {
 
 void add_run(Command& muster);
 void add_submit(Command& muster);
-/// It also adds the hidden `coordinate`, which a detached coordinator's pod runs.
 void add_up(Command& muster);
+void add_coordinate(Command& muster);
 void add_list(Command& muster);
 void add_get(Command& muster);
 void add_logs(Command& muster);
 void add_top(Command& muster);
 void add_delete(Command& muster);
+void add_fetch(Command& muster);
+void add_control(Command& muster);
 void add_scale(Command& muster);
 void add_exec(Command& muster);
 void add_cp(Command& muster);

@@ -33,7 +33,9 @@ std::string table_of(const ListOptions& options, const Statuses& statuses, bool 
     }
     if (notebooks) row.insert(row.end(), {job.owner.value_or(""), job.url.value_or("")});
     const bool went_well = job.phase == Phase::succeeded && code_named(job.code) != Code::finished_with_failures;
-    const std::string reason = went_well ? "" : job.reason;
+    std::string reason = went_well ? "" : job.reason;
+    if (job.has_results(KeptResults::State::waiting) || job.has_results(KeptResults::State::expired))
+      reason = describe(job.results.value_or(KeptResults()), job.name) + (reason.empty() ? "" : "; " + reason);
     row.push_back(wide || reason.size() <= narrow_reason ? reason
                                                          : valid_utf8(reason.substr(0, narrow_reason)) + "...");
     rows.push_back(std::move(row));
@@ -72,7 +74,9 @@ using Known = std::map<std::tuple<std::string, std::string, std::string, std::op
 
 /// Gives what is new in `now`, and what has left `known`, which it brings up to date.
 Statuses changes(Known& known, const Statuses& now) {
-  const auto gist = [](const JobStatus& job) { return std::tuple(job.phase, ready_of(job), job.reason); };
+  const auto gist = [](const JobStatus& job) {
+    return std::tuple(job.phase, ready_of(job), job.reason, job.has_results(KeptResults::State::waiting));
+  };
   Known gone = std::exchange(known, {});
   Statuses changed;
   for (const JobStatus& job : now) {

@@ -5,8 +5,9 @@
 #include <algorithm>
 
 #include "cli/commands/commands.hpp"
+#include "cli/terminal/progress.hpp"
+#include "jobs/detached/layout.hpp"
 #include "jobs/inspect/dashboard.hpp"
-#include "jobs/submit/detached.hpp"
 #include "status/report.hpp"
 
 namespace muster::cli {
@@ -31,11 +32,47 @@ Task<std::string> link_to_chief(Context& context, Place place, JobStatus job) {
   co_return co_await dashboard_link(*client, {client->namespace_name(), found->pod, found->container});
 }
 
+/// Tells of a detached session's events as its own muster would, had it been attached.
+class Narrator {
+ public:
+  Narrator(Console& console, std::string name, std::string format)
+      : console_(console), name_(std::move(name)), format_(std::move(format)) {}
+
+  void hear(const Json& printed) {
+    const std::optional<Event> event = event_from(printed);
+    if (!event) return;
+    const WallTime time = parse_time(Field(printed)["time"].text()).value_or(WallTime());
+    if (!progress_) progress_.emplace(console_, name_, time);
+    progress_->show(*event, time);
+    print_structured(console_, format_, printed);
+    if (event->type == Event::Type::ending) told = event->outcome;
+    if (event->type == Event::Type::end) status = event->outcome.status;
+    has_begun.set();
+  }
+
+  Task<> tick() {
+    co_await has_begun.wait();
+    if (progress_) co_await progress_->tick();
+  }
+
+  Latch has_begun;
+  std::optional<Outcome> told;
+  std::optional<int> status;
+
+ private:
+  Console& console_;
+  std::string name_;
+  std::string format_;
+  std::optional<Progress> progress_;
+};
+
 /// `logs -f` exits with the status of a job or a detached session. Any other session has a muster of its own for that.
-Task<int> status_after_following(Context& context, Jobs& jobs, JobStatus first, std::optional<JobStatus> last) {
-  const auto is_coordinator = [](const MemberStatus& each) { return each.member.unit == coordinator_role; };
-  const bool is_detached =
-      first.record || std::any_of(first.all_members().begin(), first.all_members().end(), is_coordinator);
+Task<int> status_after_following(Context& context, Jobs& jobs, JobStatus first, std::optional<JobStatus> last,
+                                 const Narrator& narrator) {
+  if (narrator.status) co_return *narrator.status;
+  const auto is_coordinator = [](const MemberStatus& each) { return each.member.unit == detached::role; };
+  const bool is_detached = first.record || first.results || narrator.has_begun.is_set() ||
+                           std::any_of(first.all_members().begin(), first.all_members().end(), is_coordinator);
   if (!first.is_job() && !is_detached) co_return 0;
   try {
     if (!last) last = co_await jobs.get(first.name);
@@ -44,7 +81,9 @@ Task<int> status_after_following(Context& context, Jobs& jobs, JobStatus first, 
   }
   // The record of an earlier run says nothing about this one.
   if (last && last->outcome && (last->ended >= first.started || last->object.uid == first.object.uid)) {
-    if (is_detached && last->outcome->status != 0) context.console.say("error: " + describe(*last->outcome));
+    const bool was_told = narrator.told && narrator.told->reason == last->outcome->reason;
+    if (is_detached && last->outcome->status != 0 && !was_told)
+      context.console.say("error: " + describe(*last->outcome));
     co_return last->outcome->status;
   }
   context.console.say("it is gone, and has left no outcome");
@@ -70,18 +109,22 @@ Task<int> show_logs(Context& context, const LogsOptions& options) {
     query.filter = view.filter();
   }
   std::optional<JobStatus> last;
+  Narrator narrator(context.console, name, view.format);
   if (options.follow) {
+    query.on_event = [&](const Json& event) { narrator.hear(event); };
     query.progress = [&](const JobStatus& job) {
       if (!job.reason.empty() && (!last || last->reason != job.reason))
         context.console.say(fmt::format("{} is {}: {}", name, phase_name(job.phase), job.reason));
       last = job;
     };
   }
-  co_await jobs->logs(name, std::move(query), [&, style = view.style(context.console)](const LogLines& lines) {
+  const auto print = [&, style = view.style(context.console)](const LogLines& lines) {
     context.console.print(lines, style);
     return context.console.room();
-  });
-  co_return options.follow ? co_await status_after_following(context, *jobs, first, last) : 0;
+  };
+  co_await alongside(jobs->logs(name, std::move(query), print), narrator.tick());
+  context.console.show_status({});
+  co_return options.follow ? co_await status_after_following(context, *jobs, first, last, narrator) : 0;
 }
 
 void add_logs(Command& muster) {
@@ -98,6 +141,7 @@ void add_logs(Command& muster) {
   add_type_flag(command, options.place);
   add_log_view_flags(command, options.view);
   add_place_flags(command, options.place);
+  add_exec_via_flag(command, options.place);
 }
 
 }  // namespace muster::cli

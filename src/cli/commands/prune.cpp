@@ -18,6 +18,8 @@ Task<int> prune(Context& context, const Options& options) {
   int count = 0;
   for (const JobStatus& job : co_await jobs->list(false)) {
     if (!job.is_job() || !job.ended || job.ended > limit) continue;
+    // Its coordinator is still there, and goes by itself once the results have been fetched or have expired.
+    if (job.results && !job.record) continue;
     if (!options.dry_run) co_await jobs->discard(job);
     context.console.print(printable((options.place.all_namespaces ? job.namespace_name + "/" : "") + job.name + "\n"));
     ++count;

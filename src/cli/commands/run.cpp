@@ -53,8 +53,9 @@ Task<int> run_script(Context& context, const Options& options) {
   const SubmitOptions made = options.job.options();
   Submission submission = co_await prepare(script, made, destination_for(context, made.session, made.dry_run));
   for (const std::string& note : submission.notes) context.console.say(note);
-  co_return co_await carry_out(context, options.job, std::move(submission),
-                               {.follow = !options.job.detach.detach, .remove = true});
+  const Afterwards afterwards{.follow = !options.job.detach.detach, .remove = true};
+  co_await check_submission(options.job, submission, afterwards);
+  co_return co_await carry_out(context, options.job, std::move(submission), afterwards);
 }
 
 }  // namespace

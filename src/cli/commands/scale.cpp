@@ -33,6 +33,7 @@ void add_scale(Command& muster) {
   command.add("role", options.role, "SESSION/ROLE").required();
   command.add("replicas", options.replicas, "How many it is to have").required();
   add_place_flags(command, options.place);
+  add_exec_via_flag(command, options.place);
 }
 
 }  // namespace muster::cli

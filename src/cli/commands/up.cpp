@@ -2,7 +2,6 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/common/sessions.hpp"
-#include "runtime/worker.hpp"
 
 namespace muster::cli {
 namespace {
@@ -34,14 +33,8 @@ Task<int> up(Context& context, const Options& options) {
   Order order = read_session_file(co_await read_input(options.file), options);
   if (options.detach.detach)
     co_return co_await run_detached(context, options.session, options.detach, std::move(order));
+  refuse_keeping(options.detach, "add --detach");
   co_return co_await run_attached(context, options.session, std::move(order.plan), order.options);
-}
-
-Task<int> coordinate(Context& context, const SessionFlags& flags) {
-  Order order = co_await run_blocking([] { return read_order(order_folder, default_state_folder() + "/files"); });
-  kube::Client client(co_await read_kubeconfig({}), context.notice(), Duration::max());
-  RecordingDriver driver(client, order.record, context.notice());
-  co_return co_await run_attached(context, flags, std::move(order.plan), order.options, &driver);
 }
 
 }  // namespace
@@ -59,9 +52,6 @@ void add_up(Command& muster) {
   add_dry_run_flag(command, options.session.dry_run);
   add_session_flags(command, options.session);
   add_detach_flags(command, options.detach);
-
-  Command& hidden = muster.add_command("coordinate", "");
-  add_output_flag(hidden, hidden.runs(coordinate).view.format, {"text", "json"});
 }
 
 }  // namespace muster::cli

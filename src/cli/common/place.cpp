@@ -51,9 +51,9 @@ Task<std::unique_ptr<kube::Client>> open_client(Context& context, Place place) {
 Task<std::unique_ptr<Jobs>> open_jobs(Context& context, Place place) {
   const std::string type = job_type(place.type);
   if (place.local) co_return make_local_jobs(default_state_folder(), type, context.notice());
-  co_return make_cluster_jobs(co_await read_kubeconfig(place.cluster),
-                              {default_state_folder(), place.all_namespaces, type, place.execs_via_kubectl()},
-                              context.notice());
+  co_return make_cluster_jobs(
+      co_await read_kubeconfig(place.cluster),
+      {default_state_folder(), place.all_namespaces, type, place.execs_via_kubectl(), place.cluster}, context.notice());
 }
 
 std::string session_name(std::string text) {

@@ -118,6 +118,7 @@ Task<int> run_attached(Context& context, SessionFlags flags, Plan plan, SessionO
   if (driver != nullptr) {
     control.more_routes = [&](const http::Request& request) { return driver->route(coordinator, request); };
     coordinator.before_release = [&] { return driver->before_release(coordinator); };
+    driver->before_run(coordinator, control);
   }
   if (style.json) {
     control.listening = [&](const std::string& socket) {
@@ -137,6 +138,7 @@ Task<int> run_attached(Context& context, SessionFlags flags, Plan plan, SessionO
   };
 
   auto usual_interrupt = std::exchange(context.interrupt, [&](const std::string& reason, int status, bool again) {
+    if (driver != nullptr) driver->interrupted();
     coordinator.stop(reason, status);
     if (again) {
       console.say("skipping the grace periods");

@@ -22,7 +22,7 @@ struct SessionFlags {
 
 struct DetachFlags {
   bool detach = false;
-  CoordinatorImage image;
+  DetachOptions given;
   std::optional<Duration> record_ttl;
 };
 
@@ -47,11 +47,12 @@ Task<> await_hang_up(std::optional<int> fd);
 /// The image from the flag, or else from `MUSTER_COORDINATOR_IMAGE`, or else from the user's settings file. Its name is
 /// empty if none of them gives one. Throws `InputError` for a settings file that is not valid.
 Task<CoordinatorImage> coordinator_image(CoordinatorImage from_flags);
-constexpr const char* how_to_name_an_image =
-    "name one with --coordinator-image, or as coordinator_image in ~/.config/muster/settings.yaml";
-/// Gives the coordinator's image, or throws `InputError` if the flags do not allow the session to be detached.
-Task<CoordinatorImage> image_for_detaching(SessionFlags flags, DetachFlags detach);
-/// Hands a session to a coordinator in the cluster, or prints it for a dry run. With `follow` it goes on as `logs -f`.
+/// Throws `InputError` if the flags are for a detached session, and this is none.
+void refuse_keeping(const DetachFlags& detach, const std::string& advice);
+/// Throws `InputError` if the session cannot be detached with these flags. It needs no cluster.
+Task<> check_detaching(SessionFlags flags, DetachFlags detach, Order order);
+/// Hands a session to a coordinator in the cluster or in the background, or prints it for a dry run. With `follow` it
+/// goes on as `logs -f`.
 Task<int> run_detached(Context& context, SessionFlags flags, DetachFlags detach, Order order, bool follow = false);
 /// Prints the event that tells a program of a job that has been handed to the cluster.
 void print_submitted(Console& console, const LogView& view, const std::string& name, const std::string& namespace_name);

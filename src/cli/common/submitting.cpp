@@ -115,14 +115,9 @@ void add_notebook_flags(Command& command, NotebookOptions& options) {
 
 Task<> check_submission(JobFlags flags, Submission submission, Afterwards afterwards) {
   const Order* order = std::get_if<Order>(&submission.what);
-  if (order == nullptr || !is_detached(flags, afterwards)) co_return;
-  if (!flags.detach.detach && order->options.local)
-    throw InputError("a local session ends with muster, so it needs --follow");
-  if (!flags.detach.detach && (co_await coordinator_image(flags.detach.image)).image.empty()) {
-    throw InputError(
-        fmt::format("a session needs --follow, or else an image for a detached coordinator: {}", how_to_name_an_image));
-  }
-  co_await describe_coordinator(*order, co_await image_for_detaching(flags.session, flags.detach));
+  if (order == nullptr) co_return refuse_keeping(flags.detach, "use --via session");
+  if (!is_detached(flags, afterwards)) co_return refuse_keeping(flags.detach, "add --detach");
+  co_await check_detaching(flags.session, flags.detach, *order);
 }
 
 Task<int> carry_out(Context& context, JobFlags flags, Submission submission, Afterwards afterwards) {

@@ -23,7 +23,7 @@ std::string for_bash(const Vocabulary& vocabulary) {
     esac
   done
   if ((COMP_CWORD == 1)); then words='{}'; else case ${{COMP_WORDS[1]}}:$typed in
-{}    get:* | logs:* | delete:* | exec:* | forward:*) words=$("${{COMP_WORDS[0]}}" list "${{place[@]}}" -o name 2>/dev/null) ;;
+{}    get:* | logs:* | delete:* | fetch:* | exec:* | forward:*) words=$("${{COMP_WORDS[0]}}" list "${{place[@]}}" -o name 2>/dev/null) ;;
     completion:*) words='bash zsh fish' ;;
   esac; fi
   COMPREPLY=($(compgen -W "$words" -- "$typed"))
@@ -35,7 +35,7 @@ complete -o default -F _muster muster
 
 std::string for_fish(const Vocabulary& vocabulary) {
   std::string script =
-      "complete -c muster -f -n '__fish_seen_subcommand_from get logs delete exec forward' "
+      "complete -c muster -f -n '__fish_seen_subcommand_from get logs delete fetch exec forward' "
       "-a '(muster list -o name 2>/dev/null)'\n";
   for (const auto& [command, flags] : vocabulary) {
     script += fmt::format("complete -c muster -f -n __fish_use_subcommand -a {}\n", command);

@@ -20,8 +20,8 @@ std::string line_about(const Member& member) {
 
 }  // namespace
 
-void Progress::show(const Event& event) {
-  const std::string elapsed = format_duration(now() - started_);
+void Progress::show(const Event& event, WallTime time) {
+  const std::string elapsed = format_duration(time - started_);
   if (event.type == Event::Type::ready || event.type == Event::Type::ending) {
     starting_ = false;
     console_.show_status({});
@@ -85,7 +85,8 @@ void Progress::draw() {
     }
     rows.push_back({"  " + name, fmt::format("{}/{}", ready, unit.size()), why.empty() ? "ready" : why});
   }
-  const auto elapsed = std::chrono::floor<std::chrono::seconds>(now() - started_);
+  const auto elapsed =
+      std::chrono::floor<std::chrono::seconds>(std::max(std::chrono::system_clock::now(), started_) - started_);
   const std::string block = fmt::format("starting {} ({})\n{}", session_, format_duration(elapsed), format_table(rows));
   console_.show_status(split(trim(block), '\n'));
 }

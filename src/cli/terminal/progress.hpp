@@ -5,6 +5,7 @@
 
 #include "cli/terminal/console.hpp"
 #include "muster/session.hpp"
+#include "runtime/text.hpp"
 #include "status/report.hpp"
 
 namespace muster::cli {
@@ -12,9 +13,11 @@ namespace muster::cli {
 /// Tells the user how a session is doing, on stderr: a live block during start-up on a terminal, and lines elsewhere.
 class Progress {
  public:
-  Progress(Console& console, std::string session) : console_(console), session_(std::move(session)) {}
+  /// The times are for events that have happened elsewhere, or earlier.
+  Progress(Console& console, std::string session, WallTime started = std::chrono::system_clock::now())
+      : console_(console), session_(std::move(session)), started_(started) {}
 
-  void show(const Event& event);
+  void show(const Event& event, WallTime time = std::chrono::system_clock::now());
   /// Keeps the block's clock going, until start-up is over.
   Task<> tick();
 
@@ -30,7 +33,7 @@ class Progress {
 
   Console& console_;
   std::string session_;
-  TimePoint started_ = now();
+  WallTime started_;
   bool starting_ = true;
   bool ending_ = false;
   /// The unit and the detail of the last wait that was said.

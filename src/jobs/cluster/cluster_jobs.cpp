@@ -10,10 +10,12 @@
 #include "jobs/cluster/pod_access.hpp"
 #include "jobs/cluster/records.hpp"
 #include "jobs/cluster/standing_jobs.hpp"
+#include "jobs/detached/fetch.hpp"
 #include "jobs/local/local_jobs.hpp"
 #include "jobs/notebooks/notebooks.hpp"
 #include "kinds/registry.hpp"
 #include "kube/watch.hpp"
+#include "runtime/trace.hpp"
 
 namespace muster {
 namespace {
@@ -56,7 +58,7 @@ class AllJobs : public Jobs {
       if (!is_new) take_outcome_from(record, statuses.at(job->second));
       if (!is_new) continue;
       runs.emplace(record.namespace_name, record.name, record.started);
-      statuses.push_back(std::move(record));
+      statuses.push_back(without_its_job(std::move(record)));
     }
     for (JobStatus& saved : with_ended ? co_await here_.list(true) : std::vector<JobStatus>()) {
       if (saved.ended && runs.emplace(saved.namespace_name, saved.name, saved.started).second)
@@ -96,8 +98,7 @@ class AllJobs : public Jobs {
     if (job) {
       type = job->type();
       found = true;
-      if (!co_await with_timeout(5min, job->remove()))
-        throw Error("it is still being deleted after 5m; `muster get " + name + "` shows what remains");
+      co_await remove_in_time(*job, name);
     }
     for (const std::unique_ptr<ClusterJob>& record : co_await find_records(client_, name)) {
       if (!type.empty() && record->type() != type) continue;
@@ -153,40 +154,65 @@ class AllJobs : public Jobs {
     if (co_await here_.is_running(name)) co_return co_await here_.logs(name, std::move(query), std::move(handle));
     if (const std::unique_ptr<ClusterJob> job = co_await find_live(name)) {
       const std::unique_ptr<ClusterJob> record = co_await record_in_place_of(*job, name);
-      co_return co_await (record ? record : job)->logs(std::move(query), std::move(handle));
+      try {
+        co_return co_await (record ? record : job)->logs(query, handle);
+      } catch (const NotFound&) {
+        trace(name + " has just ended");
+      }
     }
-    const Finished finished = co_await find_finished(name);
+    Finished finished = co_await find_finished(name);
+    if (!finished.ran_here && finished.status.has_results(KeptResults::State::stored) && view_.choice) {
+      try {
+        co_await fetch_stored(finished.status, "");
+        finished = co_await find_finished(name);
+      } catch (const Error& error) {
+        notice_(fmt::format("these are only the lines of the job's record, since {}", error.what()));
+      }
+    }
     co_await (finished.ran_here ? here_.logs(name, std::move(query), std::move(handle))
                                 : finished.record->logs(std::move(query), std::move(handle)));
   }
 
   Task<> scale(std::string name, std::string role, int replicas) override {
     if (co_await here_.is_running(name)) co_return co_await here_.scale(name, std::move(role), replicas);
-    const std::unique_ptr<ClusterJob> job = co_await find_unfinished(name);
-    const std::vector<JobPod> pods = co_await job->pods();
-    const auto coordinator = std::find_if(pods.begin(), pods.end(), is_coordinator);
-    if (coordinator == pods.end()) throw Error(name + " can be scaled only where its coordinator runs");
-    std::string said;
-    const auto hear = [&](Origin, std::string_view bytes) -> Task<> {
-      said += bytes;
-      co_return;
-    };
-    // The image's entrypoint is muster, wherever that lies.
-    const Exit exit = co_await kube::exec_over_websocket(
-        client_,
-        {container_of(*coordinator, coordinator->main),
-         {"/proc/1/exe", "scale", "--", name + "/" + role, std::to_string(replicas)}},
-        {.output = hear});
-    const std::string reason =
-        said.empty() ? "the coordinator's command " + exit.reason() : replace_all(trim(said), "muster: error: ", "");
-    if (exit.status == 2) throw InputError(reason);
-    if (!exit.ok()) throw Error(reason);
+    co_await (co_await coordinator_of(name, "scaled")).scale(name, std::move(role), replicas);
+  }
+
+  Task<> control(std::string name, http::Request request, control::ReplyHandler handle) override {
+    if (co_await here_.is_running(name)) co_return co_await here_.control(name, std::move(request), std::move(handle));
+    co_await (co_await coordinator_of(name, "controlled")).control(std::move(request), std::move(handle));
+  }
+
+  Task<KeptResults> fetch(std::string name, std::string to) override {
+    using State = KeptResults::State;
+    const JobStatus status = co_await get(name);
+    if (!status.ended) {
+      throw Error(
+          fmt::format("{0} has not ended yet ({1}); `muster logs {0} -f` waits for that, and `muster cp` copies from a "
+                      "running replica",
+                      name, phase_name(status.phase)));
+    }
+    if (!status.results)
+      throw Error(name + " has kept no results; a detached job does with `collect`, --keep-results or --store");
+    if (status.has_results(State::stored) && view_.choice) {
+      co_await fetch_stored(status, std::move(to));
+    } else if (status.has_results(State::waiting)) {
+      const std::unique_ptr<ClusterJob> job = co_await find_unfinished(name);
+      co_await detached::fetch_from_pod(co_await coordinator_of(name, "fetched"), fetch_of(status, std::move(to)));
+      co_await remove_in_time(*job, name);
+    } else {
+      throw Error(fmt::format("{} has nothing to fetch: {}", name, describe(*status.results, name)));
+    }
+    co_return *status.results;
   }
 
   Task<Replicas> replicas(std::string name, std::string which) override {
     const std::unique_ptr<ClusterJob> job = co_await find_unfinished(name);
     const std::vector<JobPod> pods = co_await job->pods();
-    const auto runs = [](const JobPod& each) { return each.pod.container(each.main).running; };
+    const auto runs = [&](const JobPod& each) {
+      return each.pod.container(each.main).running &&
+             (!is_coordinator(each) || which == each.role || which == each.name());
+    };
     if (std::none_of(pods.begin(), pods.end(), runs)) {
       if (const JobStatus status = co_await job->status(); status.ended) throw has_ended(status);
     }
@@ -215,9 +241,52 @@ class AllJobs : public Jobs {
   /// failed.
   static void take_outcome_from(const JobStatus& record, JobStatus& job) {
     if (!job.ended || job.object.uid != record.object.uid || record.problem) return;
+    job.started = record.results ? record.started : job.started;
     job.reason = record.reason;
     job.code = record.code;
     if (record.outcome) job.outcome = record.outcome;
+    if (!record.results) return;
+    job.phase = record.phase;
+    if (!record.has_results(KeptResults::State::waiting)) job.results = record.results;
+    if (job.has_results(KeptResults::State::lost)) job.lose_results();
+  }
+
+  /// A coordinator rewrites its record when the results are fetched or expire. So if it has gone without that, so have
+  /// they.
+  static JobStatus without_its_job(JobStatus record) {
+    if (record.has_results(KeptResults::State::waiting)) record.lose_results();
+    return record;
+  }
+
+  static Task<> remove_in_time(ClusterJob& job, std::string name) {
+    if (!co_await with_timeout(5min, job.remove()))
+      throw Error("it is still being deleted after 5m; `muster get " + name + "` shows what remains");
+  }
+
+  /// `what` says what cannot be done to a session that is not detached.
+  Task<detached::RemoteCoordinator> coordinator_of(std::string name, const char* what) {
+    const std::vector<JobPod> pods = co_await (co_await find_unfinished(name))->pods();
+    const auto found = std::find_if(pods.begin(), pods.end(), is_coordinator);
+    if (found == pods.end()) throw Error(fmt::format("{} can be {} only where its coordinator runs", name, what));
+    co_return detached::RemoteCoordinator(client_, *found, view_.via_kubectl);
+  }
+
+  [[nodiscard]] detached::Fetch fetch_of(JobStatus status, std::string to) const {
+    // This makes the saved run one of this cluster's, which its coordinator knew under another address.
+    status.server = client_.config().server.text();
+    status.record.reset();
+    return {std::move(status), view_.state_folder, std::move(to), notice_};
+  }
+
+  Task<> fetch_stored(JobStatus status, std::string to) {
+    const kube::ConfigChoice choice = view_.choice.value_or(kube::ConfigChoice());
+    const Store store = status.results.value_or(KeptResults()).store;
+    co_await detached::fetch_from_claim(store,
+                                        {.kubeconfig = choice.kubeconfig,
+                                         .context = choice.context,
+                                         .namespace_name = client_.namespace_name(),
+                                         .exec_via_kubectl = view_.via_kubectl},
+                                        fetch_of(std::move(status), std::move(to)));
   }
 
   /// Says so if the namespace does not exist. An account that may not ask takes it to exist.
@@ -260,7 +329,7 @@ class AllJobs : public Jobs {
     ClusterJobs found;
     std::exception_ptr denial;
     try {
-      found = wanted_among(co_await find_sessions(client_, name));
+      found = wanted_among(co_await find_sessions(client_, name, view_.via_kubectl, notice_));
     } catch (const kube::ApiError& error) {
       if (!error.is_denied()) throw;
       denial = std::current_exception();
@@ -281,7 +350,7 @@ class AllJobs : public Jobs {
     Finished finished;
     if (ClusterJobs records = wanted_among(co_await find_records(client_, name)); !records.empty()) {
       finished.record = std::move(records.front());
-      finished.status = co_await finished.record->status();
+      finished.status = without_its_job(co_await finished.record->status());
     }
     std::optional<JobStatus> saved;
     try {
@@ -299,7 +368,9 @@ class AllJobs : public Jobs {
   Task<std::unique_ptr<ClusterJob>> record_in_place_of(ClusterJob& job, std::string name) {
     ClusterJobs records = co_await find_records(client_, std::move(name));
     if (records.empty() || !(co_await job.pods()).empty()) co_return nullptr;
-    const std::string uid = (co_await job.status()).object.uid;
+    const JobStatus status = co_await job.status();
+    if (status.via == "session") co_return nullptr;
+    const std::string& uid = status.object.uid;
     for (std::unique_ptr<ClusterJob>& record : records) {
       if ((co_await record->status()).object.uid == uid) co_return std::move(record);
     }
@@ -308,7 +379,8 @@ class AllJobs : public Jobs {
 
   Task<> add_what_the_cluster_knows(JobStatus& status) {
     try {
-      for (const std::unique_ptr<ClusterJob>& session : co_await find_sessions(client_, status.name)) {
+      for (const std::unique_ptr<ClusterJob>& session :
+           co_await find_sessions(client_, status.name, view_.via_kubectl, notice_)) {
         const JobStatus seen = co_await session->status();
         status.events = seen.events;
         status.gpus_allocated = seen.gpus_allocated;

@@ -11,6 +11,8 @@ struct ClusterView {
   /// It is empty for all types.
   std::string type;
   bool via_kubectl = false;
+  /// How the cluster was chosen. Only with this are stored results and logs read, since that takes a session.
+  std::optional<kube::ConfigChoice> choice;
 };
 
 /// The sessions, standing objects and records in the configuration's namespace. Where this machine runs or ran a

@@ -6,10 +6,9 @@
 
 #include "backend/kubernetes/anchor_object.hpp"
 #include "jobs/cluster/job_logs.hpp"
-#include "jobs/submit/detached.hpp"
+#include "jobs/detached/remote_log.hpp"
 #include "kinds/sources/submarine.hpp"
 #include "kube/watch.hpp"
-#include "logs/tails.hpp"
 
 namespace muster {
 namespace {
@@ -61,26 +60,28 @@ void add_summary(std::vector<MemberStatus>& members, const std::vector<JobPod>& 
 }
 
 /// Only `get` has the pods' clues, and only it shows the members that have no pod.
-JobStatus status_of(const AnchorObject& anchor, const std::vector<JobPod>& pods, const CluesByUid* clues,
-                    WallTime now) {
+JobStatus status_of(const AnchorObject& anchor, const std::vector<JobPod>& pods, const CluesByUid* clues, WallTime now,
+                    bool sees_pods = true) {
   const Summary summary = anchor.summary();
   JobStatus status{.name = anchor.meta.name,
                    .namespace_name = anchor.meta.namespace_name,
                    .type = summary.type,
-                   .phase = anchor.expires < now ? Phase::lost : summary.phase,
+                   .phase = anchor.expires < now && !summary.ended ? Phase::lost : summary.phase,
                    .reason = summary.reason,
                    .code = summary.code,
                    .ready = summary.ready,
                    .replicas = summary.replicas,
                    .started = anchor.meta.created,
+                   .ended = summary.ended,
                    .chief = summary.chief,
                    .gpus_requested = summary.gpus_requested,
                    .object = {.uid = anchor.meta.uid},
                    .holder = anchor.holder,
-                   .expires = anchor.meta.annotation(annotation::expires)};
+                   .expires = anchor.meta.annotation(annotation::expires),
+                   .results = summary.results};
   if (anchor.meta.annotations.contains(submarine_spec_annotation))
     status.submarine_spec = anchor.meta.annotation(submarine_spec_annotation);
-  if (anchor.meta.deleting) status.phase = Phase::stopping;
+  if (anchor.meta.deleting && !summary.ended) status.phase = Phase::stopping;
   if (anchor.version > anchor_version) {
     status.phase = Phase::unknown;
     status.problem = fmt::format("its anchor has version {}, which needs a newer muster", anchor.version);
@@ -88,6 +89,12 @@ JobStatus status_of(const AnchorObject& anchor, const std::vector<JobPod>& pods,
   add_members(status, pods, clues == nullptr ? CluesByUid() : *clues);
   if (status.members) add_summary(*status.members, pods, summary, clues != nullptr);
   status.complete(now);
+  const auto holds_them = [](const JobPod& each) {
+    return is_coordinator(each) && each.pod.container(each.main).running && !each.pod.meta.deleting;
+  };
+  const bool is_unheld = anchor.expires < now || (sees_pods && std::none_of(pods.begin(), pods.end(), holds_them));
+  // An anchor that is being deleted may not show yet that the results were fetched, but its record does.
+  if (status.has_results(KeptResults::State::waiting) && is_unheld && !anchor.meta.deleting) status.lose_results();
   return status;
 }
 
@@ -119,8 +126,12 @@ Task<std::vector<Anchored>> find_anchors(kube::Client& client, std::string names
 
 class SessionJob : public ClusterJob {
  public:
-  SessionJob(kube::Client& client, Anchored anchor)
-      : client_(client), anchor_(std::move(anchor)), name_(anchor_.anchor.meta.name) {}
+  SessionJob(kube::Client& client, Anchored anchor, bool via_kubectl, kube::Notice notice)
+      : client_(client),
+        anchor_(std::move(anchor)),
+        name_(anchor_.anchor.meta.name),
+        via_kubectl_(via_kubectl),
+        notice_(std::move(notice)) {}
 
   [[nodiscard]] std::string type() const override { return anchor_.anchor.summary().type; }
 
@@ -143,29 +154,19 @@ class SessionJob : public ClusterJob {
 
   Task<> logs(LogQuery query, LogHandler handle) override {
     const std::vector<JobPod> present = co_await pods();
-    if (std::none_of(present.begin(), present.end(), is_coordinator)) co_return co_await read(present, query, handle);
+    const auto coordinator = std::find_if(present.begin(), present.end(), is_coordinator);
+    if (coordinator == present.end() &&
+        (anchor_.anchor.summary().ended || (anchor_.anchor.meta.deleting && present.empty())))
+      throw NotFound("the pods of " + name_ + " have gone");
+    if (coordinator == present.end()) co_return co_await read(present, query, handle);
     // A detached coordinator has every line, those of tasks and of replaced pods too.
-    const LogFilter filter = std::exchange(query.filter, {{coordinator_role}, {}, "", ""});
-    if (!query.tail) co_return co_await read(present, query, lines_of_coordinator(filter, handle));
-
-    // The coordinator's log mixes all sources, so it is first read whole to find the last lines of each.
-    Tails tails(*std::exchange(query.tail, std::nullopt));
-    WallTime newest;
-    std::size_t at_newest = 0;
-    co_await read(present, {.since = query.since, .filter = query.filter},
-                  lines_of_coordinator(filter, [&](const LogLines& line) -> Task<> {
-                    at_newest = line.time == std::exchange(newest, line.time) ? at_newest + 1 : 1;
-                    co_return tails.add(line);
-                  }));
-    for (const LogLines& line : tails.lines()) co_await handle(line);
-    if (!query.follow) co_return;
-    co_await read(present, query, lines_of_coordinator(filter, [&](const LogLines& line) -> Task<> {
-                    if (line.time == newest && at_newest > 0) {
-                      --at_newest;
-                    } else if (line.time >= newest) {
-                      co_await handle(line);
-                    }
-                  }));
+    LogReplay replay(std::move(query), std::move(handle));
+    if (!co_await detached::read_remote_log(client_, {client_, *coordinator, via_kubectl_}, replay, notice_))
+      throw NotFound("the coordinator of " + name_ + " has gone");
+    // Unless it lingers, its name is free once the follower has returned.
+    if (!replay.follows() || !replay.has_seen_end()) co_return;
+    const AnchorObject now = read_anchor((co_await client_.find(anchor_.collection.path(name_))).value_or(nullptr));
+    if (now.meta.uid != anchor_.uid() || !now.summary().ended) co_await await_end();
   }
 
   Task<> remove() override {
@@ -199,6 +200,8 @@ class SessionJob : public ClusterJob {
   kube::Client& client_;
   Anchored anchor_;
   std::string name_;
+  bool via_kubectl_;
+  kube::Notice notice_;
 };
 
 }  // namespace
@@ -206,6 +209,7 @@ class SessionJob : public ClusterJob {
 Task<std::vector<JobStatus>> list_sessions(kube::Client& client, std::string namespace_name) {
   const std::vector<Anchored> found = co_await find_anchors(client, namespace_name, "");
   std::map<std::string, std::vector<JobPod>> pods;
+  bool sees_pods = true;
   try {
     const kube::Listing listing =
         found.empty() ? kube::Listing()
@@ -216,19 +220,20 @@ Task<std::vector<JobStatus>> list_sessions(kube::Client& client, std::string nam
     }
   } catch (const kube::ApiError& error) {
     if (!error.is_denied()) throw;
+    sees_pods = false;
   }
   std::vector<JobStatus> statuses;
   for (const Anchored& each : found) {
     sort_pods(pods[each.uid()]);
-    statuses.push_back(status_of(each.anchor, pods[each.uid()], nullptr, client.server_time()));
+    statuses.push_back(status_of(each.anchor, pods[each.uid()], nullptr, client.server_time(), sees_pods));
   }
   co_return statuses;
 }
 
-Task<ClusterJobs> find_sessions(kube::Client& client, std::string name) {
+Task<ClusterJobs> find_sessions(kube::Client& client, std::string name, bool via_kubectl, kube::Notice notice) {
   ClusterJobs found;
   for (Anchored& anchor : co_await find_anchors(client, client.namespace_name(), std::move(name)))
-    found.push_back(std::make_unique<SessionJob>(client, std::move(anchor)));
+    found.push_back(std::make_unique<SessionJob>(client, std::move(anchor), via_kubectl, notice));
   co_return found;
 }
 

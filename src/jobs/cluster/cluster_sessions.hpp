@@ -8,6 +8,8 @@ namespace muster {
 
 /// An empty namespace stands for all of them.
 Task<std::vector<JobStatus>> list_sessions(kube::Client& client, std::string namespace_name);
-Task<ClusterJobs> find_sessions(kube::Client& client, std::string name);
+/// Their `logs` throws `NotFound` if the pods have gone before anything was read. It reaches a detached coordinator by
+/// exec.
+Task<ClusterJobs> find_sessions(kube::Client& client, std::string name, bool via_kubectl, kube::Notice notice);
 
 }  // namespace muster

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "backend/kubernetes/manifests.hpp"
+#include "jobs/detached/layout.hpp"
 #include "kube/agent_exec.hpp"
 #include "plan/names.hpp"
 
@@ -24,7 +25,8 @@ class PodAccess : public ReplicaAccess {
     const std::string presence = pod.pod.meta.annotation(agent_annotation);
     if (presence == "resident") agent_.arguments = {"connect", agent_socket(pod.main)};
     if (presence.empty()) agent_.path.clear();
-    agent_.pushes = presence.empty();
+    if (pod.pod.meta.annotations.contains(detached::control_annotation)) agent_.path = detached::agent_file;
+    agent_.pushes = agent_.path.empty();
     name = pod.name();
     ports = ports_in(parse_json(pod.pod.meta.annotation(ports_annotation)).value_or(nullptr));
   }

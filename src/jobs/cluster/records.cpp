@@ -161,6 +161,7 @@ Task<> write_record(kube::Client& client, RecordSettings settings, JobStatus sta
 Task<> RecordingDriver::before_release(Coordinator& coordinator) {
   JobStatus status = coordinator.status();
   if (code_named(status.code) == Code::deleted) co_return;
+  status.object.uid = anchor_uid_;
   if (const Labels& notes = coordinator.plan().annotations; notes.contains(submarine_spec_annotation))
     status.submarine_spec = notes.at(submarine_spec_annotation);
   co_await write_record(client_, settings_, std::move(status), lines_.result(), notice_);

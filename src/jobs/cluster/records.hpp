@@ -29,9 +29,12 @@ Task<> write_record(kube::Client& client, RecordSettings settings, JobStatus sta
 /// Records a session that has ended, unless it was deleted.
 class RecordingDriver : public Driver {
  public:
-  /// `client` must outlive it.
-  RecordingDriver(kube::Client& client, RecordSettings settings, kube::Notice notice)
-      : client_(client), settings_(std::move(settings)), notice_(std::move(notice)) {}
+  /// `client` must outlive it. With the anchor's UID, readers can tell which run the record is of.
+  RecordingDriver(kube::Client& client, RecordSettings settings, kube::Notice notice, std::string anchor_uid = "")
+      : client_(client),
+        settings_(std::move(settings)),
+        notice_(std::move(notice)),
+        anchor_uid_(std::move(anchor_uid)) {}
   Task<> before_release(Coordinator& coordinator) override;
   void hear(const LogLines& lines) override { lines_.hear(lines); }
 
@@ -39,6 +42,7 @@ class RecordingDriver : public Driver {
   kube::Client& client_;
   RecordSettings settings_;
   kube::Notice notice_;
+  std::string anchor_uid_;
   LogRecorder lines_;
 };
 

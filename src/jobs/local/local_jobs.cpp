@@ -3,11 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <deque>
 #include <filesystem>
 
 #include "control/client.hpp"
-#include "logs/tails.hpp"
+#include "jobs/log_replay.hpp"
 #include "process/local_launcher.hpp"
 #include "runtime/socket.hpp"
 #include "runtime/worker.hpp"
@@ -145,6 +144,16 @@ Task<> LocalJobs::scale(std::string name, std::string role, int replicas) {
                          {{"replicas", replicas}}, Duration::max());
 }
 
+Task<> LocalJobs::control(std::string name, http::Request request, control::ReplyHandler handle) {
+  const Run run = co_await running(std::move(name));
+  co_await control::exchange(run.folder.socket(), std::move(request), std::move(handle));
+}
+
+Task<KeptResults> LocalJobs::fetch(std::string name, std::string) {
+  std::ignore = co_await latest(name);
+  throw Error(name + " has nothing to fetch: a session on this machine copies its results to their folders as it ends");
+}
+
 Task<> LocalJobs::discard(JobStatus status) {
   for (const Run& run : co_await runs(status.name)) {
     if (!run.live && run.status.is_job() && run.status.has_type(status.type) && run.status.started <= status.started)
@@ -159,21 +168,10 @@ Task<> LocalJobs::logs(std::string name, LogQuery query, LogHandler handle) {
   const std::optional<std::string>& saved = run.status.logs;
   if (saved == "off")
     throw Error(fmt::format("the session \"{}\" was started with --no-save, so its lines were not kept", name));
-  std::optional<Tails> tails;
-  if (query.tail) tails.emplace(*query.tail);
-  const auto take = [&](LogLines lines) -> Task<> {
-    std::string storage;
-    lines.text = query.filter.apply(lines, storage);
-    if (lines.text.empty() || lines.time < query.since) co_return;
-    if (tails) co_return tails->add(lines);
-    co_await handle(lines);
-  };
-  const auto caught_up = [&]() -> Task<> {
-    if (const std::optional<Tails> kept = std::exchange(tails, std::nullopt)) {
-      for (const LogLines& line : kept->lines()) co_await handle(line);
-    }
-  };
-  co_await read_saved_log(run.folder, query.follow, take, caught_up);
+  LogReplay replay(std::move(query), std::move(handle));
+  co_await read_saved_log(
+      run.folder, replay.follows(), [&](const LogLines& lines) { return replay.take(lines); },
+      [&] { return replay.caught_up(); });
   if (saved == "cut") notice_("the saved log ends early, because it could not be written");
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "backend/kubernetes/anchor_object.hpp"
 #include "jobs/cluster/standing_jobs.hpp"
 #include "jobs/notebooks/environments.hpp"
 #include "jobs/notebooks/notebooks.hpp"
@@ -166,8 +167,11 @@ std::string describe_objects(const Submission& submission) {
   return join(documents, "---\n");
 }
 
-Task<std::unique_ptr<ClusterJob>> submit(Submission submission, CoordinatorImage image, kube::Notice notice) {
+Task<std::unique_ptr<ClusterJob>> submit(Submission submission, DetachOptions detaching, kube::Notice notice) {
   kube::Client& client = *submission.destination.client;
+  if (!std::holds_alternative<Order>(submission.what))
+    refuse_if_results_wait(
+        read_anchor(co_await client.look(anchors(true, client.namespace_name()).path(submission.name))));
   if (auto* notebook = std::get_if<NotebookObjects>(&submission.what))
     co_return co_await create_notebook(client, std::move(*notebook), notice);
   if (const auto* job = std::get_if<OperatorJob>(&submission.what)) {
@@ -176,7 +180,7 @@ Task<std::unique_ptr<ClusterJob>> submit(Submission submission, CoordinatorImage
                            co_await (job->update ? update_object(client, collection, job->object)
                                                  : create_together(client, collection, job->object, job->dependents)));
   }
-  co_await detach(client, std::get<Order>(std::move(submission.what)), std::move(image), notice);
+  co_await detach(client, std::get<Order>(std::move(submission.what)), std::move(detaching), notice);
   co_return nullptr;
 }
 

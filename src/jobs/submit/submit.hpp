@@ -5,7 +5,7 @@
 
 #include <variant>
 
-#include "jobs/submit/detached.hpp"
+#include "jobs/detached/detach.hpp"
 #include "kinds/notebook/notebook.hpp"
 #include "kinds/sources/script.hpp"
 #include "kinds/sources/submarine.hpp"
@@ -80,9 +80,9 @@ Task<Submission> prepare(Script script, SubmitOptions options, ChooseDestination
 /// The standing objects that it would create, as YAML documents. It gives nothing for a session.
 std::string describe_objects(const Submission& submission);
 
-/// Returns the job once the cluster has it. A session is detached, with a coordinator of that image, and gives null.
+/// Returns the job once the cluster has it. A session is detached, and gives null.
 /// The job must not outlive the submission's client.
-Task<std::unique_ptr<ClusterJob>> submit(Submission submission, CoordinatorImage image, kube::Notice notice);
+Task<std::unique_ptr<ClusterJob>> submit(Submission submission, DetachOptions detaching, kube::Notice notice);
 
 /// The answer to `question`. A dry run waits only briefly for it, and goes on without one.
 template <class T>

@@ -49,6 +49,14 @@ Package pack(const std::string& path) {
       list(path, [](std::size_t, const std::string& file) { return agent::checksum_of(agent::whole_file(file)); }));
 }
 
+Package pack(Fd file, std::uint32_t mode) {
+  const auto size = static_cast<std::uint64_t>(::lseek(file.get(), 0, SEEK_END));
+  const agent::Slice slice{std::make_shared<Fd>(std::move(file)), 0, size};
+  const Entry entry{.path = ".", .mode = mode, .size = size, .detail = agent::checksum_of(slice)};
+  return std::make_shared<Contents>(
+      Contents{{entry}, [slice](std::size_t) { return slice; }, agent::Checksum::of(agent::encode(entry))});
+}
+
 struct Depot::Shared {
   std::mutex packing;
   std::shared_ptr<Fd> file;

@@ -24,6 +24,8 @@ using Package = std::shared_ptr<const Contents>;
 
 /// The files are not copied, so they must not change while the package is in use.
 Package pack(const std::string& path);
+/// One file that is open, and need not have a name any more.
+Package pack(Fd file, std::uint32_t mode);
 
 /// Keeps packages as they were when they were packed, whatever happens to their files later. All of them share one
 /// nameless file in `$TMPDIR`, in which each gives its space back once it is no longer used. Copies of a depot share

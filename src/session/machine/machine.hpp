@@ -89,6 +89,10 @@ struct Gone {
 struct EndpointsFound {
   Endpoints endpoints;
 };
+/// Something that was to outlast the session is lost, after its replicas have gone.
+struct NotKept {
+  Cause problem;
+};
 struct Released {
   Cause problem;
 };
@@ -98,7 +102,7 @@ struct Released {
 using Input = std::variant<input::Began, input::Claimed, input::Alarm, input::Fault, input::Lost, input::Stop,
                            input::Hurry, input::AddRole, input::AddTask, input::Remove, input::Scale, input::Prepared,
                            input::UnitFault, input::Cleared, input::Progress, input::Exited, input::RunFault,
-                           input::Collected, input::Gone, input::EndpointsFound, input::Released>;
+                           input::Collected, input::Gone, input::EndpointsFound, input::NotKept, input::Released>;
 
 namespace action {
 

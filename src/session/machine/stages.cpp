@@ -154,11 +154,15 @@ void Transition::on(input::EndpointsFound found) {
   actions_.emplace_back(action::Save{});
 }
 
+void Transition::on(input::NotKept not_kept) {
+  if (!not_kept.problem || !state_.verdict) return;
+  actions_.emplace_back(action::TellNotice{"", not_kept.problem});
+  state_.verdict->problems.push_back(std::move(not_kept.problem));
+}
+
 void Transition::on(input::Released released) {
   state_.stage = Stage::ended;
-  if (!released.problem || !state_.verdict) return;
-  actions_.emplace_back(action::TellNotice{"", released.problem});
-  state_.verdict->problems.push_back(std::move(released.problem));
+  on(input::NotKept{std::move(released.problem)});
 }
 
 void Transition::end(Verdict verdict) {

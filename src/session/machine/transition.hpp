@@ -29,6 +29,7 @@ class Transition {
   void on(input::Stop stop);
   void on(input::Hurry);
   void on(input::EndpointsFound found);
+  void on(input::NotKept not_kept);
   void on(input::Released released);
   /// Draws the consequences of what has changed, until there are none left.
   void settle();

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.metadata
 import json
 import os
 import signal
@@ -21,7 +22,14 @@ _EXIT_PATIENCE = 5.0
 
 
 def find_binary() -> str:
-    return os.environ.get("MUSTER_BINARY", "muster")
+    """The command in MUSTER_BINARY, or else the one that came with this package, or else the one on the PATH."""
+    if "MUSTER_BINARY" in os.environ:
+        return os.environ["MUSTER_BINARY"]
+    for package in importlib.metadata.distributions(name="muster"):
+        for file in package.files or []:
+            if file.name == "muster" and os.path.isfile(str(file.locate())):
+                return os.path.normpath(str(file.locate()))
+    return "muster"
 
 
 def _print_line(source: str, line: str) -> None:

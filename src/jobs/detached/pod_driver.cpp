@@ -1,0 +1,128 @@
+#include "jobs/detached/pod_driver.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <set>
+
+#include "jobs/detached/layout.hpp"
+#include "process/agent_files.hpp"
+#include "runtime/worker.hpp"
+
+namespace muster::detached {
+namespace {
+using namespace std::chrono_literals;
+namespace fs = std::filesystem;
+using State = KeptResults::State;
+
+/// How long those who are reading the log may hold up the end.
+constexpr Duration reader_patience = 30s;
+
+fs::path kept_in(const Keeping& keeping) {
+  return keeping.is_stored() ? fs::path(claim_folder) / keeping.store.path : kept_folder;
+}
+
+}  // namespace
+
+std::vector<std::string> PodDriver::furnish_pod(Order& order) {
+  const fs::path results = kept_in(order.keeping) / kept_results;
+  std::error_code problem;
+  if (order.keeping.keeps()) fs::create_directories(results, problem);
+  if (problem) {
+    throw Error(fmt::format("the user {} cannot write to {}: {}", ::geteuid(),
+                            order.keeping.is_stored() ? "the claim " + order.keeping.store.claim : results.string(),
+                            problem.message()));
+  }
+  make_private_folder(state_folder);
+  write_own_agent(agent_file);
+  std::set<std::string> folders;
+  for (RoleSpec& each : order.plan.roles) {
+    for (Transfer& result : each.collect) folders.insert(std::exchange(result.local, results / result.local));
+  }
+  return {folders.begin(), folders.end()};
+}
+
+PodDriver::PodDriver(kube::Client& client, const Order& order, std::vector<std::string> folders, bool has_kit,
+                     kube::Notice notice)
+    : RecordingDriver(client, order.record, std::move(notice), order.options.inherited_anchor),
+      keeping_(order.keeping),
+      saves_logs_(order.options.save_logs),
+      has_kit_(has_kit),
+      results_{.folders = std::move(folders), .store = keeping_.store} {}
+
+void PodDriver::before_run(Coordinator& coordinator, control::Server& control) {
+  control_ = &control;
+  coordinator.journal().keep_events(keeping_.keeps() ? kept_in(keeping_) / kept_log : "");
+}
+
+Task<> PodDriver::run(Coordinator& coordinator) {
+  const RunFolder folder = co_await coordinator.opened();
+  co_await run_blocking([socket = folder.socket()] { std::ignore = ::symlink(socket.c_str(), control_socket); });
+  if (has_kit_) co_await coordinator.keep_spares(kit_folder, spare_folder);
+}
+
+Task<std::optional<JsonObject>> PodDriver::route(Coordinator&, const http::Request& request) {
+  if (request.method != "POST" || request.target != fetched_route) co_return std::nullopt;
+  if (!is_lingering_) throw InputError("no results are waiting");
+  fetched_.set();
+  co_await has_lingered_.wait();
+  co_return JsonObject{};
+}
+
+/// A network file system may say only when it is synced that it is full.
+Task<> PodDriver::check_log(Coordinator& coordinator) {
+  if (!saves_logs_) co_return;
+  co_await coordinator.journal().flush();
+  std::string defect = coordinator.journal().defect();
+  if (defect.empty() && keeping_.is_stored()) {
+    defect = co_await run_blocking([path = kept_in(keeping_) / kept_log] {
+      const Fd log(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+      return log && ::fsync(log.get()) == 0 ? "" : errno_text(errno);
+    });
+  }
+  if (!defect.empty()) coordinator.add_problem({.code = Code::log_lost, .message = defect});
+}
+
+Task<> PodDriver::before_release(Coordinator& coordinator) {
+  if (keeping_.keeps() && coordinator.has_opened() && !coordinator.dismissed.is_set()) {
+    co_await check_log(coordinator);
+    if (keeping_.is_stored()) {
+      results_.state = State::stored;
+    } else if (interrupted_.is_set()) {
+      results_.state = State::lost;
+      coordinator.add_problem(
+          {Code::results_lost, coordinator.plan().name, "", "the pod that was to hold them is going"});
+    } else {
+      results_.until = std::chrono::system_clock::now() + keeping_.time;
+      is_lingering_ = true;
+    }
+    coordinator.show_results(results_);
+  }
+  co_await RecordingDriver::before_release(coordinator);
+  // Whoever hears of the end may fetch at once.
+  if (is_lingering_) co_await coordinator.empty_out();
+  co_await coordinator.announce_end();
+  if (is_lingering_) co_await linger(coordinator);
+  const auto patience = [this]() -> Task<> {
+    if (co_await with_timeout(reader_patience, interrupted_.wait())) co_await sleep_for(2s);
+  };
+  co_await race(control_->drain(), patience());
+}
+
+/// A record that still says that results are waiting, when no pod has them, tells its readers that they are lost. So it
+/// is written again only for the two good ends.
+Task<> PodDriver::linger(Coordinator& coordinator) {
+  const bool is_early = co_await with_timeout(
+      keeping_.time, race(fetched_.wait(), race(interrupted_.wait(), coordinator.dismissed.wait())));
+  is_lingering_ = false;
+  if (fetched_.is_set() || !is_early) {
+    results_.state = is_early ? State::fetched : State::expired;
+    coordinator.show_results(results_);
+    co_await RecordingDriver::before_release(coordinator);
+  }
+  has_lingered_.set();
+}
+
+}  // namespace muster::detached

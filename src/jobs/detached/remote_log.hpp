@@ -1,0 +1,14 @@
+#pragma once
+
+#include "jobs/detached/remote_coordinator.hpp"
+#include "jobs/log_replay.hpp"
+
+namespace muster::detached {
+
+/// Reads a detached session's log from its first line, with its events. That is the coordinator's saved log, which is
+/// resumed after a cut. Where that cannot be had, it is the log of the coordinator's container, and `notice` hears why.
+/// A follower stops at the `end` event, or when the pod has gone. It gives false if the pod went before anything was
+/// read.
+Task<bool> read_remote_log(kube::Client& client, RemoteCoordinator coordinator, LogReplay& replay, kube::Notice notice);
+
+}  // namespace muster::detached
