@@ -9,10 +9,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 if(PROJECT_IS_TOP_LEVEL)
   find_program(MUSTER_CCACHE ccache)
   if(MUSTER_CCACHE)
-    # Relative paths let checkouts in different folders share one cache.
-    set(CMAKE_CXX_COMPILER_LAUNCHER
-      env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_NOHASHDIR=1 CCACHE_SLOPPINESS=pch_defines,time_macros
-      "${MUSTER_CCACHE}")
+    # In its depend mode, ccache spares each new file a run of the preprocessor.
+    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros "${MUSTER_CCACHE}")
   endif()
   find_program(MUSTER_MOLD mold)
   if(MUSTER_MOLD)

@@ -72,7 +72,8 @@ Task<Exit> exec_agent(Client& client, AgentExec exec, Talk talk) {
   if (exec.pushes) argv.insert(argv.begin(), {"sh", "-c", push_script});
   argv.insert(argv.end(), exec.arguments.begin(), exec.arguments.end());
   const auto transport = [&](ProcessIo io) {
-    return (exec.via_kubectl ? exec_over_kubectl : exec_over_websocket)(client, {exec.container, argv}, std::move(io));
+    return (exec.via_kubectl ? exec_over_kubectl : exec_over_websocket)(
+        client, {.container = exec.container, .argv = argv, .prefers_v4 = true}, std::move(io));
   };
   const auto push_and_talk = [&](agent::Wire& wire) -> Task<> {
     if (exec.pushes) co_await push(wire);

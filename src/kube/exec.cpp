@@ -96,6 +96,17 @@ Exit upgrade_refused(const ApiError& error, const ExecRequest& request) {
                                .hint = hint});
 }
 
+/// Some gateways refuse v4. Whatever else is wrong shows again with `offered`.
+Task<std::unique_ptr<http::WebSocket>> open_exec(Client& client, std::string path, bool prefers_v4, std::string offered,
+                                                 std::string& protocol) {
+  try {
+    if (prefers_v4) co_return co_await client.open_socket(path, std::string(protocol_v4), protocol);
+  } catch (const ApiError& error) {
+    if (error.status == 404) throw;
+  }
+  co_return co_await client.open_socket(path, offered, protocol);
+}
+
 class ForwardedPort : public ByteStream {
  public:
   explicit ForwardedPort(std::unique_ptr<http::WebSocket> socket) : socket_(std::move(socket)) {}
@@ -152,7 +163,7 @@ Task<Exit> exec_over_websocket(Client& client, ExecRequest request, ProcessIo io
   std::string protocol;
   std::unique_ptr<http::WebSocket> socket;
   try {
-    socket = co_await client.open_socket(path, offered, protocol);
+    socket = co_await open_exec(client, path, request.prefers_v4, offered, protocol);
   } catch (const ApiError& error) {
     co_return upgrade_refused(error, request);
   } catch (const Error& error) {

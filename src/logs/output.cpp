@@ -75,6 +75,8 @@ Task<> Output::write_out() {
     spool_read_ += size;
     if (!spooled() && !spilling_) spool_read_ = spool_written_ = 0;
     writing_ = false;
+    // `stalled` may have begun to watch this write after the thread had already finished it.
+    ++*pieces_written_;
 
     if (error != 0) abandon(error);
     changed_.notify();

@@ -3,11 +3,29 @@
 #include <unistd.h>
 
 #include <array>
+#include <thread>
 
 #include "runtime/stream.hpp"
 #include "support/support.hpp"
 
 namespace muster {
+
+TEST_CASE("a reader that has taken everything is not stalled, however long nothing more is written") {
+  run_real([]() -> Task<> {
+    std::array<int, 2> ends{};
+    REQUIRE(::pipe(ends.data()) == 0);
+    const Fd reader(ends[0]);
+    Output output(Fd{ends[1]}, {});
+    output.write("one line\n");
+    const auto watch = [&]() -> Task<> {
+      // The loop is kept from hearing that the thread has written the line.
+      while (output.progress() == 0) std::this_thread::yield();
+      const bool has_stalled = co_await with_timeout(100ms, output.stalled(10ms));
+      CHECK_FALSE(has_stalled);
+    };
+    co_await race(output.run(), watch());
+  });
+}
 
 TEST_CASE("behind a stalled reader the writer is held once the spool is full, and then all arrives in order") {
   run_real([]() -> Task<> {

@@ -21,11 +21,13 @@ Task<> send_files(Channel& channel, std::string root, std::vector<std::string> p
                                    }));
 }
 
-Task<> pull(Arrival& arrival, Source source) {
+/// `if_it_fails` changes once the other agent has answered.
+Task<> pull(Arrival& arrival, Source source, Kind& if_it_fails) {
   AsyncFd socket(co_await dial(source.address));
   Wire wire(socket);
   if (!co_await with_timeout(peer_patience, introduce(wire, source.secret_key, source.identity)))
     throw Error("the other agent does not answer");
+  if_it_fails = Kind::not_pulled;
   Link link(Link::Side::client);
   const std::unique_ptr<Channel> channel = link.open(large_window);
   Take take;
@@ -48,15 +50,16 @@ Task<> receive(Channel& channel, Arrival& arrival, Put put) {
       co_await arrival.receive(channel, std::move(message));
       break;
     }
+    Kind failure = Kind::not_reached;
     std::string problem;
     try {
-      co_await pull(arrival, decode<Source>(message.body));
+      co_await pull(arrival, decode<Source>(message.body), failure);
       break;
     } catch (const Error& error) {
       problem = error.what();
     }
     co_await arrival.rewind();
-    co_await channel.send(Kind::not_pulled, problem);
+    co_await channel.send(failure, problem);
   }
   co_await arrival.commit();
   co_await channel.send(Kind::done);

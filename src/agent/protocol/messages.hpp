@@ -72,8 +72,9 @@ enum class Kind : std::uint8_t {
   output,  ///< Any number of `Piece`s.
   ended,   ///< `Ending`.
   caller,
-  pull,        ///< `Source`.
-  not_pulled,  ///< Its body is a sentence. The content is still expected, from wherever the client chooses.
+  pull,         ///< `Source`.
+  not_pulled,   ///< Its body is a sentence. The content is still expected, from wherever the client chooses.
+  not_reached,  ///< The same as `not_pulled`, where the other agent has not even answered.
 };
 
 struct Program {

@@ -42,7 +42,11 @@ class PodAccess : public ReplicaAccess {
   Task<Exit> run_bare(std::vector<std::string> argv, ProcessIo io,
                       std::function<Task<kube::TerminalSize>()> terminal) override {
     const bool needs_end = io.input && !terminal;
-    return kube::exec_over_websocket(client_, {container_, std::move(argv), needs_end, std::move(terminal)},
+    return kube::exec_over_websocket(client_,
+                                     {.container = container_,
+                                      .argv = std::move(argv),
+                                      .needs_end_of_input = needs_end,
+                                      .terminal = std::move(terminal)},
                                      std::move(io));
   }
 

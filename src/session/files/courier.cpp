@@ -81,9 +81,10 @@ Task<bool> Courier::pass_on(Spread& spread, agent::Channel& channel) {
       if (best == nullptr || holder.takers < best->takers) best = &holder;
     }
     if (best != nullptr && best->takers < takers_at_once) {
-      const bool has_arrived = co_await fetch_from(*best, channel);
-      spread.failures = has_arrived ? 0 : spread.failures + 1;
-      if (has_arrived) co_return true;
+      // A holder whose program has changed the files says nothing about the others, or about the network.
+      const Kind answer = co_await fetch_from(*best, channel);
+      spread.failures = answer == Kind::not_reached ? spread.failures + 1 : 0;
+      if (answer == Kind::done) co_return true;
     } else if (best != nullptr ||
                std::any_of(spread.pioneers.begin(), spread.pioneers.end(), std::mem_fn(&AgentClient::is_connected))) {
       // Nobody tells the courier when one of those loses its connection.
@@ -95,7 +96,7 @@ Task<bool> Courier::pass_on(Spread& spread, agent::Channel& channel) {
   co_return false;
 }
 
-Task<bool> Courier::fetch_from(Holder& holder, agent::Channel& channel) {
+Task<Kind> Courier::fetch_from(Holder& holder, agent::Channel& channel) {
   const std::shared_ptr<AgentClient> source = holder.agent.lock();
   ++holder.takers;
   const AtExit leave([&] {
@@ -108,24 +109,23 @@ Task<bool> Courier::fetch_from(Holder& holder, agent::Channel& channel) {
     offer = co_await source->ask(Kind::offer, agent::encode(agent::Offer{holder.root, agent::public_key_of(key)}));
     co_await offer->expect(Kind::done);
   };
-  std::string problem = "it does not answer";
+  agent::Message answer{Kind::not_reached, "it does not answer"};
+  bool is_on_offer = false;
   try {
-    if (co_await with_timeout(offer_limit, make_offer())) problem.clear();
+    is_on_offer = co_await with_timeout(offer_limit, make_offer());
   } catch (const Error& error) {
-    problem = error.what();
+    answer.body = error.what();
   }
-  if (problem.empty()) {
+  if (is_on_offer) {
     co_await channel.send(Kind::pull, agent::encode(agent::Source{
                                           {source->address, source->welcome().port}, source->welcome().identity, key}));
-    agent::Message answer = co_await channel.receive();
-    if (answer.kind == Kind::done) co_return true;
-    if (answer.kind != Kind::not_pulled) throw Error(answer.body);
-    problem = std::move(answer.body);
+    answer = co_await channel.receive();
+    if (answer.kind == Kind::done) co_return Kind::done;
+    if (answer.kind != Kind::not_pulled && answer.kind != Kind::not_reached) throw Error(answer.body);
   }
-  // Its program may have changed the files, or the network may not let anyone through.
-  trace(fmt::format("files could not be fetched from the agent at {}: {}", source->address, problem));
+  trace(fmt::format("files could not be fetched from the agent at {}: {}", source->address, answer.body));
   holder.is_withdrawn = true;
-  co_return false;
+  co_return answer.kind;
 }
 
 Task<> Courier::withdraw(const AgentClient& agent) {

@@ -37,7 +37,8 @@ class Courier {
   Task<> put(std::shared_ptr<AgentClient> agent, Package package, std::string remote, std::string name_inside);
   /// Returns false if the content has to come from here.
   Task<bool> pass_on(Spread& spread, agent::Channel& channel);
-  Task<bool> fetch_from(Holder& holder, agent::Channel& channel);
+  /// Gives `done`, `not_pulled` or `not_reached`.
+  Task<agent::Kind> fetch_from(Holder& holder, agent::Channel& channel);
 
   /// By the packages' checksums.
   std::map<std::string, Spread> spreads_;
