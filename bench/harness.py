@@ -107,7 +107,9 @@ class Running(contextlib.AbstractContextManager["Running"]):
             with self._changed:
                 while done == len(self._pieces):
                     if self._ended or not self._changed.wait(PATIENCE):
-                        check(False, f"{count} more of {pattern} in {self.output[-2000:]}(status {self.process.poll()})")
+                        check(
+                            False, f"{count} more of {pattern} in {self.output[-2000:]}(status {self.process.poll()})"
+                        )
             when, lines = self._pieces[done]
             done += 1
             count -= len(re.findall(pattern.encode(), lines, re.M))

@@ -129,7 +129,11 @@ def test_every_package_has_the_commands_version(local):
 
 
 def test_the_last_line_of_a_run_says_what_was_left_out_and_why(local):
-    env = {"MUSTER_TEST_TALLY": str(local.folder / "tally"), "MUSTER_TEST_LENGTH": "short", "PYTHONDONTWRITEBYTECODE": "1"}
+    env = {
+        "MUSTER_TEST_TALLY": str(local.folder / "tally"),
+        "MUSTER_TEST_LENGTH": "short",
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
     tests = ["test_build.py::test_embedding_example", "packages/test_packages.py::test_find_package"]
     pytest_run = [sys.executable, "-m", "pytest", "-n2", f"--basetemp={local.folder}/tmp", *tests]
     env |= {"MUSTER_TEST_OBSTACLE": "needs root", "MUSTER_TEST_BUILD": BUILD.name}

@@ -72,7 +72,7 @@ inline Ports ports_in(Field stored) {
 inline NotFound has_ended(const JobStatus& job) {
   const std::string advice =
       job.results
-          ? describe(*job.results, job.name)
+          ? describe(*job.results, job.as_argument())
           : "`muster logs " + job.name + "` has its lines, and `collect` or --collect keeps the files of a later run";
   return NotFound{"\"" + job.name + "\" has ended (" + phase_name(job.phase) +
                   "), and its replicas are gone with their files; " + advice};
@@ -98,8 +98,9 @@ class Jobs {
   virtual Task<> scale(std::string name, std::string role, int replicas) = 0;
   /// One request to the session's control API. A file that it delivers is one of this machine.
   virtual Task<> control(std::string name, http::Request request, control::ReplyHandler handle) = 0;
-  /// Copies a detached job's results into the folder `to`, and its whole log into this machine's saved runs.
-  virtual Task<KeptResults> fetch(std::string name, std::string to) = 0;
+  /// Copies a detached job's results into the folder `to`, and its whole log into this machine's saved runs. It gives
+  /// the job as it was before.
+  virtual Task<JobStatus> fetch(std::string name, std::string to) = 0;
   /// Gives at least one. `which` is a replica or a role, and all are meant if it is empty.
   virtual Task<Replicas> replicas(std::string name, std::string which) = 0;
   /// Says that `list` has found nothing, or nothing that fits a filter, or that the place itself does not exist.

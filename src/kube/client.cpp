@@ -244,11 +244,11 @@ Task<std::unique_ptr<http::Response>> Client::open_stream(std::string path) {
   co_return response;
 }
 
-Task<std::unique_ptr<http::WebSocket>> Client::open_socket(std::string path, std::string offered,
+Task<std::unique_ptr<http::WebSocket>> Client::open_socket(std::string path, std::vector<std::string> offers,
                                                            std::string& protocol) {
   std::unique_ptr<http::WebSocket> socket;
-  co_await persist([&](http::Headers headers) -> Task<> {
-    headers.emplace_back("Sec-WebSocket-Protocol", offered);
+  const auto upgrade = [&](http::Headers headers, std::string offered) -> Task<http::WebSocket::Answer> {
+    headers.emplace_back("Sec-WebSocket-Protocol", std::move(offered));
     socket = std::make_unique<http::WebSocket>(co_await http_.take_fresh());
     std::optional<http::WebSocket::Answer> answer;
     try {
@@ -261,11 +261,19 @@ Task<std::unique_ptr<http::WebSocket>> Client::open_socket(std::string path, std
     // The query is left out: it holds the command and its environment.
     trace(fmt::format("GET {}: {}", path.substr(0, path.find('?')), answer->status));
     note_reply(answer->headers);
+    co_return std::move(*answer);
+  };
+  co_await persist([&](http::Headers headers) -> Task<> {
+    http::WebSocket::Answer answer;
+    for (const std::string& offered : offers) {
+      answer = co_await upgrade(headers, offered);
+      if (answer.status == 101 || answer.status == 401 || answer.status == 404 || answer.status == 429) break;
+    }
     // A gateway's 502 or 504 does not say whether the server behind it acted.
-    if (answer->status == 502 || answer->status == 504)
-      throw Final(ApiError::from_reply(answer->status, answer->body).what());
-    if (answer->status != 101) throw ApiError::from_reply(answer->status, answer->body);
-    protocol = http::header_value(answer->headers, "sec-websocket-protocol");
+    if (answer.status == 502 || answer.status == 504)
+      throw Final(ApiError::from_reply(answer.status, answer.body).what());
+    if (answer.status != 101) throw ApiError::from_reply(answer.status, answer.body);
+    protocol = http::header_value(answer.headers, "sec-websocket-protocol");
   });
   co_return socket;
 }

@@ -75,8 +75,10 @@ class Client {
 
   /// A successful GET whose body is a stream.
   Task<std::unique_ptr<http::Response>> open_stream(std::string path);
-  /// Repeated only while it is certain that the server has not acted. Sets `protocol` to the server's choice.
-  Task<std::unique_ptr<http::WebSocket>> open_socket(std::string path, std::string offered, std::string& protocol);
+  /// Repeated only while it is certain that the server has not acted. Each of `offers` lists protocols, and the next
+  /// is made if a gateway may have refused those. Sets `protocol` to the server's choice.
+  Task<std::unique_ptr<http::WebSocket>> open_socket(std::string path, std::vector<std::string> offers,
+                                                     std::string& protocol);
 
   [[nodiscard]] const Config& config() const noexcept { return config_; }
   [[nodiscard]] const std::string& namespace_name() const noexcept { return config_.namespace_name; }

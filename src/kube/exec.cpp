@@ -96,17 +96,6 @@ Exit upgrade_refused(const ApiError& error, const ExecRequest& request) {
                                .hint = hint});
 }
 
-/// Some gateways refuse v4. Whatever else is wrong shows again with `offered`.
-Task<std::unique_ptr<http::WebSocket>> open_exec(Client& client, std::string path, bool prefers_v4, std::string offered,
-                                                 std::string& protocol) {
-  try {
-    if (prefers_v4) co_return co_await client.open_socket(path, std::string(protocol_v4), protocol);
-  } catch (const ApiError& error) {
-    if (error.status == 404) throw;
-  }
-  co_return co_await client.open_socket(path, offered, protocol);
-}
-
 class ForwardedPort : public ByteStream {
  public:
   explicit ForwardedPort(std::unique_ptr<http::WebSocket> socket) : socket_(std::move(socket)) {}
@@ -160,10 +149,12 @@ Task<Exit> exec_over_websocket(Client& client, ExecRequest request, ProcessIo io
       http::with_query(pods(request.container.namespace_name).path(request.container.pod) + "/exec", query);
   const std::string offered =
       request.needs_end_of_input ? std::string(protocol_v5) : fmt::format("{},{}", protocol_v5, protocol_v4);
+  std::vector<std::string> offers{offered};
+  if (request.prefers_v4) offers.emplace(offers.begin(), protocol_v4);
   std::string protocol;
   std::unique_ptr<http::WebSocket> socket;
   try {
-    socket = co_await open_exec(client, path, request.prefers_v4, offered, protocol);
+    socket = co_await client.open_socket(path, std::move(offers), protocol);
   } catch (const ApiError& error) {
     co_return upgrade_refused(error, request);
   } catch (const Error& error) {
@@ -215,7 +206,7 @@ Task<Exit> exec_over_kubectl(Client& client, ExecRequest request, ProcessIo io) 
 Task<std::unique_ptr<ByteStream>> forward_port(Client& client, ContainerRef pod, int port) {
   std::string protocol;
   const std::string path = fmt::format("{}/portforward?ports={}", pods(pod.namespace_name).path(pod.pod), port);
-  co_return std::make_unique<ForwardedPort>(co_await client.open_socket(path, std::string(protocol_v4), protocol));
+  co_return std::make_unique<ForwardedPort>(co_await client.open_socket(path, {std::string(protocol_v4)}, protocol));
 }
 
 }  // namespace muster::kube

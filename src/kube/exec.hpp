@@ -20,7 +20,7 @@ struct ExecRequest {
   /// The command reads to the end of its input, which only protocol v5 can signal; older servers are refused.
   bool needs_end_of_input = false;
   /// Much may pass through it, so protocol v4 is tried first. The API server only passes that on, whereas it translates
-  /// each message of v5 for the node, which takes it longer than all else on the way.
+  /// each message of v5 for the node. The command must be safe to start twice.
   bool prefers_v4 = false;
   /// If set, the command gets a terminal. It gives the first size at once, and then waits for changes.
   std::function<Task<TerminalSize>()> terminal;

@@ -133,6 +133,11 @@ struct JobStatus {
   std::optional<std::string> url;
   std::optional<KeptResults> results;
 
+  /// Its name as a command takes it, with the namespace.
+  [[nodiscard]] std::string as_argument() const {
+    return namespace_name.empty() ? name : name + " -n " + namespace_name;
+  }
+
   /// Fields that are written back exactly as another release has stored them. They outrank the typed ones.
   JsonObject as_stored;
 

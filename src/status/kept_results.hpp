@@ -35,7 +35,7 @@ struct KeptResults {
   Store store;
 };
 
-/// A sentence for `list` and `get`.
+/// A sentence for `list` and `get`. `job` is as a command takes it.
 std::string describe(const KeptResults& results, const std::string& job);
 
 JsonObject to_json(const Store& store);

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from support.cluster import cluster_tool, node_firewall
+from support.control import call
 from support.gateway import client_frames
 from support.muster import python, role, sh
 
@@ -132,6 +133,35 @@ def test_a_file_crosses_the_api_server_once_and_only_what_is_lacking_again(kube,
     for replica in ("v-0", "v-1", "w-0", "w-1"):
         assert kube("exec", f"demo/{replica}", "--", *sh("cat data/* | sha256sum")).exits(0).out == expected
     run.stop()
+
+
+def test_copies_that_their_programs_have_removed_do_not_keep_a_file_from_being_passed_on(kube, gateway):
+    (kube.folder / "data").write_bytes(os.urandom(2_000_000))
+    sizes = count_uploads(gateway)
+    run = kube.up(roles={"w": role(replicas=5, files=["data"])}).ready()
+    for index in range(5):
+        kube("exec", f"demo/w-{index}", "--", "rm", "/muster/data").exits(0)
+    sizes.clear()
+    delivery = {"role": "w", "from": str(kube.folder / "data"), "to": "data"}
+    assert call(kube.status()["socket"], "POST", "/v1/files", delivery)[0] == 200
+    assert 2_000_000 < sum(sizes) < 2_200_000
+    run.stop()
+
+
+@pytest.mark.parametrize("refusal", [None, 400, 503])
+def test_agents_are_reached_over_v4_unless_a_gateway_refuses_that(kube, gateway, refusal):
+    passed = []
+
+    def watch_offers(request):
+        offer = request.headers["sec-websocket-protocol"] if request.is_exec else ""
+        if refusal and offer == "v4.channel.k8s.io":
+            request.refuse(refusal)
+        elif offer:
+            passed.append(offer[:2])
+
+    gateway.intercept = watch_offers
+    assert kube.up(roles={"w": role(["echo", "hello"])}, until="w").exits(0).lines("w-0") == ["hello"]
+    assert set(passed) == {"v5" if refusal else "v4"}
 
 
 def test_a_delivery_goes_on_where_its_connection_was_cut(kube, gateway):

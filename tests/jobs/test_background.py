@@ -4,7 +4,9 @@ from support.muster import role, sh
 
 
 def test_it_outlives_its_client_and_collects_its_results(local):
-    worker = role(sh('echo up; until [ -e "$TEST_FOLDER/go" ]; do sleep 0.05; done; echo 1 >out; exit 4'), collect=["out"])
+    worker = role(
+        sh('echo up; until [ -e "$TEST_FOLDER/go" ]; do sleep 0.05; done; echo 1 >out; exit 4'), collect=["out"]
+    )
     local.up("--detach", roles={"w": worker}).exits(0, "runs detached")
     local.up("--detach", roles={"w": worker}).exits(125, "already running")
     follower = local("logs", "demo", "-f")

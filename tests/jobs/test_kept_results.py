@@ -99,9 +99,17 @@ def test_results_that_nobody_fetches_expire(detached):
 def test_delete_gives_waiting_results_up(detached):
     detached.up("--detach", "--keep-results=1h", roles={"w": role(["true"])}, until="w").exits(0)
     detached("logs", "demo", "-f").exits(0)
-    detached("delete", "demo").exits(0)
+    detached("delete", "demo").exits(0, "had not been fetched")
     await_nothing_but_the_record(detached)
     assert listed(detached) == {}
+
+
+def test_the_cause_of_a_failure_is_not_hidden_by_its_results(detached):
+    detached.up("--detach", roles={"w": role(sh("exit 3"), collect=["absent"])}).exits(0, "discards its results")
+    detached("logs", "demo", "-f").exits(3)
+    row = detached("list").exits(0).out
+    assert "exited with status 3; results are waiting" in row and f"fetch demo -n {detached.namespace.name}`" in row
+    detached("fetch", "demo").exits(0, "did not succeed: w-0 exited with status 3", "has made nothing")
 
 
 @pytest.mark.parametrize("how", [[], ["--force", "--grace-period=0"]], ids=["evicted", "killed"])

@@ -29,13 +29,17 @@ def put(root, path, text):
 
 
 def test_a_dry_run_needs_no_other_file(local, root):
-    assert local.spawn(["chroot", root, "/muster", "up", "/demo.json", "--dry-run"]).exits(0).out.count("kind: Pod") == 2
+    assert (
+        local.spawn(["chroot", root, "/muster", "up", "/demo.json", "--dry-run"]).exits(0).out.count("kind: Pod") == 2
+    )
 
 
 def test_a_local_session_needs_only_the_program_that_it_runs(local, root):
     (root / "bin").mkdir()
     shutil.copy("/bin/busybox", root / "bin/sh")
-    run = local.spawn(["chroot", root, "/muster", "up", "/demo.json", "--local"], env={"PATH": "/bin:/usr/sbin"}).exits(0)
+    run = local.spawn(["chroot", root, "/muster", "up", "/demo.json", "--local"], env={"PATH": "/bin:/usr/sbin"}).exits(
+        0
+    )
     assert sorted(run.out.splitlines()) == ["[w-0] hello", "[w-0] oh", "[w-1] hello", "[w-1] oh"]
 
 

@@ -114,10 +114,7 @@ def test_the_graphscope_image_needs_nothing_from_its_base_but_python(images, pac
         assert "gs-engine-demo-1" in inside(
             "muster", "graphscope", "--instance_id=demo", "--num_workers=2", "--dry-run"
         )
-        assert (
-            inside("python3", "-c", PYTHON_SESSION)
-            == "[w-0] hello"
-        )
+        assert inside("python3", "-c", PYTHON_SESSION) == "[w-0] hello"
 
 
 def build_and_run_the_example(local, finding, *flags):

@@ -19,7 +19,9 @@ def last_line(tests):
     reasons = collections.Counter(reason for outcome, reason in tests if outcome in ("skipped", "deselected"))
     line = f"{outcomes['passed']} passed, {outcomes['failed']} failed"
     if reasons:
-        line += f". {reasons.total()} were left out: " + "; ".join(f"{n} for want of {why}" for why, n in reasons.items())
+        line += f". {reasons.total()} were left out: " + "; ".join(
+            f"{n} for want of {why}" for why, n in reasons.items()
+        )
     return line
 
 

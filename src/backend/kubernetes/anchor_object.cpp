@@ -38,7 +38,8 @@ void refuse_if_results_wait(const AnchorObject& anchor) {
   if (!results || results->state != KeptResults::State::waiting || anchor.meta.deleting) return;
   throw NameTaken(
       fmt::format("the name \"{0}\" is in use in the namespace {1} by a job whose results are waiting; copy them with "
-                  "`muster fetch {0}`, give them up with `muster delete {0}`, or choose another name with --name",
+                  "`muster fetch {0} -n {1}`, give them up with `muster delete {0} -n {1}`, or choose another name "
+                  "with --name",
                   anchor.meta.name, anchor.meta.namespace_name));
 }
 

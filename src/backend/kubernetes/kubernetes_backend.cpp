@@ -92,11 +92,14 @@ class KubernetesBackend : public Backend {
       co_await sleep_for(5s);
     };
     if (co_await run_until(remove_the_rest(), limit())) co_return;
-    throw Error(fmt::format("{} did not go in time; {}",
-                            pods_->stuck.empty() ? "the session's anchor" : "the pods " + join(pods_->stuck, ", "),
-                            owner_.anchor_is_job
-                                ? "the cluster goes on removing the session, at the latest from the end of its lease"
-                                : "`muster delete " + owner_.session + "` tries again"));
+    std::vector<std::string> named = pods_->stuck;
+    named.resize(std::min<std::size_t>(named.size(), 10));
+    const std::size_t unnamed = pods_->stuck.size() - named.size();
+    throw Error(fmt::format(
+        "{}{} did not go in time; {}", named.empty() ? "the session's anchor" : "the pods " + join(named, ", "),
+        unnamed == 0 ? "" : fmt::format(" and {} more", unnamed),
+        owner_.anchor_is_job ? "the cluster goes on removing the session, at the latest from the end of its lease"
+                             : "`muster delete " + owner_.session + "` tries again"));
   }
 
   Task<> add_service(ServicePlan service) override {

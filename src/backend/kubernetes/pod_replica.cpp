@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <climits>
+
 #include "logs/lines.hpp"
 #include "plan/graph.hpp"
 #include "runtime/trace.hpp"
@@ -13,6 +15,8 @@ using namespace std::chrono_literals;
 /// A busy node gets this long to remove a pod, on top of the grace period.
 constexpr Duration removal_patience = 60s;
 constexpr Duration hurried_patience = 20s;
+/// It is waited for beyond that, until none of the session's other pods has gone for this long.
+constexpr Duration progress_patience = 5s;
 
 /// How long a deletion waits for the log to be attached. Unless it is hurried, that outlasts one request with no reply.
 Task<> attach_patience() {
@@ -340,7 +344,10 @@ Task<> PodReplica::run_out_of_patience() {
   while (!pods_.anchor.cut_off()) {
     const std::size_t before = deliveries_ended_;
     co_await grace_period(request_.role.stop.grace + removal_patience - hurried_patience);
-    co_await sleep_for(hurried_patience);
+    co_await sleep_for(hurried_patience - progress_patience);
+    // Thousands of pods wait their turn at the API server and the kubelets, which is no reason to give up on the last.
+    for (int left = INT_MAX; pods_.not_seen_gone < left; co_await sleep_for(progress_patience))
+      left = pods_.not_seen_gone;
     if (deliveries_begun_ == before) co_return;
   }
 }

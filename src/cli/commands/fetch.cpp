@@ -18,14 +18,16 @@ Task<int> fetch(Context& context, const Options& options) {
   const std::string name = session_name(options.name);
   if (options.to.empty()) throw InputError("--to needs a folder");
   const std::unique_ptr<Jobs> jobs = co_await open_jobs(context, options.place);
-  const KeptResults results = co_await jobs->fetch(name, options.to);
+  const JobStatus job = co_await jobs->fetch(name, options.to);
+  if (job.phase != Phase::succeeded) context.console.say(fmt::format("{} did not succeed: {}", name, job.reason));
+  const std::vector<std::string> wanted = job.results.value_or(KeptResults()).folders;
   std::vector<std::string> folders;
-  for (const std::string& folder : results.folders) {
+  for (const std::string& folder : wanted) {
     const std::filesystem::path path = (std::filesystem::path(options.to) / folder).lexically_normal();
     if (std::error_code absent; std::filesystem::exists(path, absent)) folders.push_back(path);
   }
-  if (!results.folders.empty())
-    context.console.say(folders.empty() ? name + " has left none of its results"
+  if (!wanted.empty())
+    context.console.say(folders.empty() ? name + " has made nothing that `collect` names; its log has the paths"
                                         : "the results are in " + join(folders, ", "));
   context.console.say(fmt::format("the whole log of {} is saved on this machine, and `muster logs` prints it", name));
   co_return 0;

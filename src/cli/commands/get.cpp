@@ -36,7 +36,7 @@ std::string facts_about(const JobStatus& job) {
         {"Problem:", job.problem}}) {
     if (text && !text->empty()) facts.push_back({title, *text});
   }
-  if (job.results) facts.push_back({"Results:", describe(*job.results, job.name)});
+  if (job.results) facts.push_back({"Results:", describe(*job.results, job.as_argument())});
   for (const auto& [port, address] : job.ended ? Endpoints() : job.endpoints.value_or(Endpoints()))
     facts.push_back({"Endpoint:", (port + " at ").append(address)});
   return format_table(facts);

@@ -34,10 +34,10 @@ std::string table_of(const ListOptions& options, const Statuses& statuses, bool 
     if (notebooks) row.insert(row.end(), {job.owner.value_or(""), job.url.value_or("")});
     const bool went_well = job.phase == Phase::succeeded && code_named(job.code) != Code::finished_with_failures;
     std::string reason = went_well ? "" : job.reason;
+    if (!wide && reason.size() > narrow_reason) reason = valid_utf8(reason.substr(0, narrow_reason)) + "...";
     if (job.has_results(KeptResults::State::waiting) || job.has_results(KeptResults::State::expired))
-      reason = describe(job.results.value_or(KeptResults()), job.name) + (reason.empty() ? "" : "; " + reason);
-    row.push_back(wide || reason.size() <= narrow_reason ? reason
-                                                         : valid_utf8(reason.substr(0, narrow_reason)) + "...");
+      reason += (reason.empty() ? "" : "; ") + describe(job.results.value_or(KeptResults()), job.as_argument());
+    row.push_back(std::move(reason));
     rows.push_back(std::move(row));
   }
   const std::string text = format_table(rows);

@@ -116,7 +116,8 @@ Task<int> run_detached(Context& context, SessionFlags flags, DetachFlags detach,
   }
   print_submitted(context.console, flags.view, name, destination.namespace_name);
   context.console.say(
-      fmt::format("{0} runs detached; `muster logs {1} -f` follows it, and `muster delete {1}` ends it", name, job));
+      fmt::format("{0} runs detached; `muster logs {1} -f` follows it, and `muster delete {1}` ends it{2}", name, job,
+                  keeping.keeps() && !keeping.is_stored() ? " and discards its results" : ""));
   if (keeping.keeps()) context.console.say(what_is_kept(keeping, "muster fetch " + job));
   if (!follow) co_return 0;
   co_return co_await show_logs(context, {.name = name, .place = flags.place, .view = flags.view, .follow = true});

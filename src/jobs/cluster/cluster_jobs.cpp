@@ -103,6 +103,8 @@ class AllJobs : public Jobs {
     for (const std::unique_ptr<ClusterJob>& record : co_await find_records(client_, name)) {
       if (!type.empty() && record->type() != type) continue;
       found = true;
+      if (job && (co_await record->status()).has_results(KeptResults::State::waiting))
+        notice_(fmt::format("the results of {} had not been fetched, and have been discarded", name));
       co_await record->remove();
     }
     if (type == notebook_type || (!found && type.empty()))
@@ -183,17 +185,18 @@ class AllJobs : public Jobs {
     co_await (co_await coordinator_of(name, "controlled")).control(std::move(request), std::move(handle));
   }
 
-  Task<KeptResults> fetch(std::string name, std::string to) override {
+  Task<JobStatus> fetch(std::string name, std::string to) override {
     using State = KeptResults::State;
     const JobStatus status = co_await get(name);
     if (!status.ended) {
       throw Error(
-          fmt::format("{0} has not ended yet ({1}); `muster logs {0} -f` waits for that, and `muster cp` copies from a "
+          fmt::format("{0} has not ended yet ({1}); `muster logs {2} -f` waits for that, and `muster cp` copies from a "
                       "running replica",
-                      name, phase_name(status.phase)));
+                      name, phase_name(status.phase), status.as_argument()));
     }
     if (!status.results)
-      throw Error(name + " has kept no results; a detached job does with `collect`, --keep-results or --store");
+      throw Error(name +
+                  " has kept no results; only a detached job with `collect`, --keep-results or --store keeps them");
     if (status.has_results(State::stored) && view_.choice) {
       co_await fetch_stored(status, std::move(to));
     } else if (status.has_results(State::waiting)) {
@@ -203,7 +206,7 @@ class AllJobs : public Jobs {
     } else {
       throw Error(fmt::format("{} has nothing to fetch: {}", name, describe(*status.results, name)));
     }
-    co_return *status.results;
+    co_return status;
   }
 
   Task<Replicas> replicas(std::string name, std::string which) override {
@@ -241,12 +244,13 @@ class AllJobs : public Jobs {
   /// failed.
   static void take_outcome_from(const JobStatus& record, JobStatus& job) {
     if (!job.ended || job.object.uid != record.object.uid || record.problem) return;
-    job.started = record.results ? record.started : job.started;
     job.reason = record.reason;
     job.code = record.code;
     if (record.outcome) job.outcome = record.outcome;
     if (!record.results) return;
     job.phase = record.phase;
+    job.started = record.started;
+    job.duration = record.duration;
     if (!record.has_results(KeptResults::State::waiting)) job.results = record.results;
     if (job.has_results(KeptResults::State::lost)) job.lose_results();
   }

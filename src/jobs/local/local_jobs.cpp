@@ -149,7 +149,7 @@ Task<> LocalJobs::control(std::string name, http::Request request, control::Repl
   co_await control::exchange(run.folder.socket(), std::move(request), std::move(handle));
 }
 
-Task<KeptResults> LocalJobs::fetch(std::string name, std::string) {
+Task<JobStatus> LocalJobs::fetch(std::string name, std::string) {
   std::ignore = co_await latest(name);
   throw Error(name + " has nothing to fetch: a session on this machine copies its results to their folders as it ends");
 }

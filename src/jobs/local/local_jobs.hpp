@@ -20,7 +20,7 @@ class LocalJobs : public Jobs {
 
   Task<> scale(std::string name, std::string role, int replicas) override;
   Task<> control(std::string name, http::Request request, control::ReplyHandler handle) override;
-  Task<KeptResults> fetch(std::string name, std::string to) override;
+  Task<JobStatus> fetch(std::string name, std::string to) override;
   Task<> discard(JobStatus status) override;
   Task<> watch(std::function<void()> changed) override;
   Task<std::string> explain_emptiness(bool filtered) override;
