@@ -31,7 +31,7 @@ def test_bash_completes_commands_flags_and_sessions(local):
     )
     for typed, completed in [
         (["do"], "doctor"),
-        (["up", "--ke"], "--keep-on-failure"),
+        (["up", "--ke"], "--keep-on-failure --keep-results"),
         (["logs", "--local", "d"], "demo"),
     ]:
         assert local.spawn(["bash", "-c", script, "bash", BINARY, *typed]).exits(0).out == completed + "\n"

@@ -1,5 +1,6 @@
 """Local sessions whose coordinator runs in the background."""
 
+from support.jobs import on_each_rank, submit
 from support.muster import role, sh
 
 
@@ -17,4 +18,10 @@ def test_it_outlives_its_client_and_collects_its_results(local):
     assert [file.read_text() for file in local.folder.rglob("out")] == ["1\n"]
     local.up("--detach", roles={"w": role()}).exits(0)
     local("delete", "demo").exits(0)
+    local.await_no_processes()
+
+
+def test_a_manifest_that_is_submitted_without_follow_is_detached(local):
+    submit(local, on_each_rank(["echo", "hello"], workers=1)).exits(0, "runs detached")
+    assert local("logs", "demo", "-f").exits(0).lines("master-0") == ["hello"]
     local.await_no_processes()

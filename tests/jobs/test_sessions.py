@@ -163,10 +163,6 @@ def test_a_stand_in_takes_a_claims_place(local):
     assert submit(local, manifest, "-f", "--stand-in=data=sample").exits(0).lines("master-0") == ["rows", "/database"]
 
 
-def test_without_an_operator_it_refuses_to_return_early(muster):
-    submit(muster, on_each_rank(["true"])).exits(2, "--follow")
-
-
 def test_via_operator_without_the_kind(kube):
     submit(kube, on_each_rank(["true"]), "--via=operator").exits(125, "does not serve PyTorchJob")
 
