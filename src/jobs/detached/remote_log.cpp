@@ -61,7 +61,8 @@ class RemoteLog {
       notice_(fmt::format("this is read from the kubelet's log of the coordinator, which has only the newest lines: {}",
                           problem));
     // The two logs have no common count, so the second takes over by time.
-    if ((resume_after_ = replay_.newest())) co_await replay_.mark_gap("another log takes over");
+    resume_after_ = replay_.newest();
+    if (resume_after_) co_await replay_.mark_gap("another log takes over");
     co_await read_container_log(false);
     co_await replay_.caught_up();
     if (replay_.follows() && !replay_.has_seen_end())

@@ -51,10 +51,10 @@ Package pack(const std::string& path) {
 
 Package pack(Fd file, std::uint32_t mode) {
   const auto size = static_cast<std::uint64_t>(::lseek(file.get(), 0, SEEK_END));
-  const agent::Slice slice{std::make_shared<Fd>(std::move(file)), 0, size};
+  agent::Slice slice{std::make_shared<Fd>(std::move(file)), 0, size};
   const Entry entry{.path = ".", .mode = mode, .size = size, .detail = agent::checksum_of(slice)};
-  return std::make_shared<Contents>(
-      Contents{{entry}, [slice](std::size_t) { return slice; }, agent::Checksum::of(agent::encode(entry))});
+  return std::make_shared<Contents>(Contents{
+      {entry}, [slice = std::move(slice)](std::size_t) { return slice; }, agent::Checksum::of(agent::encode(entry))});
 }
 
 struct Depot::Shared {
