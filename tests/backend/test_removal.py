@@ -39,4 +39,4 @@ def test_pods_that_stay_are_named_up_to_ten(kube, hurried):
     finally:
         for pod in PODS:
             set_finalizers(kube, pod, "null")
-    kube("delete", "demo")
+    kube.namespace.await_removal("jobs,pods,services,configmaps", "-l", "muster/session")
