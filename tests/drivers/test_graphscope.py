@@ -154,7 +154,7 @@ def test_a_rolling_update_hands_over_once(kube):
     space = kube.namespace
     space.kubectl("rollout", "restart", "deployment")
     space.kubectl("rollout", "status", "deployment", "--timeout=150s")
-    (anchor,) = space.get("configmaps", "-l", "muster/session")["items"]
+    (anchor,) = space.get("configmaps", "-l", "muster/kind=anchor")["items"]
     assert anchor["metadata"]["annotations"]["muster/epoch"] == "2"
     space.kubectl("delete", "deployments,services", "-l", "app.kubernetes.io/component=coordinator")
     await_all_gone(kube)
