@@ -99,3 +99,15 @@ def test_a_fault_at(kube, gateway, step, nth, fault):
     if (step, fault) == ("DELETE-jobs", "refuse"):
         assert status == 125
         kube("delete", "demo").exits(0)
+
+
+def test_a_program_stops_in_good_order_when_the_anchor_cannot_be_written(kube, gateway):
+    def refuse(request):
+        if step_of(request) in ("PATCH-jobs", "PUT-jobs"):
+            request.refuse(403, message="the gateway says no")
+
+    run = kube.up(roles={"w": role(sh("trap 'echo bye; exit' TERM; echo up; sleep 300 & wait"))}).ready()
+    run.prints("up$")
+    gateway.intercept = refuse
+    run.process.send_signal(signal.SIGINT)
+    assert run.exits(130, "cannot delete the pod demo-w-0: the gateway says no").lines("w-0") == ["up", "bye"]

@@ -304,7 +304,13 @@ Task<> PodReplica::delete_pod(std::uint64_t published) {
       co_await race(race(log.follower->attached(), news_.until([&log = log] { return log.done; })), attach_patience());
     }
   }
-  co_await pods_.anchor.confirm(1s, published);
+  std::exception_ptr refusal;
+  try {
+    co_await pods_.anchor.confirm(1s, published);
+  } catch (const kube::ApiError&) {
+    // The pod may then not be deleted, but its program can still stop in good order and have its last lines read.
+    refusal = std::current_exception();
+  }
   if (pods_.anchor.taken_over()) co_return;
   // The agent stops the program first, so that no grace period of the kubelet's can cut its last lines off. Only the
   // kubelet can run a preStop hook before that.
@@ -312,6 +318,7 @@ Task<> PodReplica::delete_pod(std::uint64_t published) {
     stop_program_.set();
     co_await news_.until([this] { return !program_runs_; });
   }
+  if (refusal) std::rethrow_exception(refusal);
   const auto settled = [this] {
     return alongside(changed.until([this] { return gone_ || state_.node_lost; }), ask_by_deleting());
   };
