@@ -1,12 +1,13 @@
 """The agent for the other architecture, under qemu."""
 
+import os
 import platform
 import re
 import shutil
 
 import pytest
 
-from support.muster import BUILD, sh
+from support.muster import BUILD
 
 OTHER = {"x86_64": "aarch64", "aarch64": "x86_64"}.get(platform.machine())
 AGENT = BUILD / f"src/muster_agent_{OTHER}"
@@ -29,5 +30,7 @@ def test_its_loader_unpacks_it(local):
     (root / "muster-run").mkdir(parents=True)
     shutil.copy(QEMU, root / "qemu")
     shutil.copy(BUILD / f"src/muster_loader_{OTHER}", root / "loader")
-    local.spawn(sh('exec unshare --map-root-user --root "$1" /qemu /loader', root)).wait()
+    # Root needs no user namespace, and cannot make one inside a chroot.
+    as_root = ["--map-root-user"] if os.geteuid() else []
+    local.spawn(["unshare", *as_root, "--root", root, "/qemu", "/loader"]).wait()
     assert (root / "muster-run/unpacked").read_bytes() == AGENT.read_bytes()
