@@ -36,6 +36,7 @@ struct Restart {
   std::chrono::nanoseconds backoff = std::chrono::seconds(1);
   bool group = false;
   std::string group_name;  ///< For a group that spans all roles and tasks with this name.
+  bool in_place = false;   ///< A session file that sets this and no `backoff` gets a `backoff` of zero.
 };
 
 struct Stop {
@@ -172,6 +173,7 @@ struct Plan {
   std::optional<int> restart_limit;
   /// What `muster list` calls it, such as `pytorchjob`.
   std::string type = "session";
+  std::optional<std::chrono::nanoseconds> stall;
 };
 
 /// Reads a session file's text. `file` names it in errors, and its folder anchors relative paths.

@@ -15,6 +15,7 @@ Environment identity_of(const RoleSpec& role, const Evaluator& evaluate) {
           {"MUSTER_ROLE", role.name},
           {"MUSTER_INDEX", evaluate(Reference{Reference::Kind::index})},
           {"MUSTER_REPLICAS", std::to_string(role.replicas)},
+          {"MUSTER_RESTARTS", evaluate(Reference{Reference::Kind::restarts})},
           {"MUSTER_WORKSPACE", evaluate(Reference{Reference::Kind::workspace})}};
 }
 
@@ -28,6 +29,10 @@ Command command_of(const ReplicaRequest& request, const Container& container) {
   for (const auto& [name, value] : container.env) command.env[name] = request.evaluate(value);
   if (command.workdir.empty() && !(role.files.empty() && role.collect.empty())) {
     command.workdir = request.evaluate(Reference{Reference::Kind::workspace});
+  }
+  if (&container == &role.main) {
+    command.name = request.program;
+    command.is_only_adopted = request.is_only_adopted;
   }
   return command;
 }

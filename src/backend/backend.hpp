@@ -19,12 +19,21 @@ struct ReplicaRequest {
   RoleSpec role;
   int index = 0;
   Evaluator evaluate;
-  /// Gives the handler for one container's output.
-  std::function<OutputHandler(const std::string& container)> output;
+  /// Gives the handlers for one container's program.
+  std::function<ProcessIo(const std::string& container)> io;
   /// The IP addresses of the replicas in the role's `hosts`, by pod name.
   Labels hosts;
-  /// It is made before its turn. Nothing of the role's starts, and `output` and `hosts` are not used, until `admit`.
+  /// It is made before its turn. Nothing of the role's starts, and `io` and `hosts` are not used, until `admit`.
   bool is_early = false;
+  /// The member's restarts when this run began, and the name of its program, as `Command::name` has it.
+  int restarts = 0;
+  std::string program;
+  /// These two are for a run that an earlier coordinator has begun. With the first, the replica is not made if it is
+  /// missing. With the second, its program is not started either.
+  bool must_exist = false;
+  bool is_only_adopted = false;
+  /// As `LocalLauncher` has it.
+  std::string python_hook;
 };
 
 /// The variables that tell a replica or an `each` task who it is.
@@ -43,6 +52,14 @@ struct ReplicaStatus {
   bool ready = false;
   /// Its workspace can no longer be reached, because its pod or its node is gone.
   bool lost = false;
+  /// The cluster has begun to end it, although its program may still run.
+  bool doomed = false;
+  /// Its program has been started in it before, so it has had its files.
+  bool has_had_program = false;
+  /// Its program's lines are being read, or it has no program that runs. So it can be removed without losing any.
+  bool is_followed = false;
+  /// Its program can start in it again, once it is halted.
+  bool can_restart = false;
   /// Set after the output that led up to it has been handled. With the code `agent_unfit`, its program has not run, and
   /// another replica is to be made in its place.
   std::optional<Exit> exit;
@@ -53,14 +70,18 @@ struct ReplicaStatus {
   std::string workdir;
 };
 
-/// One run of one replica. A restart makes a new one.
+/// The place of one replica. A restart makes a new one, unless it is in place.
 class Replica : public Launcher {
  public:
   /// Brings it up and keeps it, even after its program has exited. Cancellation stops and removes it, and the backend
   /// puts a limit on how long that takes.
   virtual Task<> live() = 0;
-  /// Tells one that was made early that its turn has come, and gives it the values that hold now.
+  /// Tells one that was made early or halted that its turn has come, and gives it the values that hold now.
   virtual void admit(ReplicaRequest request) = 0;
+  /// Stops its program in good order, if it can, and returns when that and its tasks are gone.
+  virtual Task<> halt() = 0;
+  /// Throws `Error` if it cannot be looked into.
+  virtual Task<agent::Inspection> inspect(agent::Inspect wanted) = 0;
   /// Lets the program start. A role with files waits for this, once it is open.
   virtual void release() = 0;
   /// The agent that shares its files and sockets. Ask for it once the replica is open.
@@ -85,6 +106,18 @@ struct BackendListener {
   /// `muster delete` on another machine asks the session to stop.
   std::function<void()> asked_to_stop;
   std::function<Summary()> summary;
+  /// Gives what a successor needs. It gives nothing for a session that cannot be adopted.
+  std::function<std::string()> saved_state;
+};
+
+/// A coordinator's right to a session that can be adopted.
+struct Custody {
+  /// It locks the saved state. The coordinator leaves it with the agents, and in its run's folder.
+  std::string key;
+  /// These two are for `muster attach`: the anchor, and the epoch that it must still have, unless that is 0.
+  std::string anchor_uid;
+  std::int64_t earlier_epoch = 0;
+  bool anchor_is_job = true;
 };
 
 /// Where replicas run. It must outlive its replicas.
@@ -118,6 +151,13 @@ class Backend {
 
   /// Takes the session's name, or throws.
   virtual Task<> claim() = 0;
+  /// It is called before `claim`, for a session that can be adopted.
+  virtual void take_custody(const Custody&) {}
+  /// These two hold after `claim`. The state is the predecessor's, and is empty if there was none.
+  [[nodiscard]] virtual std::string inherited_state() const { return ""; }
+  [[nodiscard]] virtual std::int64_t epoch() const { return 0; }
+  /// Waits until a successor would find the listener's saved state as it is now, but only briefly.
+  virtual Task<> until_saved() { co_return; }
   /// Runs from `claim` until after `release`, and reports to the listener.
   virtual Task<> maintain() = 0;
   /// Removes what the replicas needed, once they have ended, but keeps the name. It returns when those who look from

@@ -28,8 +28,8 @@ constexpr Duration stall_limit = 5s;
 void declare_commands(Command& muster) {
   using Add = void (*)(Command&);
   const std::vector<std::pair<std::string, std::vector<Add>>> topics{
-      {"Start a job", {add_run, add_submit, add_up, add_coordinate}},
-      {"Look at jobs", {add_list, add_get, add_logs, add_top}},
+      {"Start a job", {add_run, add_submit, add_up, add_attach, add_coordinate}},
+      {"Look at jobs", {add_list, add_get, add_logs, add_stacks, add_top}},
       {"Work with a job", {add_delete, add_fetch, add_exec, add_cp, add_forward, add_scale, add_control}},
       {"Notebooks, engines and the server", {add_notebook, add_environment, add_mars, add_graphscope, add_serve}},
       {"Upkeep", {add_doctor, add_prune, add_gc}}};
@@ -149,6 +149,7 @@ int main(int argc, char** argv) {
       ::execv(own_agent_path().c_str(), argv + 1);
       throw_errno("cannot start the agent");
     }
+    if (argc > 1 && std::string_view(argv[1]) == "coordinate" && ::getpid() == 1) respawn_when_killed();
     cli::Request request = cli::parse({argv + std::min(argc, 1), argv + argc}, cli::declare_commands);
     if (request.exit_status) return *request.exit_status;
     raise_open_file_limit();

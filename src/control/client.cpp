@@ -24,6 +24,10 @@ Task<Json> read_reply(http::MessageReader& reply) {
   co_return body;
 }
 
+std::string inspection_route(agent::Inspect wanted) {
+  return wanted.wants_stacks ? "/v1/stacks" : (wanted.wants_usage ? "/v1/usage" : "/v1/silence");
+}
+
 Task<Json> call(std::string socket, std::string method, std::string target, JsonObject body, Duration limit) {
   http::Request request{std::move(method), std::move(target), {}, body.empty() ? "" : to_json_text(body)};
   Json answer;

@@ -20,6 +20,10 @@ Task<std::optional<JsonObject>> route(Coordinator& coordinator, const http::Requ
   const std::string name = slash == std::string::npos ? "" : http::percent_decode(request.target.substr(slash + 1));
   const std::string action = request.method + " " + request.target.substr(0, slash) + (name.empty() ? "" : "/NAME");
   if (action == "GET /v1/status") co_return to_json(coordinator.status());
+  if (action == "GET /v1/stacks" || action == "GET /v1/usage" || action == "GET /v1/silence") {
+    const agent::Inspect wanted{request.target == "/v1/stacks", request.target == "/v1/usage"};
+    co_return JsonObject{{"replicas", to_json(co_await coordinator.inspect(wanted))}};
+  }
   if (action == "GET /v1/replicas/NAME") co_return coordinator.surroundings(name);
   if (action == "GET /v1/ready/NAME") {
     const bool ready = co_await coordinator.ready(name);
@@ -32,6 +36,7 @@ Task<std::optional<JsonObject>> route(Coordinator& coordinator, const http::Requ
   }
   if (action == "PUT /v1/tasks/NAME") {
     coordinator.add(parse_task(name, request.body));
+    co_await coordinator.until_saved();
   } else if (action == "DELETE /v1/tasks/NAME") {
     if (coordinator.is_role(name)) throw InputError(name + " is a role, not a task");
     co_await coordinator.remove(name);
@@ -63,7 +68,9 @@ Task<std::optional<JsonObject>> route(Coordinator& coordinator, const http::Requ
 }
 
 /// The client hangs up when it has what it wants. So a connection that is still open means a reader that is not done.
-Task<> send_log(Journal& journal, std::size_t offset, http::Reply& reply) {
+Task<> send_log(Coordinator& coordinator, std::size_t offset, http::Reply& reply) {
+  Journal& journal = coordinator.journal();
+  reply.headers.emplace_back(log_id_header, coordinator.log_id());
   reply.headers.emplace_back(log_size_header, std::to_string(journal.size()));
   const auto begin = [&]() -> Task<> {
     if (reply.status() == 0) co_await reply.begin("application/octet-stream");
@@ -113,7 +120,7 @@ Task<> Server::answer(Coordinator& coordinator, const http::Request& request, ht
   if (request.method == "GET" && request.target == "/v1/events") co_return co_await send_events(coordinator, reply);
   if (request.method == "GET" && request.target.starts_with(log_route)) {
     if (const std::int64_t offset = parse_integer(request.target.substr(log_route.size())).value_or(-1); offset >= 0)
-      co_return co_await race(send_log(coordinator.journal(), offset, reply), reply.abandoned());
+      co_return co_await race(send_log(coordinator, offset, reply), reply.abandoned());
   }
   int status = 200;
   JsonObject body;

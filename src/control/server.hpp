@@ -12,6 +12,8 @@ namespace muster::control {
 constexpr std::string_view log_route = "/v1/log?from=";
 /// A header of its reply, with the length that the log had when it was asked for.
 constexpr const char* log_size_header = "muster-log-size";
+/// Another one, which differs for a successor that has had to begin a new log.
+constexpr const char* log_id_header = "muster-log-id";
 /// Its status where the log will never have those bytes.
 constexpr int status_log_is_cut = 410;
 

@@ -19,8 +19,8 @@ class Driver {
   virtual Task<std::optional<JsonObject>> route(Coordinator&, const http::Request&) { co_return std::nullopt; }
   /// It is awaited as `Coordinator::before_release` is.
   virtual Task<> before_release(Coordinator&) { co_return; }
-  /// muster has been told to end, as by a signal.
-  virtual void interrupted() {}
+  /// muster has been told to end with this status, as by a signal. If it returns true, the driver sees to that itself.
+  virtual bool interrupted(int /*status*/) { return false; }
   virtual void on_event(const Event&) {}
   virtual void hear(const LogLines&) {}
 };

@@ -10,6 +10,7 @@
 #include "kube/exec.hpp"
 #include "logs/format.hpp"
 #include "process/conversation.hpp"
+#include "status/inspection.hpp"
 #include "status/job_status.hpp"
 
 namespace muster {
@@ -96,6 +97,9 @@ class Jobs {
   virtual Task<> logs(std::string name, LogQuery query, LogHandler handle) = 0;
   /// It does what `Session::scale` does.
   virtual Task<> scale(std::string name, std::string role, int replicas) = 0;
+  /// Asks the job's coordinator where that can be reached, and otherwise each replica. With nothing wanted, it gives
+  /// only how long the programs have been silent.
+  virtual Task<Inspections> inspect(std::string name, agent::Inspect wanted) = 0;
   /// One request to the session's control API. A file that it delivers is one of this machine.
   virtual Task<> control(std::string name, http::Request request, control::ReplyHandler handle) = 0;
   /// Copies a detached job's results into the folder `to`, and its whole log into this machine's saved runs. It gives

@@ -62,6 +62,10 @@ void LogCursor::take(std::string_view line) {
     return;
   }
   inside_line_ = line.ends_with('\n') ? std::nullopt : time;
+  if (time <= skipped_until_) {
+    expects_overlap_ = false;
+    return;
+  }
   const std::size_t hash = std::hash<std::string_view>{}(line);
   if (const auto seen = to_skip_.find(hash); seen != to_skip_.end()) {
     if (--seen->second == 0) to_skip_.erase(seen);

@@ -35,6 +35,8 @@ class LogCursor {
   /// `shared` must outlive the cursor.
   explicit LogCursor(SharedLog* shared = nullptr) : shared_(shared), id_(shared == nullptr ? 0 : ++shared->readers) {}
 
+  /// Says that an earlier reader has passed on the lines up to this time. Call it first.
+  void skip_until(WallTime time) { newest_ = skipped_until_ = time; }
   /// Call this for each new connection. Returns the `sinceTime` to ask for, or nothing to read from the start.
   std::optional<WallTime> begin();
   /// Returns the lines in `bytes` that are new, valid until the next call. An unfinished line is held back.
@@ -61,6 +63,7 @@ class LogCursor {
   std::string output_;
   std::string complaint_;
   std::optional<WallTime> newest_;
+  std::optional<WallTime> skipped_until_;
   /// Hashes of the lines of the last two seconds. One second would not do, because a container's two streams can be
   /// slightly out of order.
   std::map<std::chrono::sys_seconds, std::vector<std::size_t>> recent_;

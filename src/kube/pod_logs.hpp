@@ -33,6 +33,8 @@ class LogFollower {
 
   LogFollower(Client& client, ContainerRef container, Options options, Output output);
 
+  /// As `LogCursor::skip_until`.
+  void skip_until(WallTime time) { cursor_.skip_until(time); }
   /// Returns when the container has ended and all of its log was passed on.
   Task<> run();
   /// Tells it that the container has ended. Said before `run`, it reads what is there now.

@@ -29,6 +29,10 @@ Task<> Output::flush() {
   return changed_.until([this] { return error_ != 0 || (queued_.empty() && !writing_ && !spilling_ && !spooled()); });
 }
 
+Task<> Output::catch_up() {
+  return changed_.until([this, wanted = accepted_] { return error_ != 0 || written_ >= wanted; });
+}
+
 Task<> Output::until_beyond(std::size_t seen) {
   return changed_.until([this, seen] { return error_ != 0 || progress() != seen; });
 }
@@ -72,6 +76,7 @@ Task<> Output::write_out() {
       }
       return 0;
     });
+    written_ += batch->size();
     spool_read_ += size;
     if (!spooled() && !spilling_) spool_read_ = spool_written_ = 0;
     writing_ = false;

@@ -30,13 +30,17 @@ class Output {
   template <class Append>
   void write_with(Append append) {
     if (error_ != 0) return;
+    const std::size_t before = queued_.size();
     append(queued_);
+    accepted_ += queued_.size() - before;
     changed_.notify();
   }
   void write(std::string_view bytes);
   Task<> room();
   /// Waits until all is written, or writing has failed.
   Task<> flush();
+  /// The same, but only for what it has been given so far.
+  Task<> catch_up();
   /// A number that rises whenever bytes have been written.
   [[nodiscard]] std::size_t progress() const noexcept { return *pieces_written_; }
   /// Waits until `progress` has passed that number, or writing has failed.
@@ -57,6 +61,8 @@ class Output {
   std::shared_ptr<Fd> fd_;
   Limits limits_;
   std::string queued_;
+  std::size_t accepted_ = 0;
+  std::size_t written_ = 0;
   int error_ = 0;
   bool writing_ = false;
   /// The writer's thread increments this, so it is shared and atomic.

@@ -139,4 +139,9 @@ std::vector<ServicePlan> services_of(const Plan& plan, const std::string& name) 
   return services;
 }
 
+Restart made_in_place(Restart policy) {
+  if (!std::exchange(policy.in_place, true) && policy.backoff == Restart().backoff) policy.backoff = {};
+  return policy;
+}
+
 }  // namespace muster

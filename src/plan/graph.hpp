@@ -61,4 +61,7 @@ struct ServicePlan {
 };
 std::vector<ServicePlan> services_of(const Plan& plan, const std::string& name);
 
+/// The same policy, for restarts in place. Those do not wait, unless a back-off has been chosen.
+Restart made_in_place(Restart policy);
+
 }  // namespace muster

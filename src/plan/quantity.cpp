@@ -67,4 +67,9 @@ std::string quantity_problem(std::string_view resource, std::string_view text) {
   return fmt::format("\"{}\" is not a Kubernetes quantity, such as {}", text, bytes ? "256Mi or 2Gi" : "2 or 100m");
 }
 
+std::string format_bytes(std::uint64_t bytes) {
+  const double mebibytes = static_cast<double>(bytes) / (1 << 20);
+  return mebibytes < 1023.5 ? fmt::format("{:.0f}Mi", mebibytes) : fmt::format("{:.1f}Gi", mebibytes / 1024);
+}
+
 }  // namespace muster

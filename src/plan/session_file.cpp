@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "plan/cursor.hpp"
+#include "plan/graph.hpp"
 #include "plan/names.hpp"
 #include "plan/paths.hpp"
 #include "plan/template.hpp"
@@ -64,8 +65,10 @@ Restart read_restart(const Cursor& at) {
   if (!at) return restart;
   const std::vector<std::string> policies{"never", "on-failure", "always", "on-signal"};
   if (at.is_scalar()) return {.when = static_cast<Restart::When>(at.choice(policies))};
-  at.allow({"policy", "limit", "backoff", "group"});
-  restart.when = static_cast<Restart::When>(at.require("policy").choice(policies));
+  at.allow({"policy", "limit", "backoff", "group", "in_place"});
+  restart.when = Restart::When::on_failure;
+  if (at["policy"] || !at["in_place"]) restart.when = static_cast<Restart::When>(at.require("policy").choice(policies));
+  if (at["in_place"].flag()) restart = made_in_place(restart);
   if (at["limit"]) restart.limit = at["limit"].integer();
   if (at["backoff"]) restart.backoff = at["backoff"].duration();
   const std::string group = at["group"].text_or("false");
@@ -299,7 +302,8 @@ Plan read_plan(const Node& document, const std::string& file, const std::string&
   const fs::path folder = fs::path(file).parent_path();
   Plan plan;
   const Cursor root(document, file, plan.origins);
-  root.allow({"name", "roles", "tasks", "until", "ready_after", "deadline", "restart_limit", "labels", "annotations"});
+  root.allow({"name", "roles", "tasks", "until", "ready_after", "deadline", "stall", "restart_limit", "labels",
+              "annotations"});
   for (const Cursor& entry : root["roles"].entries()) plan.roles.push_back(read_role(entry, folder));
   for (const Cursor& entry : root["tasks"].entries()) plan.tasks.push_back(read_task(entry, entry.key()));
   if (plan.roles.empty() && plan.tasks.empty()) root.fail("the session has no roles and no tasks");
@@ -307,6 +311,7 @@ Plan read_plan(const Node& document, const std::string& file, const std::string&
   plan.until = root["until"].text_or("");
   plan.ready_after = root["ready_after"].texts();
   if (root["deadline"]) plan.deadline = root["deadline"].duration();
+  if (root["stall"]) plan.stall = root["stall"].duration();
   if (root["restart_limit"]) plan.restart_limit = root["restart_limit"].integer();
   plan.labels = root["labels"].text_map();
   plan.annotations = root["annotations"].text_map();

@@ -24,7 +24,7 @@ BOOST_DESCRIBE_ENUM(TaskSpec::Place, coordinator, each, mpi)
 
 MUSTER_FIELDS(Reference, kind, target, replica, name, offset)
 MUSTER_FIELDS(Probe, kind, port, path, command, text)
-MUSTER_FIELDS(Restart, when, limit, backoff, group, group_name)
+MUSTER_FIELDS(Restart, when, limit, backoff, group, group_name, in_place)
 MUSTER_FIELDS(Stop, signal, grace)
 MUSTER_FIELDS(Resources, requests, limits)
 MUSTER_FIELDS(StoredValue, kind, object, key)
@@ -39,6 +39,7 @@ MUSTER_FIELDS(RoleSpec, name, replicas, main, after, ports, ready, min_ready, re
 MUSTER_FIELDS(MpiOptions, slots, beside_coordinator, mpirun, args)
 MUSTER_FIELDS(TaskSpec, name, place, role, command, env, workdir, after, ports, ready, restart, stop, mpi, container,
               expose, optional)
-MUSTER_FIELDS(Plan, name, roles, tasks, until, labels, annotations, origins, ready_after, deadline, restart_limit, type)
+MUSTER_FIELDS(Plan, name, roles, tasks, until, labels, annotations, origins, ready_after, deadline, restart_limit, type,
+              stall)
 
 }  // namespace muster

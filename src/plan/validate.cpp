@@ -328,6 +328,7 @@ void validate(const Plan& plan) {
   for (const RoleSpec& role : plan.roles) refuse_cycles(plan, role.name, path, cleared);
   for (const TaskSpec& task : plan.tasks) refuse_cycles(plan, task.name, path, cleared);
   for (const std::string& name : plan.ready_after) (root / "ready_after").awaited(name);
+  if (plan.stall && *plan.stall < std::chrono::seconds(1)) (root / "stall").fail("it must be at least 1s");
   if (plan.restart_limit) (root / "restart_limit").range(*plan.restart_limit, 0, std::numeric_limits<int>::max());
   if (plan.until.empty()) return;
   (root / "until").awaited((root / "until").target(plan.until).name);

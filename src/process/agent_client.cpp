@@ -16,6 +16,8 @@ constexpr Duration ping_interval = 5s;
 constexpr int coordinators_patience = 4;
 constexpr int guests_patience = 24;
 constexpr Duration welcome_limit = 20s;
+/// A successor on another machine shows the lines of this much time again. Each confirmation costs a frame.
+constexpr Duration confirmation_interval = 30ms;
 
 /// A program that is being stopped is left to itself once its agent has been out of reach for this long.
 Task<> stop_patience() {
@@ -35,27 +37,44 @@ Task<> send_input(agent::Channel& channel, const ProcessIo& io) {
   }
 }
 
-Task<> pass_on(std::string message, const OutputHandler& output) {
+/// It leaves out what lies before `from`.
+Task<> pass_on(std::string message, const OutputHandler& output, agent::Offsets from) {
   // Pieces that follow each other closely are passed on as one, since each call has a cost.
   std::string gathered;
   Origin origin(Stream::out, {});
   for (agent::Reader reader(message); !reader.at_end();) {
-    const auto piece = reader.next<agent::Piece>();
+    auto piece = reader.next<agent::Piece>();
     const Origin own(piece.stream == Stream::err ? Stream::err : Stream::out, WallTime(piece.time * 1ns));
+    const std::uint64_t wanted = piece.end - std::min(piece.end, from.of(own.stream));
+    const bool is_whole = wanted >= piece.bytes.size();
+    if (!is_whole) piece.bytes.remove_prefix(piece.bytes.size() - wanted);
     if (!gathered.empty() && (own.stream != origin.stream || own.time - origin.time > 1ms))
       co_await output(origin, std::exchange(gathered, {}));
     if (gathered.empty()) origin = own;
-    if (piece.lost > 0)
+    origin.end = static_cast<std::int64_t>(piece.end);
+    if (piece.lost > 0 && is_whole)
       gathered += "\n" + gap_marker(fmt::format("its disk was full, and {} bytes could not be kept", piece.lost));
     gathered += piece.bytes;
   }
   if (!gathered.empty()) co_await output(origin, gathered);
 }
 
+/// Tells the agent what it need no longer keep for a successor.
+Task<> confirm_output(agent::Channel& channel, Bookmark& bookmark, AgentClient::Progress& progress) {
+  while (true) {
+    co_await progress.changed.until([&] { return std::exchange(progress.has_advanced, false); });
+    channel.note(agent::encode(co_await bookmark.secure(false)));
+    co_await sleep_for(confirmation_interval);
+  }
+}
+
 }  // namespace
 
-AgentClient::AgentClient(std::int64_t epoch, std::string identity)
-    : hello_{.epoch = epoch, .identity = std::move(identity), .link = random_token(16)} {}
+AgentClient::AgentClient(std::int64_t epoch, std::string identity, std::string state_key)
+    : hello_{.epoch = epoch,
+             .identity = std::move(identity),
+             .link = random_token(16),
+             .state_key = std::move(state_key)} {}
 
 Task<> AgentClient::attend(agent::Wire& wire) {
   hello_.received = link_.received();
@@ -110,8 +129,10 @@ Task<std::unique_ptr<agent::Channel>> AgentClient::ask(Kind kind, std::string bo
   co_return channel;
 }
 
-Task<std::optional<agent::Ending>> AgentClient::follow(agent::Channel& channel, const ProcessIo& io) {
+Task<std::optional<agent::Ending>> AgentClient::follow(agent::Channel& channel, const ProcessIo& io, std::string name,
+                                                       Progress& progress) {
   bool has_started = false;
+  agent::Offsets from;
   while (true) {
     std::optional<agent::Message> message;
     try {
@@ -120,11 +141,27 @@ Task<std::optional<agent::Ending>> AgentClient::follow(agent::Channel& channel, 
       if (!has_started) co_return std::nullopt;
     }
     if (!message) break;
-    if (message->kind == Kind::ended) co_return agent::decode<agent::Ending>(message->body);
     if (message->kind == Kind::failed) throw Error(message->body);
-    if (message->kind == Kind::output) co_await pass_on(std::move(message->body), io.output);
-    if (message->kind == Kind::started) has_started = true;
-    if (message->kind == Kind::started && io.started) io.started();
+    if (message->kind == Kind::ended) {
+      const auto ending = agent::decode<agent::Ending>(message->body);
+      if (io.measured) io.measured(ending.peak_memory);
+      // The agent forgets the last lines when the channel closes.
+      if (io.bookmark != nullptr) co_await io.bookmark->secure(true);
+      co_return ending;
+    }
+    if (message->kind == Kind::output) {
+      co_await pass_on(std::move(message->body), io.output, from);
+      progress.has_advanced = true;
+      progress.changed.notify();
+    } else if (message->kind == Kind::started) {
+      has_started = true;
+      const auto [confirmed, silent_ms] = agent::decode<agent::Resumption>(message->body);
+      const std::string place = welcome_.identity.substr(0, welcome_.identity.find('/'));
+      if (io.bookmark != nullptr) from = io.bookmark->resume(name + "@" + place, confirmed, silent_ms * 1ms);
+      if (io.started) io.started();
+    } else if (io.warned) {
+      io.warned(*message);
+    }
   }
   // A guest's output is not a log, and its caller hears of the loss.
   if (hello_.epoch > 0)
@@ -148,8 +185,14 @@ Task<> AgentClient::stop(agent::Channel& channel, const ProcessIo& io) {
   co_await io.output(Stream::merged, gap_marker("its agent could not be reached while it was being stopped"));
 }
 
-Task<std::optional<agent::Ending>> AgentClient::supervise(Kind kind, std::string request, ProcessIo io,
-                                                          std::function<void()> listening) {
+Task<std::optional<agent::Ending>> AgentClient::supervise(Kind kind, Command command, ProcessIo io,
+                                                          std::string rank_socket, std::function<void()> listening) {
+  if (hello_.epoch <= 0) io.bookmark = nullptr;
+  agent::Program program = to_program(std::move(command));
+  program.has_input = static_cast<bool>(io.input);
+  program.is_kept = io.bookmark != nullptr;
+  std::string request =
+      kind == Kind::rank ? agent::encode(agent::Rank{std::move(rank_socket), program}) : agent::encode(program);
   std::unique_ptr<agent::Channel> channel;
   try {
     channel = co_await ask(kind, std::move(request));
@@ -158,7 +201,13 @@ Task<std::optional<agent::Ending>> AgentClient::supervise(Kind kind, std::string
     co_return std::nullopt;
   }
   if (listening) listening();
-  co_return co_await stoppable(alongside(follow(*channel, io), send_input(*channel, io)), stop(*channel, io));
+  Progress progress;
+  const auto talk = [&](Scope& scope) {
+    if (io.bookmark != nullptr) scope.spawn(confirm_output(*channel, *io.bookmark, progress));
+    return send_input(*channel, io);
+  };
+  co_return co_await stoppable(alongside(follow(*channel, io, program.name, progress), with_scope(talk)),
+                               stop(*channel, io));
 }
 
 Exit AgentClient::exit_of(const std::optional<agent::Ending>& ending, const Command& command) const {
@@ -168,18 +217,16 @@ Exit AgentClient::exit_of(const std::optional<agent::Ending>& ending, const Comm
 }
 
 Task<Exit> AgentClient::run(Command command, ProcessIo io) {
-  agent::Program program = to_program(command);
-  program.has_input = static_cast<bool>(io.input);
-  co_return exit_of(co_await supervise(Kind::run, agent::encode(program), std::move(io)), command);
+  co_return exit_of(co_await supervise(Kind::run, command, std::move(io)), command);
 }
 
 Task<std::optional<agent::Ending>> AgentClient::run_role(Command changes, ProcessIo io) {
-  return supervise(Kind::program, agent::encode(to_program(std::move(changes))), std::move(io));
+  return supervise(Kind::program, std::move(changes), std::move(io));
 }
 
 Task<Exit> AgentClient::run_rank(std::string socket, Command command, ProcessIo io, std::function<void()> listening) {
-  const std::string request = agent::encode(agent::Rank{std::move(socket), to_program(command)});
-  co_return exit_of(co_await supervise(Kind::rank, request, std::move(io), std::move(listening)), command);
+  co_return exit_of(co_await supervise(Kind::rank, command, std::move(io), std::move(socket), std::move(listening)),
+                    command);
 }
 
 Task<std::unique_ptr<ByteStream>> AgentClient::connect(std::string host, int port) {
@@ -189,17 +236,22 @@ Task<std::unique_ptr<ByteStream>> AgentClient::connect(std::string host, int por
   co_return std::make_unique<agent::ChannelStream>(std::move(channel));
 }
 
-Task<> AgentClient::listen(std::string path, std::function<void(std::unique_ptr<ByteStream>)> answer) {
+Task<> AgentClient::listen(std::string path, std::function<void(std::string, std::unique_ptr<ByteStream>)> answer) {
   const std::unique_ptr<agent::Channel> calls = co_await ask(Kind::listen, std::move(path));
   while (true) {
-    std::string caller = co_await calls->expect(Kind::caller);
-    answer(std::make_unique<agent::ChannelStream>(co_await ask(Kind::answer, std::move(caller))));
+    const std::string caller = co_await calls->expect(Kind::caller);
+    answer(caller, std::make_unique<agent::ChannelStream>(co_await ask(Kind::answer, caller)));
   }
 }
 
 Task<bool> AgentClient::listens_on(int port) {
   const std::unique_ptr<agent::Channel> channel = co_await ask(Kind::listens, agent::encode(agent::Address{"", port}));
   co_return (co_await channel->receive()).kind == Kind::done;
+}
+
+Task<agent::Inspection> AgentClient::inspect(agent::Inspect wanted) {
+  const std::unique_ptr<agent::Channel> channel = co_await ask(Kind::inspect, agent::encode(wanted));
+  co_return agent::decode<agent::Inspection>(co_await channel->expect(Kind::done));
 }
 
 Task<> AgentClient::dismiss() {

@@ -14,8 +14,14 @@ namespace muster {
 /// channels and streams that it gives out.
 class AgentClient : public Launcher {
  public:
-  /// `epoch` and `identity` are as `agent::Hello` has them.
-  explicit AgentClient(std::int64_t epoch = 0, std::string identity = "");
+  /// Whether more of a program's output has been passed on since that was last confirmed.
+  struct Progress {
+    bool has_advanced = false;
+    Notifier changed;
+  };
+
+  /// All three are as `agent::Hello` has them.
+  explicit AgentClient(std::int64_t epoch = 0, std::string identity = "", std::string state_key = "");
 
   /// Serves the link over one connection, until that fails or falls silent. It always throws `Error` in the end.
   Task<> attend(agent::Wire& wire);
@@ -32,9 +38,11 @@ class AgentClient : public Launcher {
 
   /// `host` is an IP address, or empty for the agent's own loopback.
   Task<std::unique_ptr<ByteStream>> connect(std::string host, int port);
-  /// Gives `answer` each connection to a Unix socket beside the agent, until cancelled.
-  Task<> listen(std::string path, std::function<void(std::unique_ptr<ByteStream>)> answer);
+  /// Gives `answer` each connection to a Unix socket beside the agent, until cancelled. Each has a name, which
+  /// stays the same for the next coordinator.
+  Task<> listen(std::string path, std::function<void(std::string name, std::unique_ptr<ByteStream>)> answer);
   Task<bool> listens_on(int port);
+  Task<agent::Inspection> inspect(agent::Inspect wanted);
   /// Has it end what it still runs, waits for all that it has to say, and then lets it exit.
   Task<> dismiss();
   /// Opens a channel with a request, once the agent has been reached.
@@ -56,9 +64,11 @@ class AgentClient : public Launcher {
 
  private:
   Task<> keep_alive(const agent::Wire& wire);
-  Task<std::optional<agent::Ending>> follow(agent::Channel& channel, const ProcessIo& io);
-  Task<std::optional<agent::Ending>> supervise(agent::Kind kind, std::string request, ProcessIo io,
-                                               std::function<void()> listening = {});
+  Task<std::optional<agent::Ending>> follow(agent::Channel& channel, const ProcessIo& io, std::string name,
+                                            Progress& progress);
+  /// `rank_socket` and `listening` are for `Kind::rank`.
+  Task<std::optional<agent::Ending>> supervise(agent::Kind kind, Command command, ProcessIo io,
+                                               std::string rank_socket = "", std::function<void()> listening = {});
   Task<> stop(agent::Channel& channel, const ProcessIo& io);
   [[nodiscard]] Exit exit_of(const std::optional<agent::Ending>& ending, const Command& command) const;
 

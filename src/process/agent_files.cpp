@@ -1,3 +1,5 @@
+// ccache:disable, since ccache does not see the files that the assembler includes here.
+
 #include "process/agent_files.hpp"
 
 #include <sys/stat.h>

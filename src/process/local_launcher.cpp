@@ -3,7 +3,10 @@
 #include <spawn.h>
 
 #include "agent/child/child.hpp"
+#include "agent/inspect/inspect.hpp"
+#include "agent/inspect/python.hpp"
 #include "process/agent_files.hpp"
+#include "runtime/at_exit.hpp"
 
 namespace muster {
 namespace {
@@ -40,9 +43,21 @@ Task<Exit> LocalLauncher::run(Command command, ProcessIo io) {
   co_await yield();  // Nothing is started for a cancelled caller.
   command.env.insert(env_.begin(), env_.end());
   if (command.workdir.empty()) command.workdir = workdir_;
-  agent::Child child(to_program(command), {io.output, io.input, io.started, io.inherit_input}, spawn_guard);
+  agent::Program program = to_program(command);
+  if (!command.name.empty()) agent::add_python_hook(program, python_hook);
+  agent::Child child(std::move(program), {io.output, io.input, io.started, io.inherit_input}, spawn_guard);
+  if (!command.name.empty()) guards_[child.guard()] = command.name;
+  const AtExit forget([&] {
+    if (io.measured) io.measured(child.ending().peak_memory);
+    guards_.erase(child.guard());
+    changed.notify();
+  });
   co_await child.run();
   co_return to_exit(child.ending(), command.argv.at(0), command.workdir);
+}
+
+Task<agent::Inspection> LocalLauncher::inspect(agent::Inspect wanted) const {
+  return agent::inspect({.guards = guards_, .spawn = spawn_guard}, wanted);
 }
 
 }  // namespace muster

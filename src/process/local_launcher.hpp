@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/inspect/processes.hpp"
 #include "process/process.hpp"
 
 namespace muster {
@@ -13,8 +14,17 @@ class LocalLauncher : public Launcher {
       : env_(std::move(env)), workdir_(std::move(workdir)) {}
 
   Task<Exit> run(Command command, ProcessIo io) override;
+  /// Looks at the processes of the members' programs that it runs now.
+  [[nodiscard]] Task<agent::Inspection> inspect(agent::Inspect wanted) const;
+  [[nodiscard]] const agent::Guards& guards() const noexcept { return guards_; }
+
+  /// The folder that members' programs get on their PYTHONPATH, if any.
+  std::string python_hook;
+  /// It is notified when one of `guards` has gone.
+  Notifier changed;
 
  private:
+  agent::Guards guards_;
   Environment env_;
   std::string workdir_;
 };

@@ -13,11 +13,15 @@ agent::Program to_program(Command command) {
           .workdir = std::move(command.workdir),
           .stop_signal = command.stop.signal,
           .grace_ms = command.stop.grace / std::chrono::milliseconds(1),
-          .awaits_descendants = command.awaits_descendants};
+          .awaits_descendants = command.awaits_descendants,
+          .name = std::move(command.name),
+          .is_only_adopted = command.is_only_adopted};
 }
 
 Exit to_exit(const agent::Ending& ending, const std::string& program, const std::string& workdir) {
   using How = agent::Ending::How;
+  // Whoever stops a program does not ask for its exit, so this was the doing of an earlier coordinator.
+  if (ending.was_stopped) return Exit::without_status(Exit::Kind::again, {Code::coordinator_lost});
   if (ending.how == How::exited) return Exit::exited(ending.value);
   if (ending.how == How::killed) return Exit::killed(ending.value);
   if (ending.how == How::not_run) return Exit::not_run(program, ending.value);

@@ -16,6 +16,8 @@ namespace muster {
 
 namespace agent {
 struct Ending;
+struct Message;
+struct Offsets;
 struct Program;
 }  // namespace agent
 
@@ -29,6 +31,10 @@ struct Command {
   Stop stop;
   /// It counts as running for as long as any of its descendants does, as a daemon that detaches needs.
   bool awaits_descendants = false;
+  /// For a member's program: `MEMBER#RUN`, which no other program of the session has.
+  std::string name;
+  /// It is followed if an earlier coordinator has started it, and otherwise counts as stopped.
+  bool is_only_adopted = false;
 };
 
 /// Where a piece of output comes from.
@@ -39,9 +45,22 @@ struct Origin {
 
   Stream stream;
   WallTime time = std::chrono::system_clock::now();
+  /// For a program with a bookmark: the offset of the end of these bytes. Otherwise it is 0.
+  std::int64_t end = 0;
 };
 
 using OutputHandler = std::function<Task<>(Origin, std::string_view bytes)>;
+
+/// How far a program's output has been saved. A program that has one outlives its coordinator, if an agent runs it.
+class Bookmark {
+ public:
+  virtual ~Bookmark() = default;
+
+  /// Gives the offsets from which the output is wanted. What lies before `confirmed` can no longer be had.
+  virtual agent::Offsets resume(const std::string& program, agent::Offsets confirmed, Duration silent) = 0;
+  /// Waits until what it has been given is on disk, and says how far that reaches.
+  virtual Task<agent::Offsets> secure(bool has_ended) = 0;
+};
 
 struct ProcessIo {
   /// Gets the program's output as it comes; while it waits, the program is slowed.
@@ -52,6 +71,11 @@ struct ProcessIo {
   std::function<void()> started;
   /// On this machine only: give the program muster's own stdin, so that it can ask the user something.
   bool inherit_input = false;
+  Bookmark* bookmark = nullptr;
+  /// Hears the agent's `terminating` and `memory_low`.
+  std::function<void(const agent::Message&)> warned;
+  /// Hears how many bytes of memory the program has used at most, also if it was stopped.
+  std::function<void(std::uint64_t)> measured;
 };
 
 /// A place where commands run: this machine, or a container.

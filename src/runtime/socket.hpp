@@ -11,6 +11,7 @@ namespace muster {
 /// `host:port`, with brackets around an IPv6 address.
 std::string join_host_port(const std::string& host, int port);
 bool is_ip_address(const std::string& host);
+std::string host_name();
 
 /// Tries each address of `host` in turn. The socket has keep-alive on, so a dead peer is noticed within a minute.
 Task<Fd> connect_tcp(std::string host, int port);

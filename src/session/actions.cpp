@@ -3,6 +3,8 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
+
 #include "kube/api_error.hpp"
 #include "runtime/worker.hpp"
 #include "session/coordinator.hpp"
@@ -46,8 +48,10 @@ Task<Package> Coordinator::pack_for_delivery(std::string path) {
 
 Task<> Coordinator::prepare(std::string unit, std::shared_ptr<UnitWork> work) {
   const RoleSpec* role = find_role(plan(), unit);
-  for (const Transfer& file : role != nullptr ? role->files : std::vector<Transfer>())
-    work->deliveries.add({co_await pack_for_delivery(file.local), file.remote});
+  // A unit that has been adopted while active has its deliveries already.
+  const bool packs = role != nullptr && state_.units.at(unit).stage == machine::UnitState::Stage::preparing;
+  for (const Transfer& file : packs ? role->files : std::vector<Transfer>())
+    work->deliveries.add({co_await pack_for_delivery(file.local), file.remote, file.local});
   const auto add_services = [&](bool headless) {
     return with_scope([this, &unit, headless](Scope& scope) -> Task<> {
       for (ServicePlan& service : services_of(plan(), unit)) {
@@ -79,21 +83,54 @@ Task<> Coordinator::clear(std::string unit, std::shared_ptr<UnitWork> work) {
   feed(input::Cleared{std::move(unit)});
 }
 
+Turn Coordinator::turn_for(const action::Start& action) const {
+  const machine::UnitState& unit = state_.units.at(action.member.unit);
+  const machine::MemberState& member = unit.members.at(action.member.index);
+  Turn turn{
+      member.started_as, fmt::format("{}#{}.{}", member.name, unit.serial, member.started_as), {}, action.adoption};
+  for (const machine::MemberId& host : action.hosts) {
+    if (const std::shared_ptr<Run> its_run = run_of(host); its_run && its_run->replica)
+      turn.hosts.push_back({host, pod_name(plan().name, *find_role(plan(), host.unit), host.index), its_run->replica});
+  }
+  return turn;
+}
+
 void Coordinator::carry_out(const action::Start& action) {
   const machine::MemberId& id = action.member;
+  if (const std::shared_ptr<Run> halted = run_of(id)) {
+    halted->next_turn = turn_for(action);
+    return halted->changed.notify();
+  }
   const std::shared_ptr<UnitWork> work = work_of(id.unit);
   const auto run = work->runs[id.index] = std::make_shared<Run>(id, state_.units.at(id.unit).members.at(id.index).name);
   if (const auto early = work->early.find(id.index); early != work->early.end()) run->early = early->second;
-  std::vector<Host> hosts;
-  hosts.reserve(action.hosts.size());
-  for (const machine::MemberId& host : action.hosts)
-    hosts.push_back({host, pod_name(plan().name, *find_role(plan(), host.unit), host.index), run_of(host)->replica});
-  const RunContext context{plan().name, *backend_, journal_, values_,
-                           [this](machine::Input input) { feed(std::move(input)); }};
-  const RoleSpec* role = find_role(plan(), id.unit);
-  scope_->spawn(attend(run, work,
-                       role != nullptr ? run_replica(context, *run, *role, std::move(hosts), work->deliveries)
-                                       : run_task(context, *run, *find_task(plan(), id.unit), std::move(hosts))));
+  if (!action.adoption) run->taken_up.set();
+  scope_->spawn(attend(run, work, live(run, work, action, turn_for(action))));
+}
+
+Task<> Coordinator::live(std::shared_ptr<Run> run, std::shared_ptr<UnitWork> work, action::Start action, Turn turn) {
+  const RoleSpec* role = find_role(plan(), run->id.unit);
+  const std::variant<RoleSpec, TaskSpec> spec =
+      role != nullptr ? std::variant<RoleSpec, TaskSpec>(*role) : *find_task(plan(), run->id.unit);
+  const TaskSpec* task = std::get_if<TaskSpec>(&spec);
+  if (action.adoption) {
+    // Its hosts are being adopted in this same moment.
+    for (const machine::MemberId& host : action.hosts) {
+      if (const std::shared_ptr<Run> its_run = run_of(host)) co_await its_run->taken_up.wait();
+    }
+    turn = turn_for(action);
+    if (task != nullptr && turn.hosts.size() < action.hosts.size()) co_return;
+  } else if (task != nullptr && ends_with_coordinator(*task)) {
+    co_await backend_->until_saved();  // No agent could tell a successor that it has run.
+  }
+  const RunContext context{plan().name,
+                           *backend_,
+                           journal_,
+                           values_,
+                           [this](machine::Input input) { feed(std::move(input)); },
+                           [this](const std::string& text) { notice(text); }};
+  co_await (task != nullptr ? run_task(context, *run, *task, std::move(turn))
+                            : run_replica(context, *run, std::get<RoleSpec>(spec), std::move(turn), work->deliveries));
 }
 
 Task<> Coordinator::attend(std::shared_ptr<Run> run, std::shared_ptr<UnitWork> work, Task<> life) {
@@ -103,21 +140,51 @@ Task<> Coordinator::attend(std::shared_ptr<Run> run, std::shared_ptr<UnitWork> w
     feed(input::RunFault{run->id, {.code = Code::start_failed, .message = error.what()}});
   }
   if (run->early) run->early->drop.set();
+  run->taken_up.set();
+  run->halt = Run::Halt::no;
+  run->changed.notify();
+  work->peaks[run->id.index] = peak_memory_of(run->id);
   work->runs.erase(run->id.index);
   feed(input::Gone{run->id});
 }
 
 void Coordinator::carry_out(const action::Stop& action) {
-  if (const std::shared_ptr<Run> run = run_of(action.member)) run->stop.set();
+  const std::shared_ptr<Run> run = run_of(action.member);
+  if (!run) return;
+  // The backend sees to the saving before it removes a replica.
+  const bool must_be_saved = !succession_.custody.key.empty() && !is_role(action.member.unit);
+  if (run->taken_up.is_set() && !must_be_saved) return run->stop.set();
+  scope_->spawn([this, run, must_be_saved]() -> Task<> {
+    co_await until_stoppable(run, must_be_saved);
+    run->stop.set();
+  });
+}
+
+void Coordinator::carry_out(const action::Halt& action) {
+  const std::shared_ptr<Run> run = run_of(action.member);
+  run->halt = Run::Halt::announced;
+  scope_->spawn([this, run]() -> Task<> {
+    co_await until_stoppable(run, true);
+    if (run->halt == Run::Halt::announced) run->halt = Run::Halt::due;
+    run->changed.notify();
+  });
 }
 
 void Coordinator::carry_out(const action::Collect& action) { scope_->spawn(collect(run_of(action.member))); }
 
 Task<> Coordinator::collect(std::shared_ptr<Run> run) {
+  co_await until_stoppable(run, false);
+  if (!run->replica)
+    co_return feed(input::Collected{run->id, {Code::results_lost, run->name, "", "its pod could not be reached"}});
+  // A replica that is being halted may be writing its checkpoint.
+  if (run->halt != Run::Halt::no)
+    co_await race(run->changed.until([&] { return run->halt == Run::Halt::no; }), results_given_up_.wait());
   Replica& replica = *run->replica;
   const auto copy = [&]() -> Task<> {
     const Semaphore::Permit permit = co_await transfers_.acquire();
-    co_await collect_results(replica, *find_role(plan(), run->id.unit), run->name, values_.evaluator(run->id),
+    RoleSpec role = *find_role(plan(), run->id.unit);
+    for (Transfer& result : role.collect) result.local = std::filesystem::path(results_folder) / result.local;
+    co_await collect_results(replica, role, run->name, values_.evaluator(run->id),
                              [this](const std::string& text) { notice(text); });
   };
   Cause problem{Code::results_lost, run->name};

@@ -28,8 +28,9 @@ std::string not_ready_in_time(const MemberState& member, Duration timeout) {
 
 }  // namespace
 
-Coordinator::Coordinator(Plan plan, SessionOptions options, const BackendFactory& make)
+Coordinator::Coordinator(Plan plan, SessionOptions options, const BackendFactory& make, Succession succession)
     : options_(with_defaults(std::move(options))),
+      succession_(std::move(succession)),
       backend_(make(plan, options_,
                     {.notice = [this](const std::string& text) { notice(text); },
                      .lost =
@@ -38,12 +39,14 @@ Coordinator::Coordinator(Plan plan, SessionOptions options, const BackendFactory
                            feed(input::Lost{std::move(cause)});
                          },
                      .asked_to_stop = [this] { stop_for_deletion(); },
-                     .summary = [this] { return summary(); }})),
+                     .summary = [this] { return summary(); },
+                     .saved_state = [this] { return saved_state(); }})),
       values_(state_, *backend_),
       journal_(options_, [this](const std::string& text) { notice(text); }),
       transfers_(transfers_at_once) {
   validate(plan);
   check(plan);
+  backend_->take_custody(succession_.custody);
   state_ = machine::initial_state(
       std::move(plan), {options_.timeout, options_.keep_on_failure, backend_->traits().assigns_addresses_late});
 }
@@ -52,6 +55,7 @@ void Coordinator::check(const Plan& plan) const {
   backend_->check(plan);
   // The first plan may be for a dry run or for a coordinator elsewhere, so its descriptors are checked when it runs.
   if (!state_.units.empty()) backend_->check_descriptors(plan);
+  if (state_.units.empty() && !succession_.custody.anchor_uid.empty()) return;  // Its replicas have their files.
   for (const RoleSpec& role : plan.roles) {
     for (const Transfer& file : role.files) {
       if (std::error_code absent; has(role.name) || std::filesystem::exists(file.local, absent)) continue;
@@ -61,6 +65,7 @@ void Coordinator::check(const Plan& plan) const {
 }
 
 void Coordinator::feed(machine::Input input) {
+  if (!inherited_.empty()) return deferred_.push_back(std::move(input));
   const machine::Surroundings surroundings{.now = has_run_ ? now() - began_ : 0s,
                                            .last_lines =
                                                [this](const MemberId& id) {
@@ -68,7 +73,8 @@ void Coordinator::feed(machine::Input input) {
                                                  return run && run->log != nullptr ? run->log->last_lines()
                                                                                    : std::vector<std::string>();
                                                },
-                                           .check = [this](const Plan& plan) { check(plan); }};
+                                           .check = [this](const Plan& plan) { check(plan); },
+                                           .last_output = std::max(journal_.last_output(), began_) - began_};
   for (machine::Action& action : advance(state_, std::move(input), surroundings)) pending_.push_back(std::move(action));
   if (std::exchange(carrying_out_, true)) return;
   while (!pending_.empty()) {
@@ -106,6 +112,7 @@ Task<> Coordinator::conduct(Scope& scope) {
   co_await release();
   if (!has_announced_end_) ended_at_ = std::chrono::system_clock::now();
   co_await announce_end();
+  co_await journal_.tidy_up();
   scope_ = nullptr;
   scope.cancel("the session has ended");
 }
@@ -129,12 +136,19 @@ Task<> Coordinator::claim(Scope& scope) {
     const bool is_bad_input = dynamic_cast<const InputError*>(&error) != nullptr;
     co_return feed(input::Fault{kube::cause_of(error, is_bad_input ? Code::bad_input : Code::muster_failed)});
   }
-  scope.spawn(backend_->maintain());
-  co_await journal_.open(options_.state_folder, plan().name);
+  const std::string inherited = backend_->inherited_state();
+  if (inherited.empty()) {
+    scope.spawn(backend_->maintain());
+    co_await journal_.open(options_.state_folder, plan().name);
+  } else {
+    co_await adopt(scope, inherited);
+  }
   scope.spawn(journal_.run());
+  if (!succession_.custody.key.empty())
+    co_await journal_.keep_custody({{"key", succession_.custody.key}, {"epoch", backend_->epoch()}});
   co_await save();
   opened_.set();
-  feed(input::Claimed{});
+  inherited.empty() ? feed(input::Claimed{}) : resume();
 }
 
 Task<> Coordinator::ring_alarms() {
@@ -147,6 +161,7 @@ Task<> Coordinator::ring_alarms() {
 
 Task<> Coordinator::release() {
   ended_at_ = std::chrono::system_clock::now();
+  tell_peaks();
   // Whoever has detached a session can learn of its failure from the record alone.
   if (before_release && (opened_.is_set() || !options_.inherited_anchor.empty()) && !state_.lost)
     co_await before_release();
@@ -217,7 +232,7 @@ Task<> Coordinator::deliver_to(MemberId id, Delivery delivery, std::int64_t& ser
 
 Task<> Coordinator::deliver(std::string role, std::string local, std::string remote) {
   if (!is_role(role)) throw InputError(role + " is a task, but files go to a role");
-  const Delivery delivery{co_await pack_for_delivery(local), remote.empty() ? last_step(local) : remote};
+  const Delivery delivery{co_await pack_for_delivery(local), remote.empty() ? last_step(local) : remote, local};
   const auto is_stopped = [&] { return !has(role) || state_.units.at(role).is_stopped(); };
   std::map<int, std::int64_t> served;
   std::string problem;
@@ -235,7 +250,7 @@ Task<> Coordinator::deliver(std::string role, std::string local, std::string rem
   const auto serve_all = [&](Scope& scope) -> Task<> {
     any_lacked_it = false;
     for (const MemberState& member : unit_named(state_, role).members) {
-      const bool has_it = member.live && !member.leaving && served[member.index] == member.run_number;
+      const bool has_it = member.is_heeded() && served[member.index] == member.run_number;
       if (has_it || member.retired || member.state == Member::State::done) continue;
       any_lacked_it = true;
       scope.spawn(serve({role, member.index}));

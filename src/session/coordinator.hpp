@@ -6,14 +6,30 @@
 #include <string>
 
 #include "session/members/run.hpp"
+#include "status/inspection.hpp"
 
 namespace muster {
+
+/// What lets a session pass from one coordinator to the next.
+struct Succession {
+  /// Its key is empty for a session that cannot be adopted.
+  Custody custody;
+  /// What whoever makes the successor needs besides the plan. It is saved with the state, and is opaque here.
+  std::string charter;
+  /// A predecessor's run on this machine, if there is one.
+  RunFolder earlier_run;
+  /// The predecessor had its log and its results in a pod, or on a claim.
+  bool was_detached = false;
+};
+
+/// What a saved state says before a coordinator is made for it. Throws `Error` for a version that it does not know.
+std::pair<Plan, std::string> plan_and_charter_in(const std::string& saved_state);
 
 /// Runs one session from claim to release. The state machine decides what happens; this carries out its actions, and
 /// answers questions about the session. `Session` documents the calls that the two share.
 class Coordinator {
  public:
-  Coordinator(Plan plan, SessionOptions options, const BackendFactory& make = make_backend);
+  Coordinator(Plan plan, SessionOptions options, const BackendFactory& make = make_backend, Succession succession = {});
 
   Task<Outcome> run();
   void add(RoleSpec role);
@@ -27,6 +43,8 @@ class Coordinator {
   /// Stops it as `muster delete` does.
   void stop_for_deletion();
   void hurry();
+  /// As `Backend::until_saved`.
+  Task<> until_saved() { return backend_->until_saved(); }
 
   /// Waits until the session has its name, and returns its run's folder, which is empty if it could not be made.
   Task<RunFolder> opened();
@@ -50,6 +68,10 @@ class Coordinator {
   }
   /// The kind and name of each object that the session has or will have in the cluster.
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> objects() const { return backend_->objects(plan()); }
+  /// Looks into all replicas and tasks that run. One that does not answer in time is marked so.
+  Task<Inspections> inspect(agent::Inspect wanted);
+  /// It changes when a successor has had to begin a new saved log.
+  [[nodiscard]] const std::string& log_id() const noexcept { return log_id_; }
   /// What it would create, as YAML documents.
   [[nodiscard]] std::string dry_run() const;
 
@@ -60,8 +82,11 @@ class Coordinator {
   [[nodiscard]] Journal& journal() noexcept { return journal_; }
   /// The agent of a replica that is ready, and otherwise null.
   [[nodiscard]] std::shared_ptr<AgentClient> agent_of(const machine::MemberId& replica) const;
-  /// Sees to it that two replicas have a copy of a folder, as far as there are any with an agent, until cancelled.
-  Task<> keep_spares(std::string local, std::string remote);
+  /// Sees to it that two replicas have a copy of a folder, as far as there are any with an agent, until cancelled. They
+  /// offer it to whoever has the secret half of `key`.
+  Task<> keep_spares(std::string local, std::string remote, std::string key);
+  /// The replicas that may get a spare.
+  static std::vector<machine::MemberId> spare_keepers(const Plan& plan);
   /// The outcome will name this, and will not be a success.
   void add_problem(Cause problem) { feed(machine::input::NotKept{std::move(problem)}); }
   /// From now on the status has these, and those who look at the anchor see the session as ended unless they are
@@ -71,6 +96,8 @@ class Coordinator {
   Task<> empty_out();
   /// Saves the run, and gives the `end` event. Only the first call does anything.
   Task<> announce_end();
+  /// The folder below which the plan's `collect` puts its results, unless that is the current one.
+  std::string results_folder;
   /// It is set once the session has been deleted, or is no longer this coordinator's.
   Latch dismissed;
 
@@ -80,10 +107,12 @@ class Coordinator {
     UnitWork(Semaphore& transfers, Courier& courier) : deliveries(transfers, courier) {}
 
     Deliveries deliveries;
-    /// These three are by the member's index.
+    /// These four are by the member's index.
     std::map<int, std::shared_ptr<EarlyReplica>> early;
     std::map<int, std::shared_ptr<Run>> runs;
     std::map<int, std::vector<Step>> timelines;
+    /// The most bytes of memory that the earlier runs of a replica have used.
+    std::map<int, std::uint64_t> peaks;
     Latch clearing;
     bool preparing = false;
     bool is_made_early = false;
@@ -111,6 +140,7 @@ class Coordinator {
   void carry_out(const machine::action::Prepare& action);
   void carry_out(const machine::action::Clear& action);
   void carry_out(const machine::action::Start& action);
+  void carry_out(const machine::action::Halt& action);
   void carry_out(const machine::action::Stop& action);
   void carry_out(const machine::action::Collect& action);
   void carry_out(const machine::action::GiveUpResults& action);
@@ -126,10 +156,27 @@ class Coordinator {
   Task<Package> pack_for_delivery(std::string path);
   Task<> prepare(std::string unit, std::shared_ptr<UnitWork> work);
   Task<> clear(std::string unit, std::shared_ptr<UnitWork> work);
+  [[nodiscard]] Turn turn_for(const machine::action::Start& action) const;
+  Task<> live(std::shared_ptr<Run> run, std::shared_ptr<UnitWork> work, machine::action::Start action, Turn turn);
   Task<> attend(std::shared_ptr<Run> run, std::shared_ptr<UnitWork> work, Task<> life);
   Task<> collect(std::shared_ptr<Run> run);
   Task<> find_endpoints(std::vector<std::string> units);
   Task<> save();
+
+  // succession.cpp: saving the state, and going on from a predecessor's.
+  [[nodiscard]] std::string saved_state() const;
+  Task<> adopt(Scope& scope, std::string saved);
+  Task<> restore_delivery(Json saved);
+  void resume();
+  /// Waits until a successor would know why a run is being stopped, and until an adopted one can be.
+  Task<> until_stoppable(std::shared_ptr<Run> run, bool must_be_saved);
+
+  // inspection.cpp: what the members use, and where they are.
+  void carry_out(const machine::action::Examine& action);
+  Task<> examine();
+  [[nodiscard]] std::optional<Duration> silence_of(const machine::MemberId& id) const;
+  [[nodiscard]] std::uint64_t peak_memory_of(const machine::MemberId& id) const;
+  void tell_peaks();
 
   // early.cpp: the replicas that are made before their turn.
   Task<> make_early(std::string unit, std::shared_ptr<UnitWork> work);
@@ -137,6 +184,11 @@ class Coordinator {
   [[nodiscard]] bool others_have_pods(const std::string& unit) const;
 
   SessionOptions options_;
+  Succession succession_;
+  std::string log_id_ = random_token(8);
+  /// The predecessor's saved state, until the session goes on from it. Inputs are deferred meanwhile.
+  std::string inherited_;
+  std::vector<machine::Input> deferred_;
   std::unique_ptr<Backend> backend_;
   machine::SessionState state_;
   Values values_;

@@ -2,34 +2,105 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
+#include "agent/inspect/python.hpp"
+#include "runtime/at_exit.hpp"
 #include "runtime/text.hpp"
+#include "runtime/trace.hpp"
 #include "status/report.hpp"
 #include "store/saved_log.hpp"
 
 namespace muster {
 namespace {
+using namespace std::chrono_literals;
 
 constexpr std::size_t read_piece = std::size_t{1} << 20;
 
 }  // namespace
 
 void Journal::keep_events(std::string log_path) {
-  keeps_events_ = true;
+  keeps_events_ = is_unwatched_ = true;
   log_path_ = std::move(log_path);
 }
 
-Task<> Journal::open(std::string state_folder, std::string session) {
+Task<> Journal::begin(std::function<NewRun()> make, std::size_t size) {
   try {
-    NewRun run = co_await disk_.run(
-        [state_folder, session, path = log_path_] { return create_run(state_folder, session, path); });
+    auto [run, has_hook] = co_await disk_.run([make = std::move(make)] {
+      NewRun made = make();
+      const bool is_written = agent::write_python_hook(made.folder.python_hook());
+      return std::pair(std::move(made), is_written);
+    });
     folder_ = run.folder;
+    if (has_hook) python_hook_ = folder_.python_hook();
     log_.emplace(std::move(run.log), Output::Limits{.memory = std::size_t{4} << 20, .spool = 0});
-    size_ = saved_log_header.size() + early_frames_.size();
+    size_ = size + early_frames_.size();
     log_->write(std::exchange(early_frames_, {}));
   } catch (const Error& error) {
     notice_(fmt::format("logs are not saved, and there is no control socket: {}", error.what()));
   }
+}
+
+Task<> Journal::open(std::string state_folder, std::string session) {
+  return begin([=, path = log_path_] { return create_run(state_folder, session, path); }, saved_log_header.size());
+}
+
+Task<std::size_t> Journal::read_earlier(std::string path) {
+  std::size_t whole = 0;
+  try {
+    const auto file = std::make_shared<Fd>(co_await disk_.run([path] { return open_file(path, O_RDONLY); }));
+    const auto read = [&](std::size_t offset, std::size_t size) {
+      return disk_.run([file, offset, size] { return read_at(file->get(), offset, size); });
+    };
+    if (co_await read(0, saved_log_header.size()) != saved_log_header) co_return 0;
+    whole = saved_log_header.size();
+    for (std::string pending, more; !(more = co_await read(whole + pending.size(), read_piece)).empty();) {
+      std::string_view rest = pending += more;
+      Mark mark;
+      for (std::size_t left = rest.size(); const std::optional<LogLines> lines = take_frame(rest, &mark);
+           left = rest.size()) {
+        whole += left - rest.size();
+        earlier_.add(*lines, mark);
+        if (hear_earlier && lines->source != event_source && !lines->text.empty()) hear_earlier(*lines);
+      }
+      pending.erase(0, pending.size() - rest.size());
+    }
+  } catch (const Error& error) {
+    trace(fmt::format("the earlier log ends after {} bytes: {}", whole, error.what()));
+  }
+  co_return whole;
+}
+
+Task<bool> Journal::reopen(std::string state_folder, std::string session, RunFolder earlier) {
+  // A predecessor that is alive stops writing as soon as it hears that it has a successor.
+  for (const TimePoint limit = now() + 1s;
+       now() < limit && co_await disk_.run([earlier] { return earlier.is_live(); });)
+    co_await sleep_for(20ms);
+  const std::size_t size = co_await read_earlier(log_path_.empty() ? earlier.log() : log_path_);
+  if (size > 0) {
+    co_await begin([=, path = log_path_] { return continue_run(state_folder, session, path, earlier, size); }, size);
+  } else {
+    co_await disk_.run([path = log_path_] { ::unlink(path.c_str()); });
+    co_await open(std::move(state_folder), std::move(session));
+  }
+  co_return size > 0;
+}
+
+Task<> Journal::keep_custody(JsonObject custody) {
+  try {
+    if (log_)
+      co_await disk_.run([path = folder_.custody(), text = to_json_text(custody)] { replace_file(path, text); });
+  } catch (const Error& error) {
+    trace(fmt::format("only the agents can let a successor in: {}", error.what()));
+  }
+}
+
+Task<> Journal::tidy_up() {
+  if (!log_) co_return;
+  co_await disk_.run([folder = folder_] {
+    remove_tree(folder.python_hook());
+    remove_tree(folder.custody());
+  });
 }
 
 Task<> Journal::run() {
@@ -42,7 +113,10 @@ Task<> Journal::save(JobStatus status) {
   if (!log_) co_return;
   status.logs = !options_.save_logs ? "off" : (log_->error() != 0 ? "cut" : "saved");
   try {
-    co_await disk_.run([folder = folder_, record = to_json(status)] { write_record(folder, record); });
+    co_await disk_.run([folder = folder_, record = to_json(status)] {
+      // A successor on this machine has taken the run's folder over.
+      if (::access(folder.path.c_str(), F_OK) == 0) write_record(folder, record);
+    });
   } catch (const Error& error) {
     notice_(fmt::format("the session's record is not up to date: {}", error.what()));
   }
@@ -52,20 +126,31 @@ Task<> Journal::flush() {
   if (log_) co_await log_->flush();
 }
 
-void Journal::save_frame(const LogLines& lines) {
+Task<> Journal::catch_up() {
+  if (log_) co_await log_->catch_up();
+}
+
+void Journal::save_frame(const LogLines& lines, Mark mark) {
   if (!options_.save_logs) return;
   if (!log_ && lines.source == event_source && early_frames_.size() < read_piece) append_frame(early_frames_, lines);
   if (!log_) return;
   log_->write_with([&](std::string& queue) {
     const std::size_t before = queue.size();
-    append_frame(queue, lines);
+    append_frame(queue, lines, mark);
     size_ += queue.size() - before;
   });
 }
 
-void Journal::write(const LogLines& lines) {
-  save_frame(lines);
-  if (options_.on_log) options_.on_log(lines);
+void Journal::write(const LogLines& lines, Mark mark) {
+  save_frame(lines, mark);
+  if (options_.on_log && !lines.text.empty()) options_.on_log(lines);
+}
+
+/// Whoever was attached has been shown those lines, so for them they are missing only from the saved log.
+void Journal::mark_predecessors_lines(std::string_view source) {
+  const std::string marker = gap_marker("only an earlier coordinator had them");
+  const LogLines lines{source, Stream::merged, std::chrono::system_clock::now(), marker};
+  is_unwatched_ ? write(lines) : save_frame(lines);
 }
 
 void Journal::write(const Event& event) {
@@ -96,40 +181,13 @@ Task<> Journal::read(std::size_t offset, std::function<Task<>(std::string_view)>
 }
 
 Task<> Journal::room() {
+  ++held_up_;
+  const AtExit go_on([this] {
+    --held_up_;
+    last_output_ = now();
+  });
   if (log_) co_await log_->room();
   if (options_.log_room) co_await options_.log_room();
-}
-
-OutputHandler LogSource::new_writer(bool launcher) {
-  writers_.push_back({launcher ? launchers_last_ : last_});
-  return [this, writer = &writers_.back()](Origin from, std::string_view bytes) { return feed(*writer, from, bytes); };
-}
-
-Task<> LogSource::feed(Writer& writer, Origin from, std::string_view bytes) {
-  // A marker for lost lines comes after whatever had arrived.
-  if (from.stream == Stream::merged && has_gap_marker(bytes)) {
-    for (const Stream stream : {Stream::out, Stream::err})
-      pass_on(writer, {stream, writer.last_written}, writer.splitters[stream].finish());
-  }
-  LineSplitter& splitter = writer.splitters[from.stream];
-  writer.last_written = from.time;
-  pass_on(writer, from, splitter.feed(bytes));
-  // A prompt such as "listening... " may stay without its newline.
-  if (!wanted_.empty() && !seen.is_set() && contains(splitter.held(), wanted_)) seen.set();
-  co_await journal_.room();
-}
-
-void LogSource::pass_on(Writer& writer, Origin from, std::string_view lines) {
-  if (lines.empty()) return;
-  writer.last.add(lines);
-  if (!wanted_.empty() && !seen.is_set() && contains(lines, wanted_)) seen.set();
-  journal_.write({name_, from.stream, from.time, lines});
-}
-
-void LogSource::flush() {
-  for (Writer& writer : writers_) {
-    for (auto& [stream, splitter] : writer.splitters) pass_on(writer, {stream, writer.last_written}, splitter.finish());
-  }
 }
 
 }  // namespace muster

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <list>
-#include <map>
 #include <optional>
 #include <string>
 
@@ -9,7 +7,7 @@
 #include "logs/output.hpp"
 #include "muster/session.hpp"
 #include "process/process.hpp"
-#include "status/complaint.hpp"
+#include "session/earlier_log.hpp"
 #include "status/job_status.hpp"
 #include "store/runs.hpp"
 
@@ -27,12 +25,24 @@ class Journal {
   /// where the log goes.
   void keep_events(std::string log_path);
   Task<> open(std::string state_folder, std::string session);
+  /// The same for a successor. It goes on with the predecessor's log, if that is in `earlier` or at the log's path, and
+  /// returns whether it was. `hear_earlier` gets the lines that it holds.
+  Task<bool> reopen(std::string state_folder, std::string session, RunFolder earlier);
+  std::function<void(const LogLines&)> hear_earlier;
+  /// Writes a file of the run that is needed only while the session lasts. Without it, the session goes on.
+  Task<> keep_custody(JsonObject custody);
+  /// Removes such files.
+  Task<> tidy_up();
   /// Does the writing, until cancelled.
   Task<> run();
   Task<> save(JobStatus status);
   Task<> flush();
+  /// Waits until what it has been given so far is on disk.
+  Task<> catch_up();
 
-  void write(const LogLines& lines);
+  void write(const LogLines& lines, Mark mark = {});
+  /// Marks the place of lines that only an earlier coordinator has had.
+  void mark_predecessors_lines(std::string_view source);
   void write(const Event& event);
   Task<> room();
   /// Passes on the saved log's bytes from `offset`, also as they come. It returns only when no more can come, because
@@ -42,11 +52,19 @@ class Journal {
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
   /// Why the saved log does not have every line. It is empty if it does.
   [[nodiscard]] std::string defect() const;
+  [[nodiscard]] const EarlierLog& earlier() const noexcept { return earlier_; }
+  /// When a program last wrote anything. A program that a slow reader is holding up counts as writing.
+  [[nodiscard]] TimePoint last_output() const { return held_up_ > 0 ? now() : last_output_; }
+  /// It is empty if the hook could not be written.
+  [[nodiscard]] const std::string& python_hook() const noexcept { return python_hook_; }
   /// It is empty until `open` has succeeded.
   [[nodiscard]] const RunFolder& folder() const noexcept { return folder_; }
 
  private:
-  void save_frame(const LogLines& lines);
+  void save_frame(const LogLines& lines, Mark mark = {});
+  Task<> begin(std::function<NewRun()> make, std::size_t size);
+  /// Gives the size of its whole frames, or 0 if it is no log.
+  Task<std::size_t> read_earlier(std::string path);
 
   const SessionOptions& options_;
   std::function<void(const std::string&)> notice_;
@@ -54,48 +72,15 @@ class Journal {
   std::optional<Output> log_;
   std::size_t size_ = 0;
   bool keeps_events_ = false;
+  bool is_unwatched_ = false;
+  EarlierLog earlier_;
+  std::string python_hook_;
+  TimePoint last_output_;
+  int held_up_ = 0;
   std::string log_path_;
   /// The frames of the events that have come before the log was open.
   std::string early_frames_;
   Worker disk_;
-};
-
-/// The lines of one source during one run of it.
-class LogSource {
- public:
-  LogSource(Journal& journal, std::string name) : journal_(journal), name_(std::move(name)) {}
-  LogSource(const LogSource&) = delete;
-  LogSource& operator=(const LogSource&) = delete;
-  ~LogSource() { flush(); }
-
-  /// A handler for one more writer, whose lines never mix with another's. It must not outlive the source.
-  /// A launcher's lines count as the last ones only if the program has written none.
-  OutputHandler new_writer(bool launcher = false);
-  /// Passes on last lines that had no newline.
-  void flush();
-  /// Sets `seen` once a line holds `text`.
-  void look_for(std::string text) { wanted_ = std::move(text); }
-  [[nodiscard]] const std::vector<std::string>& last_lines() const noexcept {
-    return (last_.get().empty() ? launchers_last_ : last_).get();
-  }
-
-  Latch seen;
-
- private:
-  struct Writer {
-    LastLines& last;
-    std::map<Stream, LineSplitter> splitters;
-    WallTime last_written;
-  };
-  Task<> feed(Writer& writer, Origin from, std::string_view bytes);
-  void pass_on(Writer& writer, Origin from, std::string_view lines);
-
-  Journal& journal_;
-  std::string name_;
-  std::list<Writer> writers_;
-  LastLines last_{lines_to_judge};
-  LastLines launchers_last_{lines_to_judge};
-  std::string wanted_;
 };
 
 }  // namespace muster

@@ -63,6 +63,9 @@ JobStatus Coordinator::status() const {
   for (const machine::MemberId& id : shown_members(state_)) {
     const machine::UnitState& unit = state_.units.at(id.unit);
     members.push_back({to_member(id.unit, unit.members.at(id.index), unit.rules.is_role)});
+    if (const std::optional<Duration> silence = silence_of(id))
+      members.back().silent = std::chrono::floor<std::chrono::seconds>(*silence);
+    members.back().peak_memory = static_cast<std::int64_t>(peak_memory_of(id));
     const auto work = work_.find(id.unit);
     if (work != work_.end() && work->second->timelines.contains(id.index))
       members.back().timeline = work->second->timelines.at(id.index);

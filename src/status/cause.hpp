@@ -76,6 +76,7 @@ enum class Code : std::uint8_t {
   start_timeout,
   raised,
   peer_lost,
+  coordinator_lost,
 
   // What has ended a session or a job.
   finished,
@@ -83,6 +84,7 @@ enum class Code : std::uint8_t {
   stopped,
   deleted,
   deadline_exceeded,
+  stalled,
   setup_timeout,
   no_address,
   bad_input,
@@ -106,6 +108,11 @@ enum class Code : std::uint8_t {
   min_ready_holds,
   finish_overdue,
   stop_overdue,
+  workspace_discarded,
+  worn_out,
+  not_in_place,
+  going_down,
+  memory_low,
   held,
   collecting,
   collecting_in_haste,

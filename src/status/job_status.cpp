@@ -57,6 +57,8 @@ MemberStatus member_status_from(Field stored) {
   for (const Field step : stored["timeline"].items())
     status.timeline.push_back({step["step"].text(), time_in(step["time"])});
   if (stored["stuck"].exists()) status.stuck = stored["stuck"].text();
+  if (stored["silent"].exists()) status.silent.emplace(stored["silent"].integer());
+  status.peak_memory = stored["peak_memory"].integer();
   return status;
 }
 
@@ -138,6 +140,8 @@ JsonObject to_json(const MemberStatus& member) {
   json["timeline"] = std::move(timeline);
   if (!member.pod.empty()) json.insert({{"pod", member.pod}, {"container", member.container}, {"gpus", member.gpus}});
   if (member.stuck) json["stuck"] = *member.stuck;
+  if (member.silent) json["silent"] = member.silent->count();
+  if (member.peak_memory > 0) json["peak_memory"] = member.peak_memory;
   return json;
 }
 

@@ -56,6 +56,10 @@ struct MemberStatus {
   std::int64_t gpus = 0;
   /// Set if the pod can never start. It holds what to try, which may be empty.
   std::optional<std::string> stuck;
+  /// For how long its program, which runs, has written nothing.
+  std::optional<std::chrono::seconds> silent;
+  /// In bytes. It is 0 where that is not known.
+  std::int64_t peak_memory = 0;
   /// How its pod's program has ended. This is not part of the JSON.
   std::optional<Exit> exit;
 };

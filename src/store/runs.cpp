@@ -33,6 +33,17 @@ SavedRun read_run(const RunFolder& folder) {
   return run;
 }
 
+RunFolder new_run_folder(const std::string& state_folder, const std::string& session) {
+  const auto microseconds = std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
+  return {fmt::format("{}/runs/{}-{}.{}", state_folder, microseconds, random_token(4), session)};
+}
+
+void make(const RunFolder& folder, const std::string& log_path) {
+  make_private_folder(folder.path);
+  if (!log_path.empty() && ::symlink(log_path.c_str(), folder.log().c_str()) != 0)
+    throw_errno("cannot write " + folder.log());
+}
+
 }  // namespace
 
 bool RunFolder::is_live() const {
@@ -55,17 +66,35 @@ std::string default_state_folder() {
 }
 
 NewRun create_run(const std::string& state_folder, const std::string& session, const std::string& log_path) {
-  const auto microseconds = std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
-  NewRun run{{fmt::format("{}/runs/{}-{}.{}", state_folder, microseconds, random_token(4), session)}};
-  make_private_folder(run.folder.path);
-  if (!log_path.empty() && ::symlink(log_path.c_str(), run.folder.log().c_str()) != 0)
-    throw_errno("cannot write " + run.folder.log());
+  NewRun run{new_run_folder(state_folder, session)};
+  make(run.folder, log_path);
   run.log = open_file(log_path.empty() ? run.folder.log() : log_path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
   ::flock(run.log.get(), LOCK_EX);
   if (const int error = write_fully(run.log.get(), saved_log_header)) {
     remove_tree(run.folder.path);
     throw Error("cannot write " + run.folder.log() + ": " + errno_text(error));
   }
+  return run;
+}
+
+NewRun continue_run(const std::string& state_folder, const std::string& session, const std::string& log_path,
+                    const RunFolder& earlier, std::size_t size) {
+  NewRun run{new_run_folder(state_folder, session)};
+  const std::string path = log_path.empty() ? run.folder.log() : log_path;
+  if (!log_path.empty()) make(run.folder, log_path);
+  if (log_path.empty() && ::rename(earlier.path.c_str(), run.folder.path.c_str()) != 0)
+    throw_errno("cannot move " + earlier.path);
+  ::unlink(run.folder.socket().c_str());
+  // A coordinator that was only suspended still has the file open, and is left with a copy that has no name.
+  if (run.folder.is_live()) {
+    std::error_code problem;
+    fs::copy_file(path, path + ".new", fs::copy_options::overwrite_existing, problem);
+    if (!problem) fs::rename(path + ".new", path, problem);
+    if (problem) throw Error("cannot copy " + path + ": " + problem.message());
+  }
+  run.log = open_file(path, O_WRONLY | O_APPEND);
+  ::flock(run.log.get(), LOCK_EX);
+  if (::ftruncate(run.log.get(), static_cast<off_t>(size)) != 0) throw_errno("cannot write " + path);
   return run;
 }
 

@@ -22,6 +22,10 @@ struct RunFolder {
   [[nodiscard]] std::string record() const { return path + "/record.json"; }
   [[nodiscard]] std::string log() const { return path + "/log"; }
   [[nodiscard]] std::string socket() const { return path + "/control.sock"; }
+  /// What `muster attach` on this machine needs in order to adopt the session.
+  [[nodiscard]] std::string custody() const { return path + "/custody.json"; }
+  /// The folder that Python programs on this machine have on their PYTHONPATH.
+  [[nodiscard]] std::string python_hook() const { return path + "/python"; }
   /// Whether its coordinator still runs.
   [[nodiscard]] bool is_live() const;
 };
@@ -34,6 +38,10 @@ struct NewRun {
 
 /// With `log_path`, the log is written there, and the run's folder has only a link to it.
 NewRun create_run(const std::string& state_folder, const std::string& session, const std::string& log_path = "");
+/// The same for a coordinator that goes on with the first `size` bytes of an earlier one's log. With no `log_path`, the
+/// earlier run's folder gets a new name and becomes this one's. The earlier coordinator can no longer write to the log.
+NewRun continue_run(const std::string& state_folder, const std::string& session, const std::string& log_path,
+                    const RunFolder& earlier, std::size_t size);
 void write_record(const RunFolder& folder, JsonObject record);
 
 struct SavedRun {

@@ -38,13 +38,14 @@ std::optional<AsyncFd> watch_live_log(const RunFolder& folder, unsigned events) 
 
 }  // namespace
 
-void append_frame(std::string& out, const LogLines& lines) {
-  out += fmt::format("@ {} {} {} {}\n", lines.time.time_since_epoch() / std::chrono::nanoseconds(1),
+void append_frame(std::string& out, const LogLines& lines, Mark mark) {
+  out += fmt::format("@ {} {} {} {}", lines.time.time_since_epoch() / std::chrono::nanoseconds(1),
                      stream_letters.at(static_cast<std::size_t>(lines.stream)), lines.source, lines.text.size());
-  out += lines.text;
+  if (!mark.program.empty()) out += fmt::format(" {} {}", mark.program, mark.offset);
+  (out += '\n') += lines.text;
 }
 
-std::optional<LogLines> take_frame(std::string_view& bytes) {
+std::optional<LogLines> take_frame(std::string_view& bytes, Mark* mark) {
   const std::size_t end = bytes.find('\n');
   if (end == std::string_view::npos) return std::nullopt;
   std::string_view head = bytes.substr(0, end);
@@ -63,6 +64,7 @@ std::optional<LogLines> take_frame(std::string_view& bytes) {
   const std::string_view text = bytes.substr(end + 1, *size);
   if (text.size() < static_cast<std::size_t>(*size)) return std::nullopt;
   bytes.remove_prefix(end + 1 + text.size());
+  if (mark != nullptr) *mark = {word(), parse_integer(word()).value_or(0)};
   return LogLines{source, static_cast<Stream>(stream), WallTime(std::chrono::nanoseconds(*time)), text};
 }
 

@@ -16,11 +16,21 @@ constexpr std::string_view saved_log_header = "muster-log 1\n";
 /// A frame of this source holds one event as JSON. Only a detached session saves those. No member can have this name.
 constexpr std::string_view event_source = "-";
 
-/// Appends one frame: `@ TIME STREAM SOURCE SIZE`, a newline, and SIZE bytes of lines.
-void append_frame(std::string& out, const LogLines& lines);
+/// How far a frame reaches in the output of a program that outlives its coordinator. A successor goes on from there.
+struct Mark {
+  /// It is empty in a frame without a mark.
+  std::string_view program;
+  /// The bytes of the frame's stream up to its end, or for a kubelet's log the time of its last line.
+  std::int64_t offset = 0;
+};
+/// The offset in the empty frame that follows a program's last line.
+constexpr std::int64_t end_of_program = -1;
+
+/// Appends one frame: `@ TIME STREAM SOURCE SIZE`, perhaps ` PROGRAM OFFSET`, a newline, and SIZE bytes of lines.
+void append_frame(std::string& out, const LogLines& lines, Mark mark = {});
 /// Takes one frame off the front of `bytes`, or returns nothing if the frame is incomplete. Throws `Error` if it is
 /// damaged.
-std::optional<LogLines> take_frame(std::string_view& bytes);
+std::optional<LogLines> take_frame(std::string_view& bytes, Mark* mark = nullptr);
 
 /// Passes the lines that a run has saved to `handle`. With `follow` it also passes on new lines, until the run's
 /// coordinator has exited. An incomplete last frame, as a kill can leave, is skipped. `caught_up` is awaited whenever

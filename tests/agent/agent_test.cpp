@@ -162,6 +162,72 @@ TEST_CASE("the agent: it obeys only the newest coordinator of its own pod") {
   });
 }
 
+TEST_CASE("the agent: a kept program outlives its coordinator, and the next one gets all that was not confirmed") {
+  /// It saves nothing, and confirms what it is told to.
+  struct Marker final : Bookmark {
+    Offsets resume(const std::string&, Offsets confirmed, Duration) override { return found = confirmed; }
+    Task<Offsets> secure(bool) override {
+      secured.set();
+      co_return saved;
+    }
+    Offsets saved;
+    Offsets found;
+    Latch secured;
+  };
+  run_real([]() -> Task<> {
+    Resident agent;
+    Command command =
+        shell_command("echo >>starts; printf 'one\\ntw'; until [ -e go ]; do sleep 0.01; done; echo o; exit 7");
+    command.name = "w-0#0.0";
+    const auto follow = [&](AgentClient& client, Marker& marker, std::string& out) {
+      const auto keep = [&out](Origin from, std::string_view bytes) -> Task<> {
+        if (from.stream == Stream::out) out += bytes;
+        co_return;
+      };
+      return client.run(command, {.output = keep, .bookmark = &marker});
+    };
+    const auto succeed = [&](std::int64_t epoch, std::uint64_t confirmed, std::string wanted) -> Task<> {
+      AgentClient client(epoch, "test");
+      const auto work = [&]() -> Task<> {
+        Marker marker;
+        marker.saved = {8};
+        std::string out;
+        co_await capture(client, {.argv = {"touch", "go"}});
+        CHECK((co_await follow(client, marker, out)).status == 7);
+        CHECK(marker.found.out == confirmed);
+        CHECK(out == wanted);
+        CHECK((co_await capture(client, {.argv = {"cat", "starts"}})).out == "\n");
+      };
+      co_await alongside(work(), agent.connect(client));
+    };
+    co_await agent.with_client([&](std::shared_ptr<AgentClient> first) -> Task<> {
+      Marker marker;
+      marker.saved = {4};
+      std::string out;
+      const auto successors = [&]() -> Task<> {
+        co_await marker.secured.wait();
+        co_await capture(*first, {.argv = {"true"}});
+        co_await succeed(3, 4, "two\n");
+        co_await succeed(4, 8, "");
+      };
+      const auto predecessor = [&]() -> Task<> { co_await follow(*first, marker, out); };
+      co_await alongside(successors(), predecessor());
+    });
+  });
+}
+
+TEST_CASE("a locked text opens with its key alone") {
+  const std::string key = new_secret_key();
+  const std::string text = numbers_to(1000);
+  std::string locked = agent::lock(text, key);
+  CHECK((unlock(locked, key) == text));
+  CHECK_FALSE(contains(locked, "999"));
+  CHECK_THROWS_AS(unlock(locked, new_secret_key()), Error);
+  locked.back() ^= 1;
+  CHECK_THROWS_AS(unlock(locked, key), Error);
+  CHECK_THROWS_AS(unlock("", key), Error);
+}
+
 TEST_CASE("the agent: a stranger, or a bad frame, loses its own connection and nothing more") {
   run_real([]() -> Task<> {
     Resident agent;

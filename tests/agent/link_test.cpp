@@ -33,7 +33,7 @@ Task<> carry_through_cuts(Link& client, Link& agent, std::minstd_rand& dice, int
 }
 
 Task<> as_plain_agent(Wire& wire, std::string public_key, std::string identity) {
-  co_await admit(wire, [&] { return Texts{public_key}; }, std::move(identity));
+  co_await admit(wire, [&] { return std::map<std::string, std::string>{{public_key, identity}}; });
   const std::string first = co_await wire.receive();
   CHECK(first == "hello");
 }

@@ -3,6 +3,7 @@
 import pytest
 
 from support.chaos import ANYWHERE, CLUSTER_WIDE, IN_A_NAMESPACE, Chaos
+from support.succession_chaos import SuccessionChaos
 
 
 def seeds(faults, count, quick):
@@ -29,3 +30,9 @@ def test_in_pods(kube, gateway, seed, first):
 @seeds(CLUSTER_WIDE, 12, quick=0)
 def test_with_the_cluster_broken(kube, gateway, seed, first):
     Chaos(kube, seed, gateway, first).play()
+
+
+@pytest.mark.own_cluster
+@seeds(["attached", "attached", "detached"], 90, quick=3)
+def test_with_coordinators_killed(detached, seed, first):
+    getattr(SuccessionChaos(detached, seed), f"play_{first}")()

@@ -162,7 +162,7 @@ Task<> agent_protocol_task(std::string text) {
     for (const std::string& frame : split(text, '|')) co_await wire.send(frame);
   }
   stream.is_recording = false;
-  if (layer == 0) co_await agent::admit(wire, [] { return std::vector{std::string(64, 'a')}; }, "fuzz");
+  if (layer == 0) co_await agent::admit(wire, [] { return Labels{{std::string(64, 'a'), "fuzz"}}; });
   agent::Link link(agent::Link::Side::agent);
   const auto carry = [&]() -> Task<> {
     try {

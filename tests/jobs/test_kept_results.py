@@ -1,28 +1,18 @@
 """The results and whole logs of detached jobs, in the coordinator's pod and on a claim."""
 
-import contextlib
 import random
 import shutil
 
 import pytest
 
 from support.cluster import kubelet_of
-from support.detached import await_nothing_but_the_record
+from support.detached import await_nothing_but_the_record, claim
 from support.jobs import PYTHON, TRAIN, assert_trained, listed
 from support.muster import role, sh
-from support.notebooks import volume_for
 
 pytestmark = pytest.mark.own_cluster
 MAKER = {"w": role(sh("echo made; echo 42 >answer"), collect=[{"from": "answer", "to": "results"}])}
 LINES = 30_000  # A record holds far fewer.
-
-
-@contextlib.contextmanager
-def claim(kube):
-    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-    with volume_for(kube.namespace, "store"):
-        kube.namespace.create("PersistentVolumeClaim", "store", spec=spec)
-        yield
 
 
 def answers(folder):

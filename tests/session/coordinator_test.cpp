@@ -34,6 +34,8 @@ class PretendReplica final : public Replica {
     co_await forever();
   }
   void admit(ReplicaRequest) override {}
+  Task<> halt() override { co_return; }
+  Task<agent::Inspection> inspect(agent::Inspect) override { throw Error("it has no processes"); }
   void release() override {}
   std::shared_ptr<AgentClient> agent() override { throw Error("it has no agent"); }
   std::shared_ptr<AgentClient> keeper() override { return agent(); }

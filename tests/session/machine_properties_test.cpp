@@ -1,6 +1,5 @@
 // What holds for the state machine whatever happens, and in whatever order the answers come.
 
-#include "session/machine/saved_state.hpp"
 #include "session/world.hpp"
 #include "support/dice.hpp"
 
@@ -8,13 +7,18 @@ namespace muster::machine {
 namespace {
 
 std::string random_session(Dice& dice) {
-  const Texts restarts{"never", "on-failure", "always", "{policy: on-failure, group: true}",
-                       "{policy: on-failure, group: all}"};
-  return "until: " + dice.one_of({"job", "lead"}) +
+  const Texts restarts{"never",
+                       "on-failure",
+                       "always",
+                       "{policy: on-failure, group: true}",
+                       "{policy: on-failure, group: all}",
+                       "{in_place: true}",
+                       "{in_place: true, group: all, limit: 9}"};
+  return dice.one_of({"", "stall: 9s\n"}) + "until: " + dice.one_of({"job", "lead"}) +
          "\nroles:\n  w: {replicas: 3, command: [x], collect: [out], finish_within: 5s, restart: " +
          dice.one_of(restarts) + dice.one_of({"", ", min_ready: 2"}) +
          "}\n  lead: {command: [x], hosts: [w], restart: " +
-         dice.one_of({"never", "{policy: on-failure, group: all}"}) +
+         dice.one_of({"never", "{policy: on-failure, group: all}", "{in_place: true, group: all}"}) +
          "}\n  pool: {replicas: 2, command: [x], collect: [out], restart: " + dice.one_of(restarts) +
          dice.one_of({"", ", after: [w]"}) +
          "}\ntasks:\n  job: {each: w, command: [x], restart: " + dice.one_of({"never", "on-failure"}) +
@@ -38,7 +42,13 @@ void take_random_step(World& world, Dice& dice) {
   if (roll < 85) {
     world.now += 1s * dice.below(8);
     if (world.state.alarm <= world.now) world.feed(input::Alarm{});
-  } else if (roll < 93) {
+  } else if (roll < 86 && !world.runs.empty()) {
+    const MemberId id = std::next(world.runs.begin(), dice.below(world.runs.size()))->first;
+    if (world.halted.contains(id)) return world.feed(input::Spent{id});
+    if (world.state.units.at(id.unit).rules.is_role) world.feed(input::Doomed{id});
+  } else if (roll < 88 && world.state.stage != SessionState::Stage::claiming) {
+    world.succeed();
+  } else if (roll < 95) {
     end_a_program(world, dice);
   } else if (roll < 99) {
     try {
@@ -59,14 +69,16 @@ void check_waits(const World& world) {
     CHECK(world.state.alarm <= wait.limit);
   };
   const SessionState& state = world.state;
-  for (const Wait* wait : {&state.start_up, &state.first_cause, &state.stage_wait, &state.haste}) check(*wait);
+  for (const Wait* wait : {&state.start_up, &state.first_cause, &state.silence, &state.stage_wait, &state.haste})
+    check(*wait);
   CHECK((state.set_aside.empty() || state.first_cause.cause));
   for (const auto& [name, unit] : state.units) {
     check(unit.wait);
     if (state.stage == SessionState::Stage::running && unit.stage == UnitState::Stage::held_back) CHECK(unit.held_for);
     for (const MemberState& member : unit.members) {
       check(member.wait);
-      const bool is_idle = member.due && !member.live && unit.stage == UnitState::Stage::active && !state.verdict;
+      const bool is_idle =
+          member.due && member.is_at_rest() && unit.stage == UnitState::Stage::active && !state.verdict;
       if (is_idle && !member.restart_delay) CHECK(member.wait.cause);
       if (is_idle && member.restart_delay) CHECK(state.groups.at(unit.rules.group).leaving > 0);
     }
@@ -89,14 +101,22 @@ TEST_CASE("every wait has a reason and a limit, and a stop always leads to a cle
   });
 }
 
-TEST_CASE("a state that was saved and restored goes on as the original does") {
+TEST_CASE("a successor comes to the same outcome and restarts as its predecessor would have") {
   for_all([](Dice& dice) {
     World original(random_session(dice));
     for (int steps = dice.below(60); steps > 0 && !original.has_ended(); --steps) take_random_step(original, dice);
-    World restored = original;
-    restored.state = restore_state(save_state(original.state));
-    CHECK(restored.pass(2min) == original.pass(2min));
-    CHECK(save_state(restored.state) == save_state(original.state));
+    // A failure that is set aside is reported again by its agent, which this world does not have.
+    if (original.has_ended() || !original.state.set_aside.empty() || original.state.plan.stall) return;
+    World successor = original;
+    successor.succeed();
+    original.pass(2min);
+    successor.pass(2min);
+    CHECK(successor.has_ended() == original.has_ended());
+    CHECK(successor.outcome().status == original.outcome().status);
+    CHECK(successor.state.restarts_left == original.state.restarts_left);
+    for (const auto& [key, group] : original.state.groups)
+      CHECK(successor.state.groups[key].restarts_used == group.restarts_used);
+    if (!original.has_ended()) CHECK(successor.runs.size() == original.runs.size());
   });
 }
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "session/machine/machine.hpp"
+#include "session/machine/saved_state.hpp"
 #include "session/machine/views.hpp"
 #include "support/support.hpp"
 
@@ -30,7 +31,8 @@ class World {
   }
 
   void feed(Input input) {
-    const Surroundings around{now, [this](const MemberId& id) { return printed[member(id).name]; }, [](const Plan&) {}};
+    const Surroundings around{now, [this](const MemberId& id) { return printed[member(id).name]; }, [](const Plan&) {},
+                              last_output};
     for (const Action& action : advance(state, std::move(input), around))
       std::visit([this](const auto& each) { carry_out(each); }, action);
   }
@@ -50,8 +52,10 @@ class World {
     answers.erase(answers.begin() + static_cast<std::ptrdiff_t>(at));
     if (const auto* gone = std::get_if<input::Gone>(&next.input)) {
       runs.erase(gone->member);
+      halted.erase(gone->member);
       printed.erase(next.about);
     }
+    if (const auto* each = std::get_if<input::Halted>(&next.input)) halted.insert(each->member);
     if (const auto* progress = std::get_if<input::Progress>(&next.input)) runs.at(progress->member) = true;
     feed(failing.contains(next.to) ? as_failure(std::move(next.input)) : std::move(next.input));
   }
@@ -74,6 +78,17 @@ class World {
     return all;
   }
 
+  /// The coordinator is killed, and a successor goes on from what it has saved.
+  void succeed(bool has_results = true) {
+    state = restore_state(parse_json(to_json_text(save_state(state))).value_or(nullptr), state.settings, has_results);
+    answers.clear();
+    runs.clear();
+    halted.clear();
+    prepared.clear();
+    done.clear();
+    feed(input::Adopted{});
+  }
+
   /// The program of a member that has a run exits.
   Texts exit(const MemberId& id, int status, const Texts& last_lines = {}) {
     feed(input::Exited{id, Failure::of(member(id).name, Exit::exited(status), last_lines)});
@@ -88,6 +103,7 @@ class World {
 
   SessionState state;
   Duration now{};
+  Duration last_output{};
   std::deque<Answer> answers;
   std::set<std::string> held;
   std::set<std::string> failing;
@@ -95,6 +111,7 @@ class World {
   std::map<std::string, Texts> printed;
   /// The runs and units that exist. A run's value says whether its program has begun.
   std::map<MemberId, bool> runs;
+  std::set<MemberId> halted;
   std::set<std::string> prepared;
   std::set<std::string> made_early;
   std::vector<Cause> notices;
@@ -105,6 +122,8 @@ class World {
     if (const auto* each = std::get_if<input::Prepared>(&input)) return input::UnitFault{each->unit, broken};
     if (const auto* each = std::get_if<input::Progress>(&input)) return input::RunFault{each->member, broken};
     if (const auto* each = std::get_if<input::Collected>(&input)) return input::Collected{each->member, broken};
+    if (const auto* each = std::get_if<input::Halted>(&input)) return input::Spent{each->member};
+    if (std::holds_alternative<input::Examined>(input)) return input::Examined{false};
     if (std::holds_alternative<input::Released>(input)) return input::Released{broken};
     return input::Fault{broken};
   }
@@ -132,18 +151,28 @@ class World {
     ask("clear " + action.unit, "unit " + action.unit, input::Cleared{action.unit});
   }
   void carry_out(const action::Start& action) {
-    REQUIRE(prepared.contains(action.member.unit));
-    REQUIRE(runs.emplace(action.member, false).second);
+    REQUIRE((prepared.contains(action.member.unit) || action.adoption));
+    REQUIRE((!runs.contains(action.member) || halted.erase(action.member) == 1));
+    runs[action.member] = false;
     for (const MemberId& host : action.hosts) REQUIRE(runs.contains(host));
     const UnitRules& rules = state.units.at(action.member.unit).rules;
     const auto reached = rules.is_role || rules.has_probe ? Member::State::ready : Member::State::running;
     const std::string& name = member(action.member).name;
-    ask("start " + name, name, input::Progress{action.member, reached, {}, "10.0.0.1", "node", true});
+    ask((action.adoption ? "adopt " : "start ") + name, name,
+        input::Progress{action.member, reached, {}, "10.0.0.1", "node", true});
   }
+  void carry_out(const action::Halt& action) {
+    REQUIRE(runs.contains(action.member));
+    const std::string& name = member(action.member).name;
+    cancel("start " + name);
+    ask("halt " + name, name, input::Halted{action.member});
+  }
+  void carry_out(action::Examine) { ask("examine", "silence", input::Examined{true}); }
   void carry_out(const action::Stop& action) {
     REQUIRE(runs.contains(action.member));
     const std::string& name = member(action.member).name;
     cancel("start " + name);
+    cancel("halt " + name);
     ask("stop " + name, name, input::Gone{action.member});
   }
   void carry_out(const action::Collect& action) {

@@ -1,18 +1,34 @@
 """Checks of detached sessions, for any image."""
 
+import contextlib
 import shutil
 
 import yaml
 
 from support.cluster import IMAGE, ROOT
 from support.muster import sh
+from support.notebooks import volume_for
 
-PARTS = "pods,services,secrets,roles,rolebindings"
+PARTS = "pods,services,secrets,roles,rolebindings,replicasets"
 
 
 def await_nothing_but_the_record(kube):
     kube.namespace.await_removal(PARTS + ",jobs,serviceaccounts", "-l", "muster/session")
     assert kube.namespace.get(PARTS)["items"] == []
+
+
+@contextlib.contextmanager
+def claim(kube):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    with volume_for(kube.namespace, "store"):
+        kube.namespace.create("PersistentVolumeClaim", "store", spec=spec)
+        yield
+
+
+def await_spare(kube, pod):
+    kube.namespace.kubectl("wait", "--for=create", f"pod/{pod}")
+    kube.namespace.kubectl("wait", "--for=condition=ready", "--timeout=100s", f"pod/{pod}")
+    kube.namespace.kubectl("exec", pod, "--", *sh("until [ -e /muster-run/kit/order.json ]; do sleep 0.1; done"))
 
 
 def finish_mpi_without_the_client(kube, *flags):

@@ -46,6 +46,7 @@ subjects: [{kind: ServiceAccount, name: {{ .account | quote }}, namespace: {{ .h
 - {apiGroups: [""], resources: [serviceaccounts], verbs: [create, get, list, watch]}
 - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [create, get, list, watch]}
 - {apiGroups: [""], resources: [secrets], verbs: [create, get, list, watch, delete]}
+- {apiGroups: [apps], resources: [replicasets], verbs: [create, get, list, watch]}
 # Operators' jobs, and notebooks.
 - apiGroups: [kubeflow.org, sparkoperator.k8s.io]
   resources: [tfjobs, pytorchjobs, jaxjobs, xgboostjobs, mpijobs, notebooks, sparkapplications]

@@ -66,6 +66,7 @@ Task<> Child::follow_reports() {
       if (io_.started) io_.started();
     } else {
       ending_ = ending_of(*report);
+      ending_.peak_memory = std::uint64_t{report->peak_memory} << 10;
       exited_.set();
     }
   }

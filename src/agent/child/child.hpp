@@ -30,6 +30,7 @@ class Child {
   /// sends the stop signal, then KILL after the grace period, and goes on handling output meanwhile.
   Task<> run();
   void kill() const noexcept { guard_.signal(SIGKILL); }
+  [[nodiscard]] pid_t guard() const noexcept { return guard_.pid(); }
   [[nodiscard]] Ending ending() const noexcept { return ending_; }
   [[nodiscard]] bool has_ended() const noexcept { return exited_.is_set(); }
 

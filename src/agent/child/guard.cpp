@@ -51,10 +51,10 @@ Guard::Guard(const Program& program, std::array<Fd, 3> stdio, const Spawn& spawn
   if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) throw_errno("cannot start a process");
   const Fd theirs(ends[1]);
   control_.emplace(Fd(ends[0]));
-  const pid_t pid = spawn({out_of_the_way(stdio[0]), out_of_the_way(stdio[1]), out_of_the_way(stdio[2]),
-                           out_of_the_way(theirs), memory_file(request_for(program), false)});
+  pid_ = spawn({out_of_the_way(stdio[0]), out_of_the_way(stdio[1]), out_of_the_way(stdio[2]), out_of_the_way(theirs),
+                memory_file(request_for(program), false)});
   // If this process ignores SIGCHLD, the guard may already be gone, and then needs no reaping.
-  if (Fd pidfd{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))}) pidfd_.emplace(std::move(pidfd));
+  if (Fd pidfd{static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0))}) pidfd_.emplace(std::move(pidfd));
 }
 
 Task<std::optional<guard::Report>> Guard::next_report() {

@@ -28,8 +28,10 @@ class Guard {
   /// Signals the program and all its descendants.
   void signal(int number) const noexcept;
   void signal_program(int number) const noexcept { signal(-number); }
+  [[nodiscard]] pid_t pid() const noexcept { return pid_; }
 
  private:
+  pid_t pid_ = 0;
   std::optional<AsyncFd> control_;
   std::optional<AsyncFd> pidfd_;
 };

@@ -19,6 +19,8 @@ struct Report {
   };
   Kind kind;
   int value;
+  /// With `ended`: the most KiB that the program, or any one of the children that it has waited for, has had in memory.
+  unsigned peak_memory = 0;
 };
 
 }  // namespace muster::agent::guard

@@ -34,7 +34,7 @@ bool Spool::has_room_in_memory() const noexcept { return sealed_in_memory_ < bat
 
 void Spool::append(Stream stream, std::int64_t time, std::string_view bytes) {
   size_ -= open_.size();
-  put(open_, Piece{stream, time, std::exchange(lost_, 0), bytes});
+  put(open_, Piece{stream, time, std::exchange(lost_, 0), added_.of(stream) += bytes.size(), bytes});
   size_ += open_.size();
   changed_.notify();
 }
@@ -83,8 +83,12 @@ void Spool::abandon() {
   changed_.notify();
 }
 
+Task<> Spool::until_filled() {
+  return changed_.until([this] { return size_ > 0 || finished_; });
+}
+
 Task<std::string> Spool::take() {
-  co_await changed_.until([this] { return size_ > 0 || finished_; });
+  co_await until_filled();
   const Semaphore::Permit permit = co_await turn_.acquire();
   std::string bytes;
   if (sealed_.empty()) {

@@ -29,6 +29,8 @@ class Spool {
   void finish();
   /// Says that nobody will take any more, so that `add` need not wait or keep anything.
   void abandon();
+  /// Waits until `take` would not have to. Unlike that, it can be cancelled at no loss.
+  Task<> until_filled();
   /// Gives the body of an `output` message, or nothing at the end.
   Task<std::string> take();
 
@@ -55,6 +57,7 @@ class Spool {
   std::size_t next_offset_ = 0;
   std::shared_ptr<Fd> file_ = std::make_shared<Fd>();
   std::uint64_t lost_ = 0;
+  Offsets added_;
   bool disk_is_full_ = false;
   bool finished_ = false;
   bool abandoned_ = false;

@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -27,8 +28,8 @@ namespace muster::agent {
 namespace {
 using namespace guard;
 
-void report(Report::Kind kind, int value) {
-  const Report message{kind, value};
+void report(Report::Kind kind, int value, long peak_memory = 0) {
+  const Report message{kind, value, static_cast<unsigned>(peak_memory)};
   send(control_fd, &message, sizeof(message), MSG_NOSIGNAL);
 }
 
@@ -129,10 +130,11 @@ void watch_over(pid_t program, int child_signals) {
   bool killing = false;
   while (true) {
     int status = 0;
-    for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) != 0;) {
+    rusage used{};
+    for (pid_t ended = 0; (ended = wait4(-1, &status, WNOHANG, &used)) != 0;) {
       if (ended < 0) return;
       if (ended != program) continue;
-      report(Report::ended, status);
+      report(Report::ended, status, used.ru_maxrss);
       program = 0;
     }
     // A process may fork while the list is read, so killing is repeated until no child is left.

@@ -26,6 +26,10 @@ int be_remote_shell(Arguments arguments);
 /// `SOCKET…`, with one for each rank. mpirun starts it, and it becomes its rank's program.
 int be_rank(const Arguments& sockets);
 
+/// `--key-file=PATH --into=FOLDER --digest=PLACE:HEX… --from=HOST:PORT… [-- COMMAND…]`. It fetches a detached
+/// coordinator's kit from a replica, and then becomes the command.
+int be_reviver(Arguments arguments);
+
 /// Connects to a Unix socket, and waits for it to appear.
 Fd await_socket(const std::string& path, int seconds);
 /// Sends `bytes`, together with two descriptors for the other side.

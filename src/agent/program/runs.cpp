@@ -6,22 +6,27 @@
 
 #include <algorithm>
 
+#include "agent/inspect/inspect.hpp"
+#include "agent/inspect/python.hpp"
+#include "agent/inspect/usage.hpp"
 #include "agent/program/modes.hpp"
 #include "agent/program/pipe.hpp"
 #include "agent/program/sockets.hpp"
+#include "runtime/at_exit.hpp"
 
 namespace muster::agent {
 namespace {
 using namespace std::chrono_literals;
 
-/// A program whose client has gone gets no longer than this to stop.
-constexpr Duration orphan_grace = 2s;
+/// A rank that is being killed gets this long to close its output.
+constexpr Duration last_lines_time = 2s;
 /// The kubelet kills the whole container when the grace period ends. The agent acts this much sooner, so that it can
 /// still send the last lines.
 constexpr Duration kubelet_margin = 300ms;
-/// After a small message, the next lines are left to gather, since each frame costs the API server alike.
-constexpr std::size_t worthwhile_message = 16 << 10;
-constexpr Duration gathering_time = 10ms;
+constexpr std::size_t most_past_runs = 1000;
+/// The share of its limit at which a container's memory is warned of, and below which it must fall for another warning.
+constexpr std::uint64_t warning_percent = 90;
+constexpr std::uint64_t relief_percent = 70;
 
 /// Puts the container's variables in the place of each `\0(NAME)`, as the kubelet does with `$(NAME)`.
 std::string expanded(std::string text) {
@@ -30,18 +35,6 @@ std::string expanded(std::string text) {
     text.replace(start, end + 1 - start, environment_value(text.substr(start + 2, end - start - 2)));
   }
   return text;
-}
-
-/// How many processes of this container the kernel has killed for lack of memory, under either version of cgroups.
-long out_of_memory_kills() {
-  for (const char* path : {"/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"}) {
-    const Fd file(::open(path, O_RDONLY | O_CLOEXEC));
-    const std::string text = file ? read_up_to(file.get(), 4096) : "";
-    constexpr std::string_view key = "oom_kill ";
-    if (const std::size_t at = text.find(key); at != std::string::npos)
-      return std::strtol(&text[at + key.size()], nullptr, 10);
-  }
-  return 0;
 }
 
 std::string working_folder() {
@@ -58,75 +51,65 @@ int status_of(const Ending& ending) {
 
 }  // namespace
 
-Runs::Run::Run(Runs& owner, Channel& client, bool is_kept)
-    : runs(owner), channel(client), for_coordinator(is_kept), spool(is_kept ? owner.settings_.folder() : "", {}) {
-  runs.all_.insert(this);
+bool Runs::is_known(const Program& program) const {
+  const auto is_named = [&](const auto& each) { return each.name == program.name; };
+  return program.is_kept && (program.is_only_adopted || std::any_of(all_.begin(), all_.end(), is_named) ||
+                             std::any_of(past_.begin(), past_.end(), is_named));
 }
 
-Runs::Run::~Run() {
-  runs.all_.erase(this);
-  runs.changed_.notify();
-}
-
-Task<> Runs::Run::until_urged(Urge urge) {
-  const auto closed = [](Channel& own, Duration delay) -> Task<> {
-    co_await own.until_closed();
-    co_await sleep_for(delay);
-  };
-  return race(race(channel.until_urged(urge), interrupted.until([this, urge] { return interruption >= urge; })),
-              closed(channel, urge == Urge::kill ? orphan_grace : 0s));
-}
-
-Task<> Runs::Run::forward() {
-  try {
-    co_await race(started.wait(), over.wait());
-    if (started.is_set()) co_await channel.send(Kind::started);
-    for (std::string batch; !(batch = co_await spool.take()).empty();) {
-      const bool is_small = batch.size() < worthwhile_message;
-      co_await channel.send(Kind::output, std::move(batch));
-      if (is_small) co_await with_timeout(gathering_time, over.wait());
-    }
-  } catch (const Error&) {
-    // It is not thrown yet, so that the program still gets to stop in good order.
-    failure = std::current_exception();
-    spool.abandon();
+Task<> Runs::follow(Channel& channel, std::string name) {
+  const auto is_named = [&](const auto& each) { return each.name == name; };
+  if (const auto entry = std::find_if(all_.begin(), all_.end(), is_named); entry != all_.end()) {
+    const std::shared_ptr<Run> run = entry->run;
+    co_return co_await run->report_to(channel);
   }
+  const auto found = std::find_if(past_.begin(), past_.end(), is_named);
+  const Past past = found != past_.end() ? *found : Past{.ending = {.how = Ending::How::exited, .was_stopped = true}};
+  co_await channel.send(Kind::started, encode(Resumption{past.sent}));
+  co_await channel.send(Kind::ended, encode(past.ending));
 }
 
-Task<> Runs::Run::report(Task<Ending> work) {
-  Ending ending;
-  co_await with_scope([&](Scope& scope) -> Task<> {
-    scope.spawn(forward());
-    ending = co_await work;
-    spool.finish();
-    over.set();
+Task<> Runs::start(Channel& channel, Entry entry, std::function<Task<Ending>(Entry&)> work) {
+  const auto run = entry.run = std::make_shared<Run>(entry.for_coordinator ? settings_.folder() : "", entry.is_kept);
+  const auto place = all_.insert(all_.end(), std::move(entry));
+  const AtExit forget([&] {
+    if (place->is_kept && run->has_ended()) past_.push_back({place->name, run->sent(), run->ending()});
+    if (past_.size() > most_past_runs) past_.pop_front();
+    all_.erase(place);
   });
-  if (failure) std::rethrow_exception(failure);
-  co_await channel.send(Kind::ended, encode(ending));
+  co_await with_scope([&](Scope& scope) -> Task<> {
+    scope.spawn(run->report_to(channel));
+    run->end(co_await work(*place));
+    co_await run->until_forgotten();
+  });
 }
 
-Task<Ending> Runs::execute(Run& run, Program program, ChildIo io) {
+void Runs::prepare(Program& program) {
   program.env.insert(late_env_.begin(), late_env_.end());
-  io.started = [&] { run.started.set(); };
-  if (!io.output) io.output = [&](Stream stream, std::string_view bytes) { return run.spool.add(stream, bytes); };
-  if (program.has_input) {
-    io.input = [&]() -> Task<std::string> {
-      try {
-        co_return (co_await run.channel.receive()).body;
-      } catch (const Error&) {
-        co_return "";
-      }
-    };
+  if (!python_hook_) {
+    const std::string folder = settings_.folder() + "/python";
+    python_hook_ = !settings_.folder().empty() && write_python_hook(folder) ? folder : "";
   }
+  if (!program.name.empty()) add_python_hook(program, *python_hook_);
+}
+
+Task<Ending> Runs::execute(Entry& entry, Program program, ChildIo io) {
+  Run& run = *entry.run;
+  prepare(program);
+  io.started = [&] { run.start(); };
+  if (!io.output) io.output = [&](Stream stream, std::string_view bytes) { return run.add(stream, bytes); };
   const Duration grace = program.grace_ms * 1ms;
   Child child(std::move(program), std::move(io), fork_guard);
+  entry.guard = child.guard();
   bool was_interrupted = false;
+  bool was_stopped = false;
   const auto stop_is_due = [&]() -> Task<> {
     co_await run.until_urged(Urge::stop);
-    was_interrupted = run.interruption != Urge::none && !child.has_ended();
+    was_interrupted = run.is_interrupted() && !child.has_ended();
+    was_stopped = run.is_asked_to_stop() && !child.has_ended();
   };
   const auto kubelet_is_near = [&]() -> Task<> {
-    co_await run.interrupted.until([&] { return run.interruption != Urge::none; });
+    co_await run.until_interrupted();
     co_await sleep_for(std::max(grace - kubelet_margin, grace / 2));
   };
   const auto kill_when_due = [&]() -> Task<> {
@@ -134,14 +117,28 @@ Task<Ending> Runs::execute(Run& run, Program program, ChildIo io) {
     child.kill();
   };
   co_await alongside(race(child.run(), stop_is_due()), kill_when_due());
+  entry.guard = 0;
   Ending ending = child.ending();
   ending.interrupted = was_interrupted;
+  ending.was_stopped = was_stopped;
   co_return ending;
 }
 
 Task<> Runs::run(Channel& channel, Program program, bool for_coordinator) {
-  Run run(*this, channel, for_coordinator);
-  co_await run.report(execute(run, std::move(program), {}));
+  program.is_kept = program.is_kept && for_coordinator;
+  if (is_known(program)) co_return co_await follow(channel, program.name);
+  ChildIo io;
+  if (program.has_input) {
+    io.input = [&]() -> Task<std::string> {
+      try {
+        co_return (co_await channel.receive()).body;
+      } catch (const Error&) {
+        co_return "";
+      }
+    };
+  }
+  co_await start(channel, {program.name, program.is_kept, for_coordinator},
+                 [&](Entry& entry) { return execute(entry, program, io); });
 }
 
 Task<> Runs::mirror(Stream stream, std::string_view bytes) {
@@ -160,54 +157,86 @@ Task<> Runs::until_mirrored() {
   }
 }
 
-Task<Ending> Runs::execute_role(Run& run, Program program) {
-  Ending ending{Ending::How::exited};
-  if (program.argv.empty()) {
-    run.started.set();
-    co_await run.until_urged(Urge::stop);
-    ending.interrupted = run.interruption != Urge::none;
-  } else {
-    const auto output = [&](Stream stream, std::string_view bytes) -> Task<> {
-      co_await run.spool.add(stream, bytes);
-      co_await mirror(stream, bytes);
-    };
-    const long kills_before = out_of_memory_kills();
-    ending = co_await execute(run, std::move(program),
-                              {.output = output, .inherit_input = true, .signals_only_program = true});
-    ending.out_of_memory = out_of_memory_kills() > kills_before;
+Task<> Runs::watch_memory(Run& run) {
+  bool has_warned = false;
+  while (const std::optional<Sample> sample = sample_container()) {
+    peak_memory_ = std::max(peak_memory_, sample->memory);
+    const std::uint64_t limit = sample->memory_limit;
+    const std::uint64_t percent = limit == 0 ? 0 : sample->pinned_memory * 100 / limit;
+    if (percent >= warning_percent && !has_warned)
+      run.warn({Kind::memory_low, encode(Usage{.memory = sample->pinned_memory, .memory_limit = limit})});
+    has_warned = percent >= (has_warned ? relief_percent : warning_percent);
+    co_await sleep_for(percent >= 50 ? 100ms : 1s);
   }
+}
+
+Task<Ending> Runs::execute_role(Entry& entry, Program program) {
+  Run& run = *(role_ = entry.run);
+  const auto idle = [&]() -> Task<Ending> {
+    run.start();
+    co_await run.until_urged(Urge::stop);
+    co_return Ending{
+        .how = Ending::How::exited, .interrupted = run.is_interrupted(), .was_stopped = run.is_asked_to_stop()};
+  };
+  const auto output = [&](Stream stream, std::string_view bytes) -> Task<> {
+    co_await run.add(stream, bytes);
+    co_await mirror(stream, bytes);
+  };
+  const ChildIo io{.output = output, .inherit_input = true, .signals_only_program = true};
+  const std::uint64_t kills_before = out_of_memory_kills();
+  Ending ending = co_await alongside(program.argv.empty() ? idle() : execute(entry, program, io), watch_memory(run));
+  ending.out_of_memory = !program.argv.empty() && out_of_memory_kills() > kills_before;
+  // A process's own peak counts pages that it shares with other containers, and so can be above the limit.
+  const std::uint64_t limit = sample_container().value_or(Sample{}).memory_limit;
+  ending.peak_memory = peak_memory_ =
+      std::max(peak_memory_, limit == 0 ? ending.peak_memory : std::min(ending.peak_memory, limit));
+  role_.reset();
   role_status_ = status_of(ending);
-  role_ended_.set();
+  changed_.notify();
   interrupt(ending.interrupted ? Urge::stop : Urge::kill);
+  // The program may start again as soon as its ending has arrived, and nothing of this run must be left by then.
+  std::vector<std::shared_ptr<Run>> others;
+  for (const Entry& other : all_) {
+    if (other.guard != 0 && !ending.interrupted) others.push_back(other.run);
+  }
+  for (const std::shared_ptr<Run>& other : others) co_await other->changed.until([&] { return other->has_ended(); });
   co_return ending;
 }
 
 Task<> Runs::run_role(Channel& channel, Program changes) {
-  if (has_role()) throw Error("the role's program has been started before");
+  if (is_known(changes)) co_return co_await follow(channel, changes.name);
+  if (is_terminated_) co_return co_await channel.send(Kind::ended, encode(Ending{.interrupted = true}));
+  if (has_role() && !role_has_ended()) throw Error("the role's program runs already");
   role_grace_ = changes.grace_ms * 1ms;
+  role_status_.reset();
   for (std::string& word : changes.argv) word = expanded(std::move(word));
   if (changes.argv.empty()) changes.argv = settings_.argv;
+  late_env_.clear();
   for (auto& [name, value] : std::exchange(changes.env, {})) late_env_[name] = expanded(std::move(value));
-  Run run(*this, channel, true);
-  co_await run.report(execute_role(run, std::move(changes)));
+  co_await start(channel, {changes.name, changes.is_kept, true},
+                 [&](Entry& entry) { return execute_role(entry, changes); });
 }
 
-Task<Ending> Runs::read_rank(Run& run, Rank rank) {
+Task<> Runs::until_role_has_ended() {
+  return changed_.until([this] { return role_has_ended(); });
+}
+
+Task<Ending> Runs::read_rank(Run& run, Channel& channel, Rank rank) {
   std::optional<AsyncFd> out;
   std::optional<AsyncFd> err;
   {
     OwnSocket socket(rank.socket);
-    co_await run.channel.send(Kind::done);
+    co_await channel.send(Kind::done);
     AsyncFd process(co_await socket.accept());
     hand_over(process.get(), "!", {open_output(out), open_output(err)});
-    rank.program.env.insert(late_env_.begin(), late_env_.end());
+    prepare(rank.program);
     // mpirun has moved the rank to another folder.
     if (!rank.program.workdir.starts_with('/')) rank.program.workdir.insert(0, working_folder() + "/");
     co_await process.write(encode(rank.program));
   }
-  run.started.set();
+  run.start();
   const auto pump = [&](AsyncFd& pipe, Stream stream) -> Task<> {
-    for (std::string_view bytes; !(bytes = co_await pipe.read()).empty();) co_await run.spool.add(stream, bytes);
+    for (std::string_view bytes; !(bytes = co_await pipe.read()).empty();) co_await run.add(stream, bytes);
   };
   co_await with_scope([&](Scope& scope) {
     scope.spawn(pump(*err, Stream::err));
@@ -217,31 +246,56 @@ Task<Ending> Runs::read_rank(Run& run, Rank rank) {
 }
 
 Task<> Runs::run_rank(Channel& channel, Rank rank) {
-  Run run(*this, channel, true);
+  if (is_known(rank.program)) {
+    co_await channel.send(Kind::done);
+    co_return co_await follow(channel, rank.program.name);
+  }
   // Once the rank has come, it is for mpirun or its daemon to end it. Its last lines are waited for.
-  const auto give_up = [&]() -> Task<> {
+  const auto give_up = [](Run& run) -> Task<> {
     co_await run.until_urged(Urge::stop);
-    if (!run.started.is_set()) co_return;
+    if (!run.has_started()) co_return;
     co_await run.until_urged(Urge::kill);
-    co_await sleep_for(orphan_grace);
+    co_await sleep_for(last_lines_time);
   };
-  const auto read = [&]() -> Task<Ending> {
-    Ending ending = (co_await run_until(read_rank(run, std::move(rank)), give_up())).value_or(Ending{});
-    ending.interrupted = run.interruption != Urge::none;
+  co_await start(channel, {rank.program.name, rank.program.is_kept, true}, [&](Entry& entry) -> Task<Ending> {
+    Ending ending = (co_await run_until(read_rank(*entry.run, channel, rank), give_up(*entry.run))).value_or(Ending{});
+    ending.interrupted = entry.run->is_interrupted();
     co_return ending;
-  };
-  co_await run.report(read());
+  });
 }
 
 void Runs::interrupt(Urge urge) {
-  for (Run* run : all_) {
-    run->interruption = std::max(run->interruption, urge);
-    run->interrupted.notify();
-  }
+  for (const Entry& entry : all_) entry.run->interrupt(urge);
+}
+
+void Runs::terminate() {
+  is_terminated_ = true;
+  if (role_) role_->warn({Kind::terminating});
+  interrupt(Urge::stop);
 }
 
 Task<> Runs::until_all_is_sent() {
-  return changed_.until([this] { return std::none_of(all_.begin(), all_.end(), std::mem_fn(&Run::for_coordinator)); });
+  const auto is_unsent = [](const Entry& entry) { return entry.for_coordinator && entry.run->is_reporting(); };
+  for (auto found = all_.begin(); (found = std::find_if(all_.begin(), all_.end(), is_unsent)) != all_.end();) {
+    const std::shared_ptr<Run> run = found->run;
+    co_await run->changed.until([&] { return !run->is_reporting(); });
+  }
+}
+
+Task<Inspection> Runs::inspect(Inspect wanted) {
+  Subject subject{.is_container = true, .spawn = fork_guard};
+  for (const Entry& entry : all_) {
+    if (entry.guard != 0 && !entry.name.empty()) subject.guards[entry.guard] = entry.name;
+  }
+  Inspection found = co_await agent::inspect(std::move(subject), wanted);
+  found.usage.peak_memory = std::max(found.usage.peak_memory, peak_memory_);
+  for (const Entry& entry : all_) {
+    const bool is_idle = entry.run == role_ && entry.guard == 0;
+    if (entry.name.empty() || !entry.run->has_started() || entry.run->has_ended() || is_idle) continue;
+    std::int64_t& shortest = found.silent_ms.emplace(member_in(entry.name), INT64_MAX).first->second;
+    shortest = std::min(shortest, entry.run->silent_ms());
+  }
+  co_return found;
 }
 
 }  // namespace muster::agent

@@ -1,6 +1,8 @@
 #include "agent/program/server.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "agent/program/transfers.hpp"
 #include "agent/protocol/handshake.hpp"
@@ -15,6 +17,9 @@ constexpr Duration introduction_limit = 10s;
 constexpr Duration shortest_lease = 12s;
 /// A pod that is being deleted waits this long for a coordinator that has no connection.
 constexpr Duration reconnection_time = 3s;
+/// A coordinator that is well answers a ping, or connects again, within the first. It pings more often than the second.
+constexpr Duration answer_time = 3s;
+constexpr Duration longest_silence = 12s;
 
 /// Whatever goes wrong with one connection or request ends only that.
 Task<> contained(Task<> work) {
@@ -27,9 +32,15 @@ Task<> contained(Task<> work) {
   }
 }
 
+/// Once the pod's containers run, this very file is their /etc/hosts. So it is rewritten, and never replaced.
 void write_hosts(const std::string& path, const std::string& lines) {
-  replace_file(path, read_file("/etc/hosts") + "\n" + lines);
-  ::chmod(path.c_str(), 0644);
+  const std::string heading = "\n# The hosts of this replica's role.\n";
+  const std::string before = read_file("/etc/hosts");
+  const std::string text = before.substr(0, before.find(heading)) + heading + lines;
+  const Fd file = open_file(path, O_WRONLY | O_CREAT);
+  errno = write_fully(file.get(), text);
+  if (errno != 0 || ::ftruncate(file.get(), std::ssize(text)) != 0) throw_errno("cannot write " + path);
+  ::fchmod(file.get(), 0644);
 }
 
 }  // namespace
@@ -52,8 +63,7 @@ Task<int> Server::run() {
 Task<> Server::until_terminated() {
   Signals signals{SIGTERM, SIGINT, SIGQUIT};
   co_await signals.next();
-  is_terminated_ = true;
-  runs_.interrupt(Urge::stop);
+  runs_.terminate();
   if (!runs_.has_role()) {
     co_await with_timeout(1s, runs_.until_all_is_sent());
     co_return;
@@ -62,8 +72,8 @@ Task<> Server::until_terminated() {
   // kill the agent, the pod would not show the program's status.
   const auto nobody_fetches = [this]() -> Task<> {
     co_await runs_.until_role_has_ended();
-    const auto until_connected = [client = coordinator_](bool wanted) {
-      return client->reconnected.until([client, wanted] { return (client->open_connections > 0) == wanted; });
+    const auto until_connected = [this](bool wanted) {
+      return connections_changed_.until([this, wanted] { return (coordinator_->open_connections > 0) == wanted; });
     };
     do {
       co_await until_connected(false);
@@ -74,9 +84,11 @@ Task<> Server::until_terminated() {
 }
 
 Task<> Server::until_abandoned() {
-  co_await runs_.until_role_has_ended();
   const auto limit = [this] { return coordinator_->link.last_heard() + std::max(settings_.lease, shortest_lease); };
-  while (now() < limit()) co_await sleep_until(limit());
+  do {
+    co_await runs_.until_role_has_ended();
+    co_await sleep_until(limit());
+  } while (now() < limit() || !runs_.role_has_ended());
 }
 
 Task<> Server::serve_one(ByteStream& stream) {
@@ -122,15 +134,14 @@ Task<> Server::serve_remote(Fd socket) {
   AsyncFd stream(std::move(socket));
   Wire wire(stream);
   const auto keys = [this] {
-    std::vector<std::string> all{settings_.key};
-    for (const auto& offer : offers_) all.push_back(offer.first);
+    std::map<std::string, std::string> all{{settings_.key, settings_.identity}};
+    for (const auto& [key, offer] : offers_) all[key] = offer.is_standing ? "" : settings_.identity;
     return all;
   };
-  const std::optional<std::string> key =
-      co_await with_timeout(introduction_limit, admit(wire, keys, settings_.identity));
+  const std::optional<std::string> key = co_await with_timeout(introduction_limit, admit(wire, keys));
   if (!key) co_return;
   if (const auto offer = offers_.find(*key); offer != offers_.end())
-    co_return co_await serve_taker(wire, offer->second);
+    co_return co_await serve_taker(wire, offer->second.root);
   const std::optional<std::string> hello = co_await with_timeout(introduction_limit, wire.receive());
   if (!hello || *key != settings_.key) co_return;
   stranger.reset();
@@ -151,10 +162,11 @@ std::shared_ptr<Server::Client> Server::client_for(const Hello& hello) {
   client->name = hello.link;
   client->epoch = hello.epoch;
   if (hello.epoch > 0) {
+    state_key_ = hello.state_key;
     if (const std::shared_ptr<Client> former = std::exchange(coordinator_, client)) {
       former->link.end(std::make_exception_ptr(Error("a newer coordinator has come")));
       ++former->connections;
-      former->reconnected.notify();
+      connections_changed_.notify();
     }
   }
   scope_->spawn(serve_requests(client));
@@ -162,7 +174,10 @@ std::shared_ptr<Server::Client> Server::client_for(const Hello& hello) {
 }
 
 Task<> Server::serve_client(Wire& wire, Hello hello) {
-  Welcome welcome{.port = settings_.port, .identity = settings_.identity, .path = settings_.path};
+  Welcome welcome{.port = settings_.port,
+                  .identity = settings_.identity,
+                  .path = settings_.path,
+                  .has_had_program = runs_.has_role()};
   std::shared_ptr<Client> client;
   try {
     client = client_for(hello);
@@ -173,16 +188,16 @@ Task<> Server::serve_client(Wire& wire, Hello hello) {
 
   const std::uint64_t own = ++client->connections;
   ++client->open_connections;
-  client->reconnected.notify();
+  connections_changed_.notify();
   const auto carry = [&]() -> Task<> {
     const Semaphore::Permit permit = co_await client->carrier.acquire();
     welcome.received = client->link.received();
     co_await wire.send(encode(welcome));
     co_await client->link.carry(wire, hello.received);
   };
-  co_await contained(race(carry(), client->reconnected.until([&] { return client->connections != own; })));
+  co_await contained(race(carry(), connections_changed_.until([&] { return client->connections != own; })));
   --client->open_connections;
-  client->reconnected.notify();
+  connections_changed_.notify();
   if (client->epoch <= 0) client->link.end(std::make_exception_ptr(Error("the guest has gone")));
 }
 
@@ -210,9 +225,7 @@ Task<> Server::answer(const Client& client, Channel& channel, Message request) {
     throw Error("only the session's coordinator may ask for that");
   switch (request.kind) {
     case Kind::run: co_return co_await runs_.run(channel, decode<Program>(body), is_coordinator);
-    case Kind::program:
-      if (is_terminated_) co_await forever();
-      co_return co_await runs_.run_role(channel, decode<Program>(body));
+    case Kind::program: co_return co_await runs_.run_role(channel, decode<Program>(body));
     case Kind::rank: co_return co_await runs_.run_rank(channel, decode<Rank>(body));
     case Kind::connect: co_return co_await serve_connect(channel, decode<Address>(body));
     case Kind::listen: co_return co_await switchboard_.listen(channel, body);
@@ -228,15 +241,30 @@ Task<> Server::answer(const Client& client, Channel& channel, Message request) {
       co_return co_await channel.send(Kind::done);
     case Kind::kill_all: ::kill(-1, SIGKILL); co_return;
     case Kind::dismiss: co_return co_await dismiss(channel);
+    case Kind::holder: co_return co_await tell_of_holder(channel, Reader(body).next<std::int64_t>());
+    case Kind::inspect:
+      co_return co_await channel.send(Kind::done, encode(co_await runs_.inspect(decode<Inspect>(body))));
     default: throw Error("the agent does not know this request");
   }
 }
 
 Task<> Server::keep_offer(Channel& channel, Offer offer) {
-  offers_[offer.key] = offer.root;
+  offers_[offer.key] = offer;
   co_await contained(channel.send(Kind::done));
+  if (offer.is_standing) co_return;
   co_await channel.until_closed();
   offers_.erase(offer.key);
+}
+
+Task<> Server::tell_of_holder(Channel& channel, std::int64_t epoch) {
+  const TimePoint asked = now();
+  // A coordinator that has only just got the anchor may not have come here yet.
+  const auto heard = [&] {
+    return coordinator_ && coordinator_->epoch >= epoch ? coordinator_->link.last_heard() : asked;
+  };
+  if (coordinator_) coordinator_->link.ping();
+  while (heard() <= asked && now() < std::min(asked + answer_time, heard() + longest_silence)) co_await sleep_for(10ms);
+  co_await channel.send(Kind::done, encode(Holder{heard() > asked, state_key_}));
 }
 
 Task<> Server::dismiss(Channel& channel) {

@@ -24,7 +24,6 @@ class Server {
     /// It rises with each connection. An earlier connection ends when it sees that.
     std::uint64_t connections = 0;
     int open_connections = 0;
-    Notifier reconnected;
     Semaphore carrier{1};
   };
 
@@ -39,6 +38,7 @@ class Server {
   Task<> serve_request(std::shared_ptr<Client> client, std::unique_ptr<Channel> channel);
   Task<> answer(const Client& client, Channel& channel, Message request);
   Task<> keep_offer(Channel& channel, Offer offer);
+  Task<> tell_of_holder(Channel& channel, std::int64_t epoch);
   Task<> dismiss(Channel& channel);
   Task<> until_terminated();
   Task<> until_abandoned();
@@ -49,11 +49,12 @@ class Server {
   /// It owns the connections and the requests.
   Scope* scope_ = nullptr;
   std::shared_ptr<Client> coordinator_;
-  /// The roots of the trees that are on offer, by the public keys that open them.
-  std::map<std::string, std::string> offers_;
+  Notifier connections_changed_;
+  std::string state_key_;
+  /// By the public keys that open them.
+  std::map<std::string, Offer> offers_;
   /// Connections from the network that have not yet proved who they are.
   int strangers_ = 0;
-  bool is_terminated_ = false;
   Latch dismissed_;
 };
 

@@ -6,6 +6,8 @@
 #include <array>
 #include <cstdio>
 
+#include "runtime/at_exit.hpp"
+
 namespace muster::agent {
 namespace {
 using namespace std::chrono_literals;
@@ -18,12 +20,14 @@ Listener listen_at(const std::string& path) {
   return Listener::unix_socket(path);
 }
 
-/// Returns when the socket's other side has ended, and throws when the channel closes.
-Task<> splice(Channel& channel, Fd connection) {
-  AsyncFd socket(std::move(connection));
+/// Returns when the socket's other side has ended, and throws when the channel closes. The start of what that side says
+/// is added to `said`.
+Task<> splice(Channel& channel, AsyncFd& socket, std::string* said = nullptr) {
   const auto to_channel = [&]() -> Task<> {
-    for (std::string_view bytes; !(bytes = co_await socket.read()).empty();)
+    for (std::string_view bytes; !(bytes = co_await socket.read()).empty();) {
+      if (said != nullptr && said->size() < small_window) *said += bytes;
       co_await channel.send(Kind::bytes, std::string(bytes));
+    }
     co_await channel.send(Kind::end);
   };
   const auto to_socket = [&]() -> Task<> {
@@ -59,9 +63,9 @@ Task<Fd> dial(Address address) {
 }
 
 Task<> serve_connect(Channel& channel, Address address) {
-  Fd connection = co_await dial(std::move(address));
+  AsyncFd connection(co_await dial(std::move(address)));
   co_await channel.send(Kind::done);
-  co_await splice(channel, std::move(connection));
+  co_await splice(channel, connection);
 }
 
 bool is_listened_on(int port) {
@@ -77,18 +81,27 @@ bool is_listened_on(int port) {
 }
 
 Task<> Switchboard::listen(Channel& channel, std::string path) {
-  OwnSocket socket(std::move(path));
+  OwnSocket socket(path);
+  for (const auto& [name, caller] : std::map(callers_)) {
+    if (caller->path == path) co_await channel.send(Kind::caller, name);
+  }
   while (std::optional<Fd> connection = co_await run_until(socket.accept(), channel.until_closed())) {
-    const std::string caller = std::to_string(++calls_);
-    waiting_[caller] = std::move(*connection);
-    co_await channel.send(Kind::caller, caller);
+    const std::string name = std::to_string(++calls_);
+    callers_[name] = std::make_shared<Caller>(path, AsyncFd(std::move(*connection)));
+    co_await channel.send(Kind::caller, name);
   }
 }
 
-Task<> Switchboard::answer(Channel& channel, std::string caller) {
-  auto call = waiting_.extract(caller);
-  if (!call) throw Error("there is no such caller");
-  co_await splice(channel, std::move(call.mapped()));
+Task<> Switchboard::answer(Channel& channel, std::string name) {
+  if (!callers_.contains(name)) throw Error("there is no such caller");
+  const std::shared_ptr<Caller> caller = callers_.at(name);
+  bool has_gone = false;
+  const AtExit hang_up([&] {
+    if (has_gone || channel.was_closed()) callers_.erase(name);
+  });
+  if (!caller->said.empty()) co_await channel.send(Kind::bytes, caller->said);
+  co_await splice(channel, caller->socket, &caller->said);
+  has_gone = true;
 }
 
 }  // namespace muster::agent

@@ -29,14 +29,21 @@ Task<> serve_connect(Channel& channel, Address address);
 /// It looks without connecting, which a server would notice.
 bool is_listened_on(int port);
 
-/// Hands the connections that come to Unix sockets to the client.
+/// Hands the connections that come to Unix sockets to the client. One that is open when a coordinator is succeeded is
+/// handed to the successor too, with all that it has said.
 class Switchboard {
  public:
   Task<> listen(Channel& channel, std::string path);
-  Task<> answer(Channel& channel, std::string caller);
+  Task<> answer(Channel& channel, std::string name);
 
  private:
-  std::map<std::string, Fd> waiting_;
+  struct Caller {
+    std::string path;
+    AsyncFd socket;
+    std::string said;
+  };
+
+  std::map<std::string, std::shared_ptr<Caller>> callers_;
   std::uint64_t calls_ = 0;
 };
 

@@ -97,7 +97,9 @@ Task<> serve_taker(Wire& wire, std::string root) {
     const std::unique_ptr<Channel> channel = co_await link.accept();
     std::string problem;
     try {
-      auto take = decode<Take>(co_await channel->expect(Kind::take));
+      const Message request = co_await channel->receive();
+      if (request.kind == Kind::get) co_return co_await serve_get(*channel, {root});
+      auto take = decode<Take>(request.body);
       for (const std::string& path : take.paths) {
         if (!stays_below(path)) throw Error(path + " is not on offer");
       }

@@ -1,6 +1,9 @@
 #include "agent/protocol/handshake.hpp"
 
+#include <lz4.h>
 #include <sodium.h>
+
+#include "agent/protocol/codec.hpp"
 
 // The caller sends `greeting`, a hash that names its public key, and a fresh public key. The agent answers with a fresh
 // key of its own. Each side then does libsodium's key exchange twice: between the two fresh keys, which keeps old
@@ -103,12 +106,12 @@ Task<> introduce(Wire& wire, std::string secret_key, std::string identity) {
        exchange(crypto_kx_client_session_keys, lasting, theirs), identity);
 }
 
-Task<std::string> admit(Wire& wire, std::function<std::vector<std::string>()> public_keys, std::string identity) {
+Task<std::string> admit(Wire& wire, std::function<std::map<std::string, std::string>()> identities) {
   if (co_await wire.read_bytes(greeting.size()) != greeting) throw Error("the caller is not muster");
   const Key name = key_from_bytes(co_await wire.read_bytes(key_size));
   const Key theirs = key_from_bytes(co_await wire.read_bytes(key_size));
   const Pair fresh(random_key());
-  for (const std::string& known : public_keys()) {
+  for (const auto& [known, identity] : identities()) {
     const Key lasting = key_from_hex(known);
     if (sodium_memcmp(hash_of({view_of(lasting), view_of(theirs)}).data(), name.data(), key_size) != 0) continue;
     co_await wire.write_bytes(view_of(fresh.open));
@@ -117,6 +120,42 @@ Task<std::string> admit(Wire& wire, std::function<std::vector<std::string>()> pu
     co_return known;
   }
   throw Error("the caller's key is unknown");
+}
+
+/// The result is a nonce, and then libsodium's secret box around the text's size and its LZ4 form.
+std::string lock(std::string_view text, const std::string& secret_key) {
+  const int size = static_cast<int>(text.size());
+  std::string plain = encode(static_cast<std::uint32_t>(size));
+  const std::size_t start = plain.size();
+  plain.resize(start + LZ4_compressBound(size));
+  plain.resize(start + LZ4_compress_default(text.data(), &plain[start], size, LZ4_compressBound(size)));
+  std::string bytes(view_of(random_key()).substr(0, crypto_secretbox_NONCEBYTES));
+  bytes.resize(bytes.size() + crypto_secretbox_MACBYTES + plain.size());
+  auto* nonce = reinterpret_cast<unsigned char*>(bytes.data());
+  crypto_secretbox_easy(nonce + crypto_secretbox_NONCEBYTES, reinterpret_cast<const unsigned char*>(plain.data()),
+                        plain.size(), nonce, key_from_hex(secret_key).data());
+  return bytes;
+}
+
+std::string unlock(std::string_view bytes, const std::string& secret_key) {
+  start_sodium();
+  constexpr std::size_t extra = crypto_secretbox_NONCEBYTES + crypto_secretbox_MACBYTES;
+  std::string plain(bytes.size() - std::min(bytes.size(), extra), '\0');
+  const auto* nonce = reinterpret_cast<const unsigned char*>(bytes.data());
+  if (plain.empty() || crypto_secretbox_open_easy(
+                           reinterpret_cast<unsigned char*>(plain.data()), nonce + crypto_secretbox_NONCEBYTES,
+                           bytes.size() - crypto_secretbox_NONCEBYTES, nonce, key_from_hex(secret_key).data()) != 0)
+    throw Error("it is damaged, or the key is another's");
+  std::string text(std::min<std::uint32_t>(Reader(plain).next<std::uint32_t>(), LZ4_MAX_INPUT_SIZE), '\0');
+  const int size = static_cast<int>(text.size());
+  if (LZ4_decompress_safe(&plain[4], text.data(), static_cast<int>(plain.size() - 4), size) != size)
+    throw Error("it is damaged");
+  return text;
+}
+
+std::string digest_of(std::string_view bytes) {
+  start_sodium();
+  return hex_of(hash_of({bytes}));
 }
 
 }  // namespace muster::agent

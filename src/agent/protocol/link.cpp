@@ -75,6 +75,15 @@ Task<> Channel::until_urged(Urge urge) {
   return changed_.until([this, urge] { return urged_ >= urge; });
 }
 
+void Channel::note(std::string_view bytes) {
+  link_.post({.type = Link::Type::note, .channel = number_, .bytes = bytes});
+}
+
+Task<std::string> Channel::next_note() {
+  co_await changed_.until([this] { return !note_.empty(); });
+  co_return std::exchange(note_, {});
+}
+
 Task<> Channel::until_closed() {
   return changed_.until([this] { return is_closed(); });
 }
@@ -116,7 +125,7 @@ void Link::confirm(std::uint64_t received) {
 }
 
 void Link::take(const Packet& packet) {
-  require(packet.type <= Type::close);
+  require(packet.type <= Type::note);
   if (packet.type == Type::open) {
     require(side_ == Side::agent && packet.channel > last_channel_ && channels_.size() < most_channels &&
             packet.number > 0 && packet.number <= large_window);
@@ -131,6 +140,8 @@ void Link::take(const Packet& packet) {
     channel.credit_ = std::min(channel.window_, channel.credit_ + packet.number);
   } else if (packet.type == Type::urge) {
     channel.urged_ = std::max(channel.urged_, static_cast<Urge>(packet.number));
+  } else if (packet.type == Type::note) {
+    channel.note_ = packet.bytes;
   } else if (packet.type == Type::close) {
     channel.closed_ = true;
   } else {

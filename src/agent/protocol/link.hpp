@@ -43,8 +43,13 @@ class Channel {
 
   void urge(Urge urge);
   Task<> until_urged(Urge urge);
+  /// A note overtakes the messages too, and replaces an earlier one that has not been taken.
+  void note(std::string_view bytes);
+  Task<std::string> next_note();
   /// Returns once the other side has closed it or the link has ended.
   Task<> until_closed();
+  /// Whether the other side has closed it, as opposed to having gone with the link.
+  [[nodiscard]] bool was_closed() const noexcept { return closed_; }
 
  private:
   friend class Link;
@@ -62,6 +67,7 @@ class Channel {
   std::int64_t owed_ = 0;
   std::int64_t taken_ = 0;
   Urge urged_ = Urge::none;
+  std::string note_;
   bool closed_ = false;
   Notifier changed_;
 };
@@ -95,7 +101,7 @@ class Link {
 
  private:
   friend class Channel;
-  enum class Type : std::uint8_t { open, piece, last_piece, credit, urge, close };
+  enum class Type : std::uint8_t { open, piece, last_piece, credit, urge, close, note };
   struct Packet {
     Type type{};
     Kind kind{};

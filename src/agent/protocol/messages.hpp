@@ -15,7 +15,7 @@
 namespace muster::agent {
 
 /// It rises with each addition to the protocol.
-constexpr std::uint32_t protocol_version = 1;
+constexpr std::uint32_t protocol_version = 2;
 
 /// The first frame of each connection.
 struct Hello {
@@ -30,6 +30,8 @@ struct Hello {
   bool resumes = false;
   /// How many of the link's packets have arrived so far.
   std::uint64_t received = 0;
+  /// From a coordinator: the key to the saved state on its anchor, which the agent keeps for a successor.
+  std::string state_key;
 };
 
 /// The answer to `Hello`.
@@ -43,6 +45,8 @@ struct Welcome {
   std::string identity;
   /// The agent's executable.
   std::string path;
+  /// It has been asked to run the role's program, perhaps by an earlier coordinator.
+  bool has_had_program = false;
 };
 
 /// Each channel begins with one request. The comments name its body, and then what follows on the channel. The agent
@@ -52,29 +56,33 @@ enum class Kind : std::uint8_t {
   program,   ///< `Program`, for the role's own. An empty `argv` stands for the container's. It goes on as `run` does.
   rank,      ///< `Rank`. The agent sends `done` once it listens, and goes on as for `run`.
   connect,   ///< `Address`. The agent sends `done`, and then both send `bytes`.
-  listen,    ///< The path of a Unix socket. The agent sends `caller` for each connection to it.
+  listen,    ///< A Unix socket's path. The agent sends `caller` for each connection, also for a predecessor's.
   answer,    ///< The body of a `caller`. Both send `bytes`.
   listens,   ///< `Address`. The agent sends `done` if a program listens on that port.
   find,      ///< `Search`. The agent sends `done` with `Findings`.
   get,       ///< `Get`. The agent sends `done` with `Listing`, and the files' content as `bytes` and `end`.
   put,       ///< `Put`, answered by `done` with `Lacking`. Then `pull`, or `bytes` and `end`, answered by `done`.
   offer,     ///< `Offer`. The agent sends `done`, and keeps it up until the channel is closed.
-  take,      ///< `Take`, from an agent that holds an offer's key. The answer is `bytes` and `end`.
-  hosts,     ///< Lines for the pod's hosts file. The agent sends `done`.
+  take,      ///< `Take`, from an agent that holds an offer's key. The answer is `bytes` and `end`. It may `get` too.
+  hosts,     ///< Lines for the pod's hosts file, in place of those that were sent before. The agent sends `done`.
   kill_all,  ///< The agent kills every process that it may signal.
   dismiss,   ///< The agent sends `done` after all else that it has to say, and exits when the channel is closed.
+  holder,    ///< The anchor's epoch. The agent tries to hear from that coordinator, and sends `done` with `Holder`.
+  inspect,   ///< `Inspect`. The agent sends `done` with `Inspection`.
 
   done = 64,
   failed,  ///< Its body is a sentence.
   bytes,
   end,
-  started,
-  output,  ///< Any number of `Piece`s.
-  ended,   ///< `Ending`.
+  started,  ///< `Resumption`.
+  output,   ///< Any number of `Piece`s.
+  ended,    ///< `Ending`.
   caller,
   pull,         ///< `Source`.
   not_pulled,   ///< Its body is a sentence. The content is still expected, from wherever the client chooses.
   not_reached,  ///< The same as `not_pulled`, where the other agent has not even answered.
+  terminating,  ///< The role's container has been told to end, and its program has had the stop signal.
+  memory_low,   ///< `Usage`. The role's container is close to its limit.
 };
 
 struct Program {
@@ -87,6 +95,28 @@ struct Program {
   bool has_input = false;
   /// It counts as running for as long as any of its descendants does, as a daemon that detaches needs.
   bool awaits_descendants = false;
+  /// `MEMBER#RUN`, for a member's program.
+  std::string name;
+  /// It outlives its coordinator, and its output is kept until the channel's notes, which are `Offsets`, confirm it.
+  /// If the agent has had a program of this name, the request follows that one, and starts nothing.
+  bool is_kept = false;
+  /// If the agent has had none, it answers as if that had been stopped.
+  bool is_only_adopted = false;
+};
+
+/// How many bytes of each of a program's streams.
+struct Offsets {
+  std::uint64_t out = 0;
+  std::uint64_t err = 0;
+
+  std::uint64_t& of(Stream stream) { return stream == Stream::err ? err : out; }
+  bool operator==(const Offsets&) const = default;
+};
+
+struct Resumption {
+  /// What earlier coordinators have confirmed, and the agent no longer has.
+  Offsets confirmed;
+  std::int64_t silent_ms = 0;
 };
 
 /// What one read has brought of a program's output.
@@ -96,6 +126,8 @@ struct Piece {
   std::int64_t time = 0;
   /// How many bytes before it were lost, because the disk was full.
   std::uint64_t lost = 0;
+  /// How many bytes its stream has had, with these and without the lost ones.
+  std::uint64_t end = 0;
   std::string_view bytes;
 };
 
@@ -113,6 +145,60 @@ struct Ending {
   bool interrupted = false;
   /// The kernel has killed a process of the container for lack of memory.
   bool out_of_memory = false;
+  /// A client had asked for its end.
+  bool was_stopped = false;
+  /// In bytes. For the role's program it is the whole container's.
+  std::uint64_t peak_memory = 0;
+};
+
+struct Holder {
+  bool is_alive = false;
+  std::string state_key;
+};
+
+struct Inspect {
+  bool wants_stacks = false;
+  bool wants_usage = false;
+};
+
+/// One process, as /proc shows it.
+struct ProcessView {
+  std::int32_t pid = 0;
+  std::int32_t parent = 0;
+  /// The member whose program has started it, if that is known.
+  std::string member;
+  /// Its rank, if its variables give one.
+  std::string rank;
+  std::string command;
+  /// The kernel's letter, such as `S`, and the kernel's function in which it sleeps.
+  std::string state;
+  std::string sleeps_in;
+  /// What Python's faulthandler has written. It is empty for any other process.
+  std::string python_stacks;
+};
+
+struct Gpu {
+  std::string index;
+  /// Each of these is negative if the driver does not tell it. Memory is in bytes.
+  std::int64_t busy_percent = -1;
+  std::int64_t memory = -1;
+  std::int64_t memory_size = -1;
+};
+
+/// Memory is in bytes, and a limit of 0 means none.
+struct Usage {
+  std::uint64_t millicores = 0;
+  std::uint64_t memory = 0;
+  std::uint64_t memory_limit = 0;
+  std::uint64_t peak_memory = 0;
+  std::vector<Gpu> gpus;
+};
+
+struct Inspection {
+  /// For how many milliseconds the programs of each member have written nothing.
+  std::map<std::string, std::int64_t> silent_ms;
+  std::vector<ProcessView> processes;
+  Usage usage;
 };
 
 /// The agent waits at `socket` for one process that mpirun starts, and has it become `program`.
@@ -193,6 +279,8 @@ struct Lacking {
 struct Offer {
   std::string root;
   std::string key;
+  /// It outlasts its channel, and its taker need not know the agent's identity.
+  bool is_standing = false;
 };
 
 struct Source {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "plan/fields.hpp"
 #include "plan/graph.hpp"
 #include "plan/pod_fields.hpp"
 
@@ -48,11 +49,10 @@ bool uses_late_values(const Container& container) {
          is_late(container.workdir) || std::any_of(container.env.begin(), container.env.end(), is_late_entry);
 }
 
-int free_port_for(const RoleSpec& role) {
-  int port = usual_port;
-  const auto is_in_the_way = [&](const auto& entry) { return entry.second >= port && entry.second <= port + 2; };
-  while (std::any_of(role.ports.begin(), role.ports.end(), is_in_the_way)) ++port;
-  return port;
+bool can_change(const Value& value) {
+  const std::vector<Reference> references = value.references();
+  const auto is_restarts = [](const Reference& reference) { return reference.kind == Reference::Kind::restarts; };
+  return is_late(value) || std::any_of(references.begin(), references.end(), is_restarts);
 }
 
 void mount_agent(JsonObject& container) {
@@ -111,6 +111,40 @@ void mount_hosts(JsonObject& spec) {
 
 }  // namespace
 
+BOOST_DESCRIBE_ENUM(AgentWay::Arrival, mounted, pushed, none)
+MUSTER_FIELDS(AgentWay, arrival, config_map, is_reachable)
+MUSTER_FIELDS(PodShape, is_wrapped, has_keeper, has_hold, writes_hosts, has_init_steps, has_stop_hook, port)
+MUSTER_FIELDS(PodNote, way, token, shape, restarts)
+
+std::string to_text(const PodNote& note) { return to_json_text(fields::write(note)); }
+
+PodNote pod_note_from(const std::string& text) {
+  PodNote note;
+  fields::read(parse_json(text).value_or(nullptr), note);
+  return note;
+}
+
+Command unchanging_part_of(const ReplicaRequest& request) {
+  const Container& main = request.role.main;
+  // What an overlay has set is the pod's alone.
+  const Json overlay = overlay_of_main(request.role);
+  Command command = command_of(request, main);
+  if (std::any_of(main.command.begin(), main.command.end(), can_change) && !Field(overlay)["command"].exists())
+    command.argv.clear();
+  for (const auto& [name, value] : main.env) {
+    if (can_change(value) && !Field(overlay)["env"].find("name", name).exists()) command.env.erase(name);
+  }
+  command.env.erase("MUSTER_RESTARTS");
+  return command;
+}
+
+int agent_port_for(const RoleSpec& role) {
+  int port = usual_port;
+  const auto is_in_the_way = [&](const auto& entry) { return entry.second >= port && entry.second <= port + 2; };
+  while (std::any_of(role.ports.begin(), role.ports.end(), is_in_the_way)) ++port;
+  return port;
+}
+
 bool PodShape::has_resident_in(const std::string& container, const std::string& main) const {
   return container == main ? is_wrapped : container == keeper_container || container == hold_container;
 }
@@ -153,7 +187,7 @@ PodShape add_agent(JsonObject& spec, const ReplicaRequest& request, const AgentS
 
   const bool has_command = own_main["command"].exists();
   shape.is_wrapped = has_command ? setup.way.is_reachable : is_idle(role);
-  shape.port = Field(before)["hostNetwork"].is_true() ? 0 : free_port_for(role);
+  shape.port = Field(before)["hostNetwork"].is_true() ? 0 : agent_port_for(role);
   JsonObject hold;
   std::size_t others = 0;
   for (Json& each : spec["containers"].as_array()) {
@@ -170,10 +204,13 @@ PodShape add_agent(JsonObject& spec, const ReplicaRequest& request, const AgentS
   append(spec, "volumes", volume_for(setup.way));
   append(spec, "volumes", JsonObject{{"name", run_volume}, {"emptyDir", JsonObject()}});
 
-  shape.writes_hosts = request.is_early && !role.hosts.empty();
-  shape.has_hold = request.is_early && (!shape.is_wrapped || shape.writes_hosts || shape.has_init_steps || others > 0 ||
-                                        has_any(own_main, {"startupProbe", "livenessProbe", "readinessProbe"}) ||
-                                        own_main["lifecycle"]["postStart"].exists());
+  // A pod that stays through restarts has to learn the new addresses of hosts that do not.
+  shape.writes_hosts = !role.hosts.empty() &&
+                       (request.is_early || (role.restart.in_place && shape.is_wrapped && setup.way.is_reachable));
+  const bool has_more_to_hold = !shape.is_wrapped || shape.has_init_steps || others > 0 ||
+                                has_any(own_main, {"startupProbe", "livenessProbe", "readinessProbe"}) ||
+                                own_main["lifecycle"]["postStart"].exists();
+  shape.has_hold = shape.writes_hosts || (request.is_early && has_more_to_hold);
   if (shape.writes_hosts) mount_hosts(spec);
   if (shape.has_hold) {
     wrap(hold, shape, setup);

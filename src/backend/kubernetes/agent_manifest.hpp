@@ -16,6 +16,8 @@ constexpr const char* keeper_container = "muster-keeper";
 constexpr const char* hold_container = "muster-hold";
 /// A pod's annotation that tells `exec` and `cp` what they find in its main container: `resident` or `mounted`.
 constexpr const char* agent_annotation = "muster/agent";
+/// A pod's annotation with its `PodNote`, as JSON.
+constexpr const char* note_annotation = "muster/note";
 
 /// How the agent gets into a role's pods.
 struct AgentWay {
@@ -55,6 +57,21 @@ struct PodShape {
   [[nodiscard]] int port_of(const std::string& container) const;
 };
 
+/// What a coordinator needs to know of a pod that its predecessor has made.
+struct PodNote {
+  AgentWay way;
+  std::string token;
+  PodShape shape;
+  /// The restarts that its member had had when it was made.
+  int restarts = 0;
+};
+std::string to_text(const PodNote& note);
+PodNote pod_note_from(const std::string& text);
+/// The main program as a pod's spec has it, without the words and variables that may have changed since that was made.
+Command unchanging_part_of(const ReplicaRequest& request);
+
+/// Where the agent of a role's main container listens.
+int agent_port_for(const RoleSpec& role);
 std::string agent_socket(const std::string& container);
 std::string agent_identity(const std::string& token, const std::string& container);
 

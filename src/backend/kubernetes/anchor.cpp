@@ -3,19 +3,18 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <array>
-
+#include "agent/protocol/handshake.hpp"
 #include "kube/watch.hpp"
+#include "runtime/socket.hpp"
 
 namespace muster {
 namespace {
 using namespace std::chrono_literals;
 
-std::string new_holder() {
-  std::array<char, 256> host{};
-  ::gethostname(host.data(), host.size() - 1);
-  return fmt::format("{}/{}/{}", host.data(), ::getpid(), random_token(6));
-}
+/// All of an object's annotations together may have twice as much.
+constexpr std::size_t largest_state = 128 << 10;
+
+std::string new_holder() { return fmt::format("{}/{}/{}", host_name(), ::getpid(), random_token(6)); }
 
 Duration renewal_interval(Duration lease) { return std::min<Duration>(lease / 4, 1min); }
 
@@ -28,7 +27,12 @@ bool say_the_same(Labels a, Labels b) {
 }  // namespace
 
 Anchor::Anchor(kube::Client& client, Ownership& owner, const SessionOptions& options, BackendListener listener)
-    : client_(client), owner_(owner), options_(options), listener_(std::move(listener)), holder_(new_holder()) {}
+    : client_(client),
+      owner_(owner),
+      options_(options),
+      listener_(std::move(listener)),
+      holder_(new_holder()),
+      legacy_{agent::new_secret_key()} {}
 
 kube::Collection Anchor::collection() const { return anchors(owner_.anchor_is_job, owner_.namespace_name); }
 
@@ -42,13 +46,26 @@ Labels Anchor::annotations() const {
              {annotation::expires, format_time(client_.server_time() + options_.lease)},
              {annotation::status, to_json_text(to_json(listener_.summary()))}};
   if (!stop_heard_.empty()) all[annotation::stop_heard] = stop_heard_;
+  if (!custody_.key.empty()) all[annotation::state] = listener_.saved_state();
   return all;
+}
+
+Labels Anchor::locked(Labels annotations) {
+  if (custody_.key.empty()) return annotations;
+  std::string& state = annotations[annotation::state];
+  state = lock_legacy({legacy_.agents_key, state}, custody_.key);
+  if (state.size() <= largest_state) return annotations;
+  state.clear();
+  if (!std::exchange(has_told_of_size_, true))
+    listener_.notice("the session's plan and state are too large for its anchor, so no other coordinator can adopt it");
+  return annotations;
 }
 
 Task<bool> Anchor::try_create() {
   try {
     renewed_ = now();
-    const Json created = co_await client_.create(collection(), anchor_manifest(owner_, options_.lease, annotations()));
+    const Json created =
+        co_await client_.create(collection(), anchor_manifest(owner_, options_.lease, locked(annotations())));
     owner_.anchor_uid = kube::meta_of(created).uid;
     co_return true;
   } catch (const kube::ApiError& error) {
@@ -63,18 +80,30 @@ Task<bool> Anchor::try_create() {
   co_return co_await try_create();
 }
 
-Task<> Anchor::inherit() {
+Task<> Anchor::inherit(std::string uid) {
   while (true) {
     renewed_ = now();
     const Json current = (co_await client_.find(path())).value_or(nullptr);
     const AnchorObject anchor = read_anchor(current);
-    if (anchor.meta.uid != options_.inherited_anchor || anchor.meta.deleting)
+    if (anchor.meta.uid != uid || anchor.meta.deleting || anchor.past_deadline)
       throw CausedError({Code::session_deleted});
-    epoch_ = anchor.epoch + 1;
+    const bool is_pod = !options_.inherited_anchor.empty();
+    if (is_pod && anchor.meta.annotations.contains(annotation::attached)) co_await forever();
+    // The answer to this coordinator's own write may have been lost.
+    if (anchor.holder != holder_) {
+      if (custody_.earlier_epoch != 0 && anchor.epoch != custody_.earlier_epoch)
+        throw CausedError({Code::taken_over, anchor.holder});
+      epoch_ = anchor.epoch + 1;
+    }
+    const bool has_predecessor = anchor.meta.annotations.contains(annotation::state);
+    if (has_predecessor && anchor.holder != holder_) legacy_ = unlock_legacy(anchor, custody_.key);
+    // What the predecessor has said holds until this coordinator has restored its state.
+    Labels notes = has_predecessor ? Labels{{annotation::holder, holder_}, {annotation::epoch, std::to_string(epoch_)}}
+                                   : locked(annotations());
+    if (!is_pod) notes[annotation::attached] = "true";
     try {
-      co_await write_anchor(client_, path(), current, annotate(annotations(), anchor.meta.resource_version),
-                            may_patch_);
-      owner_.anchor_uid = options_.inherited_anchor;
+      co_await write_anchor(client_, path(), current, annotate(notes, anchor.meta.resource_version), may_patch_);
+      owner_.anchor_uid = uid;
       co_return;
     } catch (const kube::ApiError& error) {
       if (error.status != 409) throw;
@@ -83,7 +112,9 @@ Task<> Anchor::inherit() {
 }
 
 Task<> Anchor::claim() {
-  if (!options_.inherited_anchor.empty()) co_return co_await inherit();
+  owner_.anchor_is_job = custody_.anchor_is_job;
+  if (!options_.inherited_anchor.empty()) co_return co_await inherit(options_.inherited_anchor);
+  if (!custody_.anchor_uid.empty()) co_return co_await inherit(custody_.anchor_uid);
   // A create that is under way gets a moment to finish, so that `release` knows what to delete.
   while (!co_await stoppable(try_create(), sleep_for(3s))) {
     if (std::optional<Json> existing = co_await client_.find(path())) co_await displace(std::move(*existing));
@@ -106,8 +137,9 @@ Task<> Anchor::displace(Json existing) {
   if (!ending && !ours && !options_.take_over) {
     throw NameTaken(
         fmt::format("{} by a session that is already running, held by {}; choose another with --name, end it "
-                    "with `muster delete {}`, or replace it with --take-over",
-                    place, anchor.holder, owner_.session));
+                    "with `muster delete {}`, replace it with --take-over, or if its muster is gone, adopt it with "
+                    "`muster attach {}`",
+                    place, anchor.holder, owner_.session, owner_.session));
   }
   epoch_ = anchor.epoch + 1;
   try {
@@ -131,7 +163,7 @@ void Anchor::lose(Cause why) {
 void Anchor::inspect(const AnchorObject& anchor) {
   const bool same = anchor.meta.uid == owner_.anchor_uid;
   if (anchor.exists() && (!same || anchor.holder != holder_ || anchor.epoch != epoch_)) {
-    taken_over_ = true;
+    if (!std::exchange(taken_over_, true) && on_taken_over) on_taken_over();
     return lose({Code::taken_over, anchor.holder});
   }
   // This comes before a loss, since `muster delete` goes on to delete the anchor of a coordinator that is slow.
@@ -157,7 +189,7 @@ Task<> Anchor::renew() {
     if (loss_) co_return;
     const std::uint64_t version = summary_version_;
     const Labels notes = annotations();
-    JsonObject changes = annotate(notes, anchor.meta.resource_version);
+    JsonObject changes = annotate(locked(notes), anchor.meta.resource_version);
     if (owner_.anchor_is_job) {
       const WallTime start = anchor.started.value_or(client_.server_time());
       // One second more, because the server's clock is known only to the second.
@@ -182,6 +214,12 @@ Task<bool> Anchor::confirm(Duration freshness, std::uint64_t published) {
   const Semaphore::Permit permit = co_await writing_.acquire();
   if (renewed_ < asked - freshness || written_version_ < published) co_await renew();
   co_return !loss_;
+}
+
+Task<> Anchor::publish() {
+  const std::uint64_t wanted = summary_version_;
+  const Semaphore::Permit permit = co_await writing_.acquire();
+  if (written_version_ < wanted) co_await renew();
 }
 
 void Anchor::summary_changed() {

@@ -14,12 +14,16 @@ class Anchor {
   /// `lost`, and `asked_to_stop` may be empty.
   Anchor(kube::Client& client, Ownership& owner, const SessionOptions& options, BackendListener listener);
 
+  /// Call it before `claim`, for a session that can be adopted.
+  void take_custody(Custody custody) { custody_ = std::move(custody); }
   Task<> claim();
   /// Renews the lease and watches the anchor. Returns once it is lost.
   Task<> keep();
   /// Proves that this coordinator still holds the session, by a conditional write that was made within `freshness` and
   /// that held at least the version `published` of the summary.
   Task<bool> confirm(Duration freshness = {}, std::uint64_t published = 0);
+  /// Waits until the anchor has the summary and the saved state as they are now, or is no longer ours.
+  Task<> publish();
   void summary_changed();
   /// It rises with each call of `summary_changed`.
   [[nodiscard]] std::uint64_t summary_version() const noexcept { return summary_version_; }
@@ -28,6 +32,10 @@ class Anchor {
   Task<> release(bool owns_nothing = false);
 
   [[nodiscard]] std::int64_t epoch() const noexcept { return epoch_; }
+  [[nodiscard]] const std::string& state_key() const noexcept { return custody_.key; }
+  /// The agents' key, and the predecessor's saved state if there was one.
+  [[nodiscard]] const Legacy& legacy() const noexcept { return legacy_; }
+  [[nodiscard]] bool is_adopted() const noexcept { return !legacy_.saved_state.empty(); }
   [[nodiscard]] Duration lease() const noexcept { return options_.lease; }
   /// Why it is no longer ours. It has no code while it is.
   [[nodiscard]] const Cause& loss() const noexcept { return loss_; }
@@ -36,12 +44,17 @@ class Anchor {
   /// The lease ran out while the API server could not be reached.
   [[nodiscard]] bool cut_off() const noexcept { return cut_off_; }
 
+  /// It is called in the very moment in which a successor is noticed.
+  std::function<void()> on_taken_over;
+
  private:
   [[nodiscard]] kube::Collection collection() const;
   [[nodiscard]] std::string path() const;
+  /// The saved state is not locked yet, so that two sets can be compared.
   [[nodiscard]] Labels annotations() const;
+  [[nodiscard]] Labels locked(Labels annotations);
   Task<bool> try_create();
-  Task<> inherit();
+  Task<> inherit(std::string uid);
   Task<> displace(Json existing);
   Task<> renew();
   Task<> renew_forever();
@@ -55,6 +68,9 @@ class Anchor {
   const SessionOptions& options_;
   BackendListener listener_;
   std::string holder_;
+  Custody custody_;
+  Legacy legacy_;
+  bool has_told_of_size_ = false;
   std::int64_t epoch_ = 1;
   std::string stop_heard_;
   std::uint64_t summary_version_ = 0;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/protocol/handshake.hpp"
 #include "kube/watch.hpp"
 
 namespace muster {
@@ -31,6 +32,15 @@ AnchorObject read_anchor(Field object) {
                       .past_deadline = conditions["Failed"].holds() || conditions["FailureTarget"].holds()};
   anchor.meta = std::move(meta);
   return anchor;
+}
+
+std::string lock_legacy(const Legacy& legacy, const std::string& key) {
+  return base64_encode(agent::lock(agent::encode(legacy), key));
+}
+
+Legacy unlock_legacy(const AnchorObject& anchor, const std::string& key) {
+  return agent::decode<Legacy>(
+      agent::unlock(base64_decode(anchor.meta.annotation(annotation::state)).value_or(""), key));
 }
 
 void refuse_if_results_wait(const AnchorObject& anchor) {

@@ -19,6 +19,10 @@ constexpr const char* identity = "muster/identity";
 constexpr const char* epoch = "muster/epoch";
 constexpr const char* expires = "muster/expires";
 constexpr const char* status = "muster/status";
+/// What a successor needs, locked with a key that is not in the cluster's API.
+constexpr const char* state = "muster/state";
+/// `muster attach` sets this, so that no pod of a detached session takes the session back.
+constexpr const char* attached = "muster/attached";
 /// `muster delete` writes a random token into the first, and the coordinator answers with it in the second.
 constexpr const char* stop_asked = "muster/stop-asked";
 constexpr const char* stop_heard = "muster/stop-heard";
@@ -38,10 +42,23 @@ struct AnchorObject {
   bool past_deadline = false;
 
   [[nodiscard]] bool exists() const { return !meta.uid.empty(); }
+  /// For a detached session, this is the name of its coordinator's pod.
+  [[nodiscard]] std::string holders_host() const { return holder.substr(0, holder.find('/')); }
   [[nodiscard]] Summary summary() const;
 };
 
 AnchorObject read_anchor(Field object);
+
+/// What the annotation `annotation::state` holds.
+struct Legacy {
+  /// The secret key with which the session's agents are reached.
+  std::string agents_key;
+  std::string saved_state;
+};
+std::string lock_legacy(const Legacy& legacy, const std::string& key);
+/// Throws `Error` if the key does not fit.
+Legacy unlock_legacy(const AnchorObject& anchor, const std::string& key);
+
 /// Throws `NameTaken` if a new job of the anchor's name would displace or hide results that nobody has fetched.
 void refuse_if_results_wait(const AnchorObject& anchor);
 

@@ -17,6 +17,9 @@ namespace muster {
 namespace {
 using namespace std::chrono_literals;
 
+/// While the API server is away, programs are stopped and started all the same. A successor can make sense of that.
+constexpr Duration saving_patience = 2s;
+
 class KubernetesBackend : public Backend {
  public:
   KubernetesBackend(const Plan& plan, const SessionOptions& options, BackendListener listener)
@@ -59,12 +62,26 @@ class KubernetesBackend : public Backend {
     owner_.namespace_name = client_->namespace_name();
     anchor_ = std::make_unique<Anchor>(*client_, owner_, options_, listener_);
     pods_ = std::make_unique<PodSet>(*client_, owner_, *anchor_, listener_, options_.exec_via_kubectl);
+    anchor_->take_custody(custody_);
+    anchor_->on_taken_over = [this] { pods_->let_go(); };
     if (!options_.owner_deployment.empty()) co_await find_owner();
     co_await anchor_->claim();
-    co_await with_scope([this](Scope& scope) {
-      scope.spawn(pods_->supply.look_at_nodes());
-      return create_service(owner_.session, [this] { return headless_service_manifest(owner_); });
-    });
+    if (!anchor_->is_adopted()) co_return co_await make_basics();
+    // The predecessor may have made objects that this coordinator never hears of.
+    ++pods_->not_seen_gone;
+    co_await pods_->supply.look_at_nodes();
+  }
+
+  void take_custody(const Custody& custody) override { custody_ = custody; }
+  [[nodiscard]] std::string inherited_state() const override { return anchor_->legacy().saved_state; }
+  [[nodiscard]] std::int64_t epoch() const override { return anchor_->epoch(); }
+
+  Task<> until_saved() override {
+    try {
+      if (!custody_.key.empty()) co_await race(anchor_->publish(), grace_period(saving_patience));
+    } catch (const Error& error) {
+      trace(fmt::format("the session goes on without its state having been saved: {}", error.what()));
+    }
   }
 
   Task<> maintain() override {
@@ -72,12 +89,20 @@ class KubernetesBackend : public Backend {
       try {
         co_await anchor_->keep();
         listener_.lost(anchor_->loss());
-        if (anchor_->cut_off() || anchor_->taken_over()) pods_->out_of_touch.set();
+        if (anchor_->cut_off()) pods_->let_go();
       } catch (const Error& error) {
         listener_.lost(kube::cause_of(error));
       }
     };
-    co_await alongside(pods_->watch(), keep_anchor());
+    // A successor's lines do not wait for this, and it must not end the session for its sake.
+    const auto make_sure_of_service = [this]() -> Task<> {
+      try {
+        if (anchor_->is_adopted()) co_await create_own_service();
+      } catch (const Error& error) {
+        listener_.notice(fmt::format("the session's own Service may be missing: {}", error.what()));
+      }
+    };
+    co_await alongside(alongside(pods_->watch(), make_sure_of_service()), keep_anchor());
   }
 
   Task<> empty_out() override {
@@ -203,6 +228,17 @@ class KubernetesBackend : public Backend {
     }
   }
 
+  Task<> make_basics() {
+    co_await with_scope([this](Scope& scope) {
+      scope.spawn(pods_->supply.look_at_nodes());
+      return create_own_service();
+    });
+  }
+
+  Task<> create_own_service() {
+    return create_service(owner_.session, [this] { return headless_service_manifest(owner_); });
+  }
+
   Task<> find_owner() {
     const std::string& name = options_.owner_deployment;
     try {
@@ -248,6 +284,7 @@ class KubernetesBackend : public Backend {
   const SessionOptions& options_;
   BackendListener listener_;
   Ownership owner_;
+  Custody custody_;
   std::unique_ptr<kube::Client> client_;
   std::unique_ptr<Anchor> anchor_;
   std::unique_ptr<PodSet> pods_;

@@ -258,10 +258,11 @@ PodManifest pod_manifest(const Ownership& owner, const ReplicaRequest& request, 
   if (owner.restricted) restrict_pod(spec, role.pod.run_as_user.value_or(unprivileged_user));
   Json merged = std::move(spec);
   if (const std::optional<Json> overlay = parse_json(role.pod.overlay)) merge_overlay(merged, *overlay);
-  for (const auto& [host, address] : request.hosts) {
+  const PodShape shape = add_agent(merged.as_object(), request, agent);
+  for (const auto& [host, address] : shape.writes_hosts ? Labels() : request.hosts) {
     append(merged.as_object(), "hostAliases", JsonObject{{"ip", address}, {"hostnames", json_array({host})}});
   }
-  const PodShape shape = add_agent(merged.as_object(), request, agent);
+  annotations[note_annotation] = to_text({agent.way, agent.token, shape, request.restarts});
   if (shape.is_wrapped || agent.way.arrival == AgentWay::Arrival::mounted)
     annotations[agent_annotation] = shape.is_wrapped ? "resident" : "mounted";
 

@@ -22,7 +22,7 @@ std::shared_ptr<AgentClient> PodAgents::in(const std::string& container) {
   // One that runs beside a program can be killed alone, and is then started again.
   if (agent && !(agent->loss() && !shape.has_resident_in(container, main_) && running_.contains(container)))
     return agent;
-  agent = std::make_shared<AgentClient>(pods_.anchor.epoch(), address_of(container).identity);
+  agent = std::make_shared<AgentClient>(pods_.anchor.epoch(), address_of(container).identity, pods_.anchor.state_key());
   if (!loss_.empty()) agent->lose(Exit::outcome_unknown(loss_));
   if (setup.way.arrival == AgentWay::Arrival::none)
     agent->lose(Exit::without_status(Exit::Kind::unavailable, {Code::no_agent}));
@@ -71,11 +71,13 @@ Task<> PodAgents::serve(Entry entry) {
   agent.lose(Exit::outcome_unknown(loss_.empty() ? "its container has ended" : loss_));
 }
 
+void PodAgents::lose_all() {
+  if (loss_.empty()) loss_ = pods_.out_of_touch.is_set() ? "the session has been lost" : "its pod was removed";
+  for (const Entry& entry : entries_) entry.agent->lose(Exit::outcome_unknown(loss_));
+}
+
 Task<> PodAgents::keep() {
-  const AtExit lose_all([this] {
-    if (loss_.empty()) loss_ = pods_.out_of_touch.is_set() ? "the session has been lost" : "its pod was removed";
-    for (const Entry& entry : entries_) entry.agent->lose(Exit::outcome_unknown(loss_));
-  });
+  const AtExit at_the_end([this] { lose_all(); });
   const auto serve_all = [this](Scope& scope) -> Task<> {
     for (std::size_t served = 0;; ++served) {
       co_await changed_.until([&] { return served < entries_.size(); });

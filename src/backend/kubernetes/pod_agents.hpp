@@ -23,6 +23,9 @@ class PodAgents {
   /// Takes the pod's latest state. `loss` says why the pod as a whole is out of reach for good, if it is.
   void observe(const kube::Pod& pod, std::string loss);
 
+  /// From now on every agent is lost.
+  void lose_all();
+
   /// These two are set when the pod is made.
   AgentSetup setup;
   PodShape shape;

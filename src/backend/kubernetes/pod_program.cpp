@@ -38,14 +38,40 @@ Task<> PodReplica::conduct() {
     conclude(Exit::without_status(Exit::Kind::unknown, {.code = Code::start_failed, .message = error.what()}));
   }
   if (!may_start || !is_conducted() || stopping_) co_return;
-  co_await run_program();
+  co_await run_programs();
   if (!request_.role.collect.empty() && !shape().has_keeper)
     co_await changed.until([this] { return stopping_ || gone_; });
   co_await dismiss(agent(), 1s);
 }
 
+Task<> PodReplica::run_programs() {
+  do {
+    if (std::exchange(is_due_, false)) co_await run_program();
+    if (!request_.role.restart.in_place) co_return;
+    co_await news_.until([this] { return is_due_ || stopping_ || gone_; });
+  } while (!stopping_ && !gone_);
+}
+
+Task<> PodReplica::halt() {
+  is_due_ = false;
+  must_stop_ = true;
+  news_.notify();
+  co_await news_.until([this] { return !program_runs_; });
+}
+
+Task<agent::Inspection> PodReplica::inspect(agent::Inspect wanted) {
+  if (is_mute_) throw CausedError({Code::no_agent});
+  const std::shared_ptr<AgentClient> own = agent();
+  co_return co_await own->inspect(wanted);
+}
+
 Task<> PodReplica::await_turn() {
-  if (shape().has_hold) co_await end_hold();
+  try {
+    if (shape().has_hold) co_await end_hold();
+  } catch (const CausedError& error) {
+    // The predecessor has ended the hold already.
+    if (!is_inherited_ || error.cause.code != Code::outcome_unknown) throw;
+  }
   if (!shape().is_wrapped) {
     // Its results will need the keeper, which must be pushed in while there is time.
     if (shape().has_keeper && agents_.setup.way.arrival == AgentWay::Arrival::pushed) keeper();
@@ -55,7 +81,7 @@ Task<> PodReplica::await_turn() {
   agent_trouble_ = {};
   news_.notify();
   co_await admitted_.wait();
-  if (!request_.role.files.empty()) co_await released_.wait();
+  if (!request_.role.files.empty() && !request_.is_only_adopted) co_await released_.wait();
 }
 
 Task<> PodReplica::end_hold() {
@@ -63,12 +89,17 @@ Task<> PodReplica::end_hold() {
   co_await holder->reached();
   agent_trouble_ = {};
   co_await admitted_.wait();
-  if (shape().writes_hosts) {
-    std::string lines;
-    for (const auto& [name, address] : request_.hosts) lines += fmt::format("{}\t{}\n", address, name);
-    co_await (co_await holder->ask(agent::Kind::hosts, lines))->expect(agent::Kind::done);
-  }
+  if (request_.is_only_adopted) co_await forever();
+  co_await write_hosts(holder);
   co_await dismiss(holder, 100ms);
+}
+
+Task<> PodReplica::write_hosts(std::shared_ptr<AgentClient> agent) {
+  if (!shape().writes_hosts || request_.is_only_adopted || written_hosts_ == request_.hosts) co_return;
+  std::string lines;
+  for (const auto& [name, address] : request_.hosts) lines += fmt::format("{}\t{}\n", address, name);
+  co_await (co_await agent->ask(agent::Kind::hosts, lines))->expect(agent::Kind::done);
+  written_hosts_ = request_.hosts;
 }
 
 Task<> PodReplica::dismiss(std::shared_ptr<AgentClient> agent, Duration riders_patience) {
@@ -83,24 +114,31 @@ Task<> PodReplica::dismiss(std::shared_ptr<AgentClient> agent, Duration riders_p
 Command PodReplica::changes_to_spec() const {
   Command command = command_of(request_, request_.role.main);
   command.workdir.clear();
-  if (command.argv == in_spec_.argv) command.argv.clear();
+  const Command known = is_inherited_ ? unchanging_part_of(request_) : in_spec_;
+  if (command.argv == known.argv) command.argv.clear();
   // The shell that waits for a pushed agent drops the variables whose names it could not use.
   const bool had_shell = agents_.setup.way.arrival == AgentWay::Arrival::pushed;
   std::erase_if(command.env, [&](const auto& entry) {
-    return in_spec_.env.at(entry.first) == entry.second && (!had_shell || is_shell_name(entry.first));
+    const auto found = known.env.find(entry.first);
+    return found != known.env.end() && found->second == entry.second && (!had_shell || is_shell_name(entry.first));
   });
   return command;
 }
 
 Task<> PodReplica::run_program() {
-  const OutputHandler output = request_.output(main_);
-  const auto deliver = [&](Origin from, std::string_view bytes) -> Task<> {
+  ProcessIo io = request_.io(main_);
+  io.output = [this, output = io.output](Origin from, std::string_view bytes) -> Task<> {
     ++deliveries_begun_;
     co_await output(from, bytes);
     ++deliveries_ended_;
   };
-  const auto started = [this] {
+  io.started = [this] {
     program_has_started_ = true;
+    news_.notify();
+  };
+  io.warned = [this, warned = io.warned](const agent::Message& warning) {
+    status.doomed = status.doomed || warning.kind == agent::Kind::terminating;
+    warned(warning);
     news_.notify();
   };
   program_runs_ = true;
@@ -108,20 +146,27 @@ Task<> PodReplica::run_program() {
     program_runs_ = false;
     news_.notify();
   });
+  const auto run = [&]() -> Task<std::optional<agent::Ending>> {
+    if (!request_.must_exist) co_await write_hosts(agent());
+    co_return co_await agent()->run_role(changes_to_spec(), io);
+  };
   try {
-    const std::optional<std::optional<agent::Ending>> ending = co_await run_until(
-        agent()->run_role(changes_to_spec(), {.output = deliver, .started = started}), stop_program_.wait());
+    const std::optional<agent::Ending> ending =
+        (co_await run_until(run(), news_.until([this] { return must_stop_; }))).value_or(std::nullopt);
     // Only the pod's status tells why a program was interrupted, or why its agent was lost.
-    if (!ending || !*ending || (*ending)->interrupted) co_return;
+    if (ending && ending->interrupted) status.doomed = true;
+    if (!ending || ending->interrupted) co_return;
     const std::vector<Value>& words = request_.role.main.command;
-    conclude(exit_from(**ending, words.empty() ? "" : request_.evaluate(words.front())), main_);
+    only_program_has_ended_ = !verdict_;
+    conclude(exit_from(*ending, words.empty() ? "" : request_.evaluate(words.front())), main_);
   } catch (const Error& error) {
+    if (kube::cause_of(error).code == Code::outcome_unknown) co_return;
     conclude(Exit::without_status(Exit::Kind::unknown, {.code = Code::start_failed, .message = error.what()}));
   }
 }
 
 Exit PodReplica::exit_from(const agent::Ending& ending, const std::string& program) const {
-  Exit exit = to_exit(ending, program, in_spec_.workdir);
+  Exit exit = to_exit(ending, program, command_of(request_, request_.role.main).workdir);
   if (exit.cause.code == Code::program_not_found && program == "sh")
     return {Exit::Kind::unavailable, 127, {Code::no_shell, "the image " + request_.role.main.image}};
   if (!ending.out_of_memory || exit.ok()) return exit;

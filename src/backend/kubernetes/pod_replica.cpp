@@ -42,9 +42,17 @@ PodReplica::PodReplica(PodSet& pods, ReplicaRequest request)
 void PodReplica::admit(ReplicaRequest request) {
   // Whatever is under way refers to the role, which stays as it is.
   request_.evaluate = std::move(request.evaluate);
-  request_.output = std::move(request.output);
+  request_.io = std::move(request.io);
+  request_.program = std::move(request.program);
+  request_.must_exist = request_.is_only_adopted = false;
   request_.hosts = std::move(request.hosts);
   request_.role.replicas = request.role.replicas;
+  if (admitted_.is_set()) {
+    if (std::exchange(only_program_has_ended_, false)) verdict_.reset();
+    status.exit.reset();
+    status.ready = program_has_started_ = must_stop_ = false;
+    is_due_ = true;
+  }
   admitted_.set();
   news_.notify();
 }
@@ -95,8 +103,39 @@ Task<> PodReplica::live() {
   co_await forever();
 }
 
+void PodReplica::take_up(const Json& object) {
+  const kube::Meta meta = kube::meta_of(object);
+  const PodNote note = pod_note_from(meta.annotation(note_annotation));
+  if (note.token != agents_.setup.token) {
+    is_inherited_ = true;
+    agents_.setup = {.way = note.way, .token = note.token};
+    agents_.shape = note.shape;
+  }
+  uid_ = meta.uid;
+  if (pod_.meta.uid != uid_) pod_ = kube::read_pod(object);
+}
+
+Task<bool> PodReplica::inherit() {
+  co_await pods_.is_watching.wait();
+  const Json found = (co_await pods_.client.find(path())).value_or(nullptr);
+  const kube::Meta meta = kube::meta_of(found);
+  // The predecessor may have gone on to this member's next run, and not have saved that.
+  if (meta.is_owned_by(pods_.owner.anchor_uid) &&
+      pod_note_from(meta.annotation(note_annotation)).restarts <= request_.restarts) {
+    ++pods_.not_seen_gone;
+    take_up(found);
+    co_return true;
+  }
+  if (!request_.must_exist && !request_.is_only_adopted) co_return false;
+  status.lost = true;
+  status.exit = Exit::without_status(Exit::Kind::disrupted, {Code::pod_deleted});
+  changed.notify();
+  co_return true;
+}
+
 Task<> PodReplica::create() {
   const Semaphore::Permit permit = co_await pods_.creations.acquire();
+  if (pods_.anchor.is_adopted() && co_await inherit()) co_return;
   if (stopping_ || !co_await pods_.anchor.confirm(5s) || stopping_) co_return;
   agents_.setup = {co_await pods_.supply.way_for(request_.role), pods_.routes.public_key(), random_token(8),
                    pods_.anchor.lease()};
@@ -113,8 +152,7 @@ Task<> PodReplica::create() {
     in_spec_ = command_of(request_, request_.role.main);
     return std::move(manifest.object);
   });
-  uid_ = kube::meta_of(created).uid;
-  if (pod_.meta.uid != uid_) pod_ = kube::read_pod(created);
+  take_up(created);
 }
 
 Task<> PodReplica::attend() {
@@ -146,7 +184,7 @@ Task<> PodReplica::track(Scope& logs) {
     if (verdict_ && !status.exit && !stopping_) {
       const auto log = logs_.find(verdict_->culprit);
       if (log != logs_.end() ? log->second.done : !(verdict_->culprit == main_ && program_runs_)) {
-        co_await look_for_probe_kill();
+        if (!only_program_has_ended_) co_await look_for_probe_kill();
         // When a whole session is deleted, its pods may be seen to go first. The deletion is then the cause.
         if (verdict_->exit->kind == Exit::Kind::disrupted && !co_await pods_.anchor.confirm()) {
           co_await news_.until([this] { return stopping_; });
@@ -181,6 +219,24 @@ Task<> PodReplica::look_for_probe_kill() {
   if (exit && exit->cause.code == Code::killed_by_probe) verdict_->exit = exit;
 }
 
+void PodReplica::begin_log(const std::string& container) {
+  Log& log = logs_[container];
+  log.io = request_.io(container);
+  const auto deliver = [this, &log](std::string_view bytes) -> Task<> {
+    if (has_gap_marker(bytes)) co_await keep_to_own_pod();
+    Origin from(Stream::merged);
+    from.end = log.follower->newest().value_or(WallTime()).time_since_epoch() / 1ns;
+    ++deliveries_begun_;
+    co_await log.io.output(from, bytes);
+    ++deliveries_ended_;
+  };
+  log.follower =
+      std::make_unique<kube::LogFollower>(pods_.client, reference_to(container), kube::LogFollower::Options{}, deliver);
+  const std::string name = container == main_ ? request_.program : container;
+  const std::uint64_t saved_until = log.io.bookmark->resume(name + "@" + agents_.setup.token, {}, {}).out;
+  if (saved_until > 0) log.follower->skip_until(WallTime(saved_until * 1ns));
+}
+
 void PodReplica::update(Scope& logs) {
   state_ = kube::diagnose(pod_, main_, clues_);
   // The verdict counts only while muster has not asked for the deletion itself.
@@ -195,18 +251,9 @@ void PodReplica::update(Scope& logs) {
   for (const kube::PodContainer& container : pod_.containers) {
     const std::string& name = container.name;
     if (!container.has_started() || shape().has_resident_in(name, main_) || !admitted_.is_set()) continue;
-    Log& log = logs_[name];
-    if (!log.follower && !log.done) {
-      const auto deliver = [this, output = request_.output(name)](std::string_view bytes) -> Task<> {
-        if (has_gap_marker(bytes)) co_await keep_to_own_pod();
-        ++deliveries_begun_;
-        co_await output(Stream::merged, bytes);
-        ++deliveries_ended_;
-      };
-      log.follower =
-          std::make_unique<kube::LogFollower>(pods_.client, reference_to(name), kube::LogFollower::Options{}, deliver);
-      logs.spawn(follow_log(name));
-    }
+    if (logs_.contains(name)) continue;
+    begin_log(name);
+    logs.spawn(follow_log(name));
   }
   for (auto& [name, log] : logs_) {
     if (pod_.meta.deleting) log.follower->pod_going();
@@ -227,6 +274,11 @@ void PodReplica::update(Scope& logs) {
   if (only_agent_runs) status.waiting = agent_trouble_ ? agent_trouble_ : Cause{Code::reaching_agent};
   status.open = status.open || (state_.running && !status.host.empty() && has_answered && admitted_.is_set());
   status.ready = status.ready || (status.open && state_.ready && (program_has_started_ || !is_conducted()));
+  status.has_had_program = agent && agent->welcome().has_had_program;
+  status.is_followed = status.is_followed || program_has_started_ || !is_conducted() || !state_.running;
+  status.doomed = status.doomed || (state_.exit && state_.exit->kind == Exit::Kind::disrupted);
+  status.can_restart = request_.role.restart.in_place && is_conducted() && !state_.exit && !status.doomed && agent &&
+                       !agent->loss() && (!verdict_ || only_program_has_ended_);
   count_as_unready(!status.ready && !verdict_ && admitted_.is_set());
 }
 
@@ -239,7 +291,8 @@ Task<> PodReplica::follow_log(std::string container) {
   } catch (const Error& error) {
     problem = error.what();
   }
-  if (!problem.empty()) co_await request_.output(container)(Stream::merged, gap_marker(problem));
+  if (!problem.empty()) co_await log.io.output(Stream::merged, gap_marker(problem));
+  co_await log.io.bookmark->secure(true);
   log.done = true;
   news_.notify();
 }
@@ -259,8 +312,8 @@ Task<> PodReplica::mark_unreported_start() {
   if (shape().is_wrapped || !admitted_.is_set()) co_return;
   if (pod_.node.empty() || pod_.phase != "Pending" || logs_.contains(main_)) co_return;
   if (std::exchange(marked_, true)) co_return;
-  co_await request_.output(main_)(Stream::merged,
-                                  gap_marker("its pod was removed before its node had reported a start"));
+  co_await request_.io(main_).output(Stream::merged,
+                                     gap_marker("its pod was removed before its node had reported a start"));
 }
 
 Task<> PodReplica::kill_everything() {
@@ -315,8 +368,7 @@ Task<> PodReplica::delete_pod(std::uint64_t published) {
   // The agent stops the program first, so that no grace period of the kubelet's can cut its last lines off. Only the
   // kubelet can run a preStop hook before that.
   if (!shape().has_stop_hook) {
-    stop_program_.set();
-    co_await news_.until([this] { return !program_runs_; });
+    co_await halt();
   }
   if (refusal) std::rethrow_exception(refusal);
   const auto settled = [this] {
@@ -328,7 +380,8 @@ Task<> PodReplica::delete_pod(std::uint64_t published) {
     // Kubernetes enforces the grace period itself, so this wait ends only if the session is hurried.
     if (!co_await run_until(settled(), grace_period(Duration::max()))) {
       co_await pods_.client.remove(path(), {.uid = uid_, .grace_seconds = 1});
-      stop_program_.set();
+      must_stop_ = true;
+      news_.notify();
       // A kubelet that is already stopping the pod keeps to the first grace period.
       co_await alongside(settled(), kill_everything());
     }

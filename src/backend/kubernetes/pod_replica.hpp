@@ -16,7 +16,9 @@ class PodReplica : public Replica {
 
   Task<> live() override;
   void admit(ReplicaRequest request) override;
+  Task<> halt() override;
   void release() override { released_.set(); }
+  Task<agent::Inspection> inspect(agent::Inspect wanted) override;
   Task<Exit> run(Command command, ProcessIo io) override;
   std::shared_ptr<AgentClient> agent() override { return agents_.in(main_); }
   std::shared_ptr<AgentClient> keeper() override { return agents_.in(shape().has_keeper ? keeper_container : main_); }
@@ -29,6 +31,7 @@ class PodReplica : public Replica {
   void pod_removed(const std::string& uid);
   void pods_listed();
   void hear(const kube::ObjectEvent& event);
+  void let_go() { agents_.lose_all(); }
 
   [[nodiscard]] const std::string& role() const noexcept { return request_.role.name; }
   [[nodiscard]] int index() const noexcept { return request_.index; }
@@ -39,12 +42,17 @@ class PodReplica : public Replica {
  private:
   struct Log {
     std::unique_ptr<kube::LogFollower> follower;
+    ProcessIo io;
     bool done = false;
   };
 
   // pod_replica.cpp: the pod, from its creation to its removal.
   Task<> attend();
   Task<> create();
+  /// Returns true if nothing is to be created: an earlier coordinator's pod has been taken over, or is missed.
+  Task<bool> inherit();
+  void take_up(const Json& object);
+  void begin_log(const std::string& container);
   Task<> track(Scope& logs);
   Task<> follow_log(std::string container);
   Task<> keep_to_own_pod();
@@ -64,6 +72,8 @@ class PodReplica : public Replica {
   Task<> conduct();
   Task<> await_turn();
   Task<> end_hold();
+  Task<> write_hosts(std::shared_ptr<AgentClient> agent);
+  Task<> run_programs();
   Task<> run_program();
   Task<> dismiss(std::shared_ptr<AgentClient> agent, Duration riders_patience);
   /// What the agent has to change in the command and the variables that the pod was made with.
@@ -95,6 +105,8 @@ class PodReplica : public Replica {
   kube::PodState state_;
   /// The first state in which the pod had ended. `status` gets its exit once the log has been read to its end.
   std::optional<kube::PodState> verdict_;
+  /// That verdict is only its program's end, and says nothing against the pod.
+  bool only_program_has_ended_ = false;
   std::map<std::string, Log> logs_;
   /// How many pieces of the log were handed on, and how many were taken. While the two differ, a slow reader is holding
   /// this replica up.
@@ -104,7 +116,12 @@ class PodReplica : public Replica {
   Latch creation_settled_;
   Latch admitted_;
   Latch released_;
-  Latch stop_program_;
+  /// Its program is to start, or to stop.
+  bool is_due_ = true;
+  bool must_stop_ = false;
+  bool is_inherited_ = false;
+  /// It is unset where an earlier coordinator may have written others.
+  std::optional<Labels> written_hosts_;
   /// It is idle, and exec is refused, so its agent is left alone.
   bool is_mute_ = false;
   /// The agent has been asked to run the program, and has not yet sent its end.

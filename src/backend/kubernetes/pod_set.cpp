@@ -38,9 +38,19 @@ Task<Json> PodSet::create(kube::Collection collection, std::function<JsonObject(
       }
     }
     if (!name_taken) continue;
-    if (!co_await await_leftover(client, owner, collection, kube::meta_of(Json(manifest())).name))
-      std::rethrow_exception(name_taken);
+    const std::string name = kube::meta_of(Json(manifest())).name;
+    if (anchor.is_adopted()) {
+      Json existing = (co_await client.find(collection.path(name))).value_or(nullptr);
+      if (const kube::Meta meta = kube::meta_of(existing); meta.is_owned_by(owner.anchor_uid) && !meta.deleting)
+        co_return existing;
+    }
+    if (!co_await await_leftover(client, owner, collection, name)) std::rethrow_exception(name_taken);
   }
+}
+
+void PodSet::let_go() {
+  out_of_touch.set();
+  for (const auto& [name, replica] : replicas) replica->let_go();
 }
 
 PodReplica* PodSet::replica_named(const std::string& name) const {
@@ -67,6 +77,7 @@ Task<> PodSet::watch_pods() {
   const auto listed = [this, first = true]() mutable {
     if (std::exchange(watch_refused_, false)) listener.notice("the session's pods can be watched again");
     unseen = false;
+    is_watching.set();
     changed.notify();
     if (std::exchange(first, false)) return;
     for (const auto& [name, replica] : replicas) replica->pods_listed();
@@ -84,6 +95,7 @@ Task<> PodSet::watch_pods() {
     listener.lost(kube::cause_of(error));
   }
   // Teardown still has to see the pods go.
+  is_watching.set();
   watch_refused_ = true;
   changed.notify();
 }

@@ -17,10 +17,13 @@ class PodSet {
   PodSet(kube::Client& cluster, Ownership& ownership, Anchor& hold, BackendListener session, bool exec_via_kubectl)
       : client(cluster), owner(ownership), anchor(hold), listener(std::move(session)), via_kubectl(exec_via_kubectl) {}
 
-  /// Creates one of the session's objects, and adapts `owner` where the cluster's rules call for it.
+  /// Creates one of the session's objects, and adapts `owner` where the cluster's rules call for it. If an earlier
+  /// coordinator has made the object, it gives that one.
   Task<Json> create(kube::Collection collection, std::function<JsonObject()> manifest);
   /// Keeps the replicas informed, until it is cancelled.
   Task<> watch();
+  /// Sets `out_of_touch`, and sees to it that nothing more reaches an agent, not even what is decided in this moment.
+  void let_go();
 
   kube::Client& client;
   Ownership& owner;
@@ -28,9 +31,11 @@ class PodSet {
   BackendListener listener;
   bool via_kubectl;
   AgentSupply supply{*this};
-  Routes routes{client, listener.notice};
+  Routes routes{client, anchor.legacy().agents_key, listener.notice};
   /// The lease has run out, or the session is another coordinator's. No agent is spoken to any more.
   Latch out_of_touch;
+  /// The watch has listed the pods, so it will tell of each change from now on.
+  Latch is_watching;
 
   /// Live replicas by pod name, for the watches to report to.
   std::map<std::string, PodReplica*> replicas;

@@ -27,12 +27,13 @@ bool is_refusal(const Exit& exit) {
 
 }  // namespace
 
-Routes::Routes(kube::Client& client, kube::Notice notice)
+Routes::Routes(kube::Client& client, const std::string& secret_key, kube::Notice notice)
     : client_(client),
       notice_(std::move(notice)),
-      secret_key_(agent::new_secret_key()),
-      public_key_(agent::public_key_of(secret_key_)),
+      secret_key_(secret_key),
       is_in_cluster_(client.config().server.host == environment_value("KUBERNETES_SERVICE_HOST")) {}
+
+std::string Routes::public_key() const { return agent::public_key_of(secret_key_); }
 
 Task<> Routes::keep_connected(std::shared_ptr<AgentClient> agent, AgentAddress address,
                               std::function<void(Cause)> trouble) {

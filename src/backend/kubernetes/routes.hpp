@@ -22,14 +22,15 @@ struct AgentAddress {
 /// not let it through, each gets an exec of its own. A link is sealed from end to end, so a relay cannot read it.
 class Routes {
  public:
-  Routes(kube::Client& client, kube::Notice notice);
+  /// `secret_key` must outlive it, and may change until the first agent is reached.
+  Routes(kube::Client& client, const std::string& secret_key, kube::Notice notice);
 
   /// Connects again and again, until it is cancelled or the agent is lost. `trouble` hears why an attempt has failed.
   Task<> keep_connected(std::shared_ptr<AgentClient> agent, AgentAddress address, std::function<void(Cause)> trouble);
   /// Gives those for whom an agent relays up to `patience` to finish, before that agent is dismissed.
   Task<> wind_down(const AgentClient& agent, Duration patience);
 
-  [[nodiscard]] const std::string& public_key() const noexcept { return public_key_; }
+  [[nodiscard]] std::string public_key() const;
 
  private:
   /// An agent that is connected by exec. It is a relay for as long as that one connection lasts.
@@ -57,8 +58,7 @@ class Routes {
 
   kube::Client& client_;
   kube::Notice notice_;
-  std::string secret_key_;
-  std::string public_key_;
+  const std::string& secret_key_;
   bool is_in_cluster_;
   std::list<std::shared_ptr<Relay>> relays_;
   /// How many are trying to become a relay, and when the last of them began.

@@ -6,11 +6,10 @@
 #include <set>
 
 #include "backend/capacity.hpp"
+#include "backend/local/local_replica.hpp"
 #include "plan/graph.hpp"
 #include "plan/names.hpp"
 #include "plan/validate.hpp"
-#include "process/conversation.hpp"
-#include "process/local_launcher.hpp"
 #include "runtime/socket.hpp"
 #include "runtime/worker.hpp"
 #include "store/runs.hpp"
@@ -20,126 +19,8 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-constexpr const char* loopback = "127.0.0.1";
-
-bool is_scratch(const Volume& volume) {
-  return volume.local.empty() && (volume.kind == Volume::Kind::scratch || volume.kind == Volume::Kind::memory);
-}
-
-/// One agent serves all replicas, since they share this machine. It is started when it is first needed.
-class SharedAgent {
- public:
-  std::shared_ptr<AgentClient> get() {
-    if (!client_ || client_->loss()) client_ = std::make_shared<AgentClient>();
-    wanted_.notify();
-    return client_;
-  }
-
-  Task<> keep() {
-    while (true) {
-      co_await wanted_.until([this] { return client_ && !client_->loss(); });
-      const std::shared_ptr<AgentClient> client = client_;
-      co_await attend_once(*client, local_agent({}, ""));
-    }
-  }
-
- private:
-  std::shared_ptr<AgentClient> client_;
-  Notifier wanted_;
-};
-
-class LocalReplica : public Replica {
- public:
-  /// `folder` holds the workspace and the scratch volumes.
-  LocalReplica(ReplicaRequest request, std::string folder, SharedAgent& agent)
-      : request_(std::move(request)),
-        folder_(std::move(folder)),
-        agent_(agent),
-        main_(command_of(request_, request_.role.main)) {
-    status = {.host = loopback, .env = main_.env, .workdir = main_.workdir};
-  }
-
-  Task<> live() override {
-    return finally(run_containers(), run_blocking([folder = folder_] { remove_tree(folder); }), 5min);
-  }
-
-  void admit(ReplicaRequest) override { throw std::logic_error("a local replica is never made early"); }
-  void release() override { released_.set(); }
-
-  Task<Exit> run(Command command, ProcessIo io) override { return launcher_.run(std::move(command), std::move(io)); }
-  std::shared_ptr<AgentClient> agent() override { return agent_.get(); }
-  std::shared_ptr<AgentClient> keeper() override { return agent_.get(); }
-  Launcher& container(const std::string&) override { return launcher_; }
-
-  Task<bool> listens_on(int port) override {
-    try {
-      co_await connect(port);
-    } catch (const Error&) {
-      co_return false;
-    }
-    co_return true;
-  }
-
-  Task<std::unique_ptr<ByteStream>> connect(int port) override {
-    co_return std::make_unique<AsyncFd>(co_await connect_tcp("localhost", port));
-  }
-
- private:
-  Task<> run_containers() {
-    const RoleSpec& role = request_.role;
-    std::vector<std::string> folders{folder_ + "/workspace"};
-    for (const Volume& volume : role.volumes) {
-      if (is_scratch(volume)) folders.push_back(folder_ + "/volumes/" + volume.name);
-    }
-    co_await shield(run_blocking([folders] {
-      for (const std::string& folder : folders) make_private_folder(folder);
-    }));
-    for (const Container& step : role.init) {
-      status.waiting = {Code::init_step, step.name};
-      changed.notify();
-      co_await run_container(step);
-      if (status.exit) co_await forever();
-    }
-    status.waiting = {};
-    status.open = true;
-    changed.notify();
-    co_await with_scope([&](Scope& scope) -> Task<> {
-      for (const Container& sidecar : role.sidecars) scope.spawn(run_container(sidecar));
-      if (!role.files.empty()) co_await released_.wait();
-      if (main_.argv.empty()) {
-        started();
-      } else {
-        co_await run_container(role.main);
-      }
-      co_await forever();
-    });
-  }
-
-  void started() {
-    status.ready = true;
-    changed.notify();
-  }
-
-  Task<> run_container(const Container& container) {
-    const bool is_main = &container == &request_.role.main;
-    const std::string& name = is_main ? main_container_name(request_.role) : container.name;
-    ProcessIo io{.output = request_.output(name)};
-    if (is_main) io.started = [this] { started(); };
-    LocalLauncher here;
-    const Exit exit = co_await here.run(is_main ? main_ : command_of(request_, container), std::move(io));
-    if (status.exit || (exit.ok() && !is_main)) co_return;
-    status.exit = exit;
-    status.culprit = name;
-    changed.notify();
-  }
-
-  ReplicaRequest request_;
-  std::string folder_;
-  SharedAgent& agent_;
-  Command main_;
-  LocalLauncher launcher_{main_.env, main_.workdir};
-  Latch released_;
-};
+/// Each look reads all of /proc.
+constexpr Duration memory_interval = 2s;
 
 class LocalBackend : public Backend {
  public:
@@ -186,7 +67,7 @@ class LocalBackend : public Backend {
     }
   }
 
-  Task<> maintain() override { return agent_.keep(); }
+  Task<> maintain() override { return alongside(agent_.keep(), measure_memory()); }
 
   Task<> release() override {
     if (lock_) co_await run_blocking([folder = folder_] { remove_tree(folder); });
@@ -202,7 +83,9 @@ class LocalBackend : public Backend {
 
   std::shared_ptr<Replica> make_replica(ReplicaRequest request) override {
     std::string folder = folder_of(request.role, request.index);
-    return std::make_shared<LocalReplica>(std::move(request), std::move(folder), agent_);
+    const auto replica = std::make_shared<LocalReplica>(std::move(request), std::move(folder), agent_);
+    replicas_.push_back(replica);
+    return replica;
   }
 
   [[nodiscard]] std::string stable_host(const RoleSpec&, int) const override { return loopback; }
@@ -245,6 +128,23 @@ class LocalBackend : public Backend {
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> objects(const Plan&) const override { return {}; }
 
  private:
+  Task<> measure_memory() {
+    while (true) {
+      co_await sleep_for(memory_interval);
+      std::erase_if(replicas_, std::mem_fn(&std::weak_ptr<LocalReplica>::expired));
+      agent::Guards guards;
+      for (const std::weak_ptr<LocalReplica>& each : replicas_) guards.merge(each.lock()->guards());
+      if (guards.empty()) continue;
+      std::map<pid_t, std::uint64_t> by_guard;
+      for (const agent::Process& process :
+           co_await run_blocking([guards] { return agent::find_processes(guards, false); }))
+        by_guard[process.guard] += process.memory;
+      for (const std::weak_ptr<LocalReplica>& each : replicas_) {
+        if (const std::shared_ptr<LocalReplica> replica = each.lock()) replica->note_memory(by_guard);
+      }
+    }
+  }
+
   static void check_helper(const Plan& plan, const std::string& key, const Container& container) {
     if (container.command.empty())
       refuse(plan, key + ".command", "with --local there is no image to supply the command");
@@ -268,6 +168,7 @@ class LocalBackend : public Backend {
   Ports preferred_;
   Fd lock_;
   SharedAgent agent_;
+  std::vector<std::weak_ptr<LocalReplica>> replicas_;
   std::map<std::string, int> ports_;
   std::set<int> taken_;
 };

@@ -10,10 +10,12 @@ namespace muster::cli {
 void add_run(Command& muster);
 void add_submit(Command& muster);
 void add_up(Command& muster);
+void add_attach(Command& muster);
 void add_coordinate(Command& muster);
 void add_list(Command& muster);
 void add_get(Command& muster);
 void add_logs(Command& muster);
+void add_stacks(Command& muster);
 void add_top(Command& muster);
 void add_delete(Command& muster);
 void add_fetch(Command& muster);

@@ -33,7 +33,12 @@ Task<int> coordinate(Context& context, const Options& options) {
   });
   kube::Client client(co_await read_kubeconfig({}), context.notice(), Duration::max());
   detached::PodDriver driver(client, order, std::move(folders), options.has_kit, context.notice());
-  co_return co_await run_attached(context, options.session, std::move(order.plan), order.options, &driver);
+  // An order from a client of the first release has no key, and its session no successor.
+  Succession succession{.custody = {order.state_key},
+                        .charter = encode_charter({order.options, order.record, "", true}),
+                        .was_detached = true};
+  co_return co_await run_attached(context, options.session, std::move(order.plan), order.options, &driver,
+                                  std::move(succession));
 }
 
 }  // namespace

@@ -4,7 +4,9 @@
 #include "cli/common/io.hpp"
 #include "cli/terminal/status_text.hpp"
 #include "cli/terminal/table.hpp"
+#include "jobs/inspect/replicas.hpp"
 #include "kinds/notebook/notebook.hpp"
+#include "plan/quantity.hpp"
 #include "status/report.hpp"
 
 namespace muster::cli {
@@ -43,11 +45,23 @@ std::string facts_about(const JobStatus& job) {
 }
 
 std::string members_of(const JobStatus& job) {
-  std::vector<Row> rows{{"MEMBER", "STATE", "RESTARTS", "HOST", "NODE", "DETAIL"}};
-  for (const MemberStatus& each : job.all_members()) {
+  const std::vector<MemberStatus>& members = job.all_members();
+  const bool shows_silence =
+      std::any_of(members.begin(), members.end(), [](const MemberStatus& each) { return each.silent; });
+  const bool shows_peaks = job.ended && std::any_of(members.begin(), members.end(),
+                                                    [](const MemberStatus& each) { return each.peak_memory > 0; });
+  std::vector<Row> rows{{"MEMBER", "STATE", "RESTARTS", "HOST", "NODE"}};
+  if (shows_silence) rows.back().emplace_back("SILENT");
+  if (shows_peaks) rows.back().emplace_back("PEAK MEMORY");
+  rows.back().emplace_back("DETAIL");
+  for (const MemberStatus& each : members) {
     const Member& member = each.member;
-    rows.push_back({member.name, state_name(member.state), each.knows_restarts ? std::to_string(member.restarts) : "-",
-                    member.host, member.node, member.detail});
+    Row& row =
+        rows.emplace_back(Row{member.name, state_name(member.state),
+                              each.knows_restarts ? std::to_string(member.restarts) : "-", member.host, member.node});
+    if (shows_silence) row.push_back(each.silent ? format_duration(*each.silent) : "-");
+    if (shows_peaks) row.push_back(each.peak_memory > 0 ? format_bytes(each.peak_memory) : "-");
+    row.push_back(member.detail);
   }
   return rows.size() > 1 ? "\n" + format_table(rows) : "";
 }
@@ -64,7 +78,8 @@ std::string events_of(const JobStatus& job) {
 Task<int> get_job(Context& context, const GetOptions& options) {
   const std::string name = session_name(options.name);
   const std::unique_ptr<Jobs> jobs = co_await open_jobs(context, options.place);
-  const JobStatus job = co_await jobs->get(name);
+  JobStatus job = co_await jobs->get(name);
+  co_await add_silence(*jobs, job);
   if (print_structured(context.console, options.format, to_json(job))) co_return 0;
   context.console.print(facts_about(job) + members_of(job) + events_of(job));
   if (options.format == "wide" && job.spec) context.console.print("\n" + printable(*job.spec));

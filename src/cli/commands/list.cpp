@@ -4,6 +4,7 @@
 #include "cli/common/io.hpp"
 #include "cli/terminal/status_text.hpp"
 #include "cli/terminal/table.hpp"
+#include "jobs/inspect/replicas.hpp"
 #include "kinds/notebook/notebook.hpp"
 #include "plan/names.hpp"
 
@@ -13,13 +14,44 @@ using namespace std::chrono_literals;
 using Statuses = std::vector<JobStatus>;
 
 constexpr std::size_t narrow_reason = 100;
+constexpr std::size_t most_silences = 3;
+
+/// Each program's silence, or among many the shortest and the longest.
+std::string silence_of(const JobStatus& job) {
+  std::vector<std::pair<std::chrono::seconds, std::string>> known;
+  for (const MemberStatus& each : job.all_members()) {
+    if (each.silent) known.emplace_back(*each.silent, each.member.name);
+  }
+  const bool are_many = known.size() > most_silences;
+  if (are_many) known = {*std::min_element(known.begin(), known.end()), *std::max_element(known.begin(), known.end())};
+  std::vector<std::string> parts;
+  parts.reserve(known.size());
+  for (const auto& [silence, name] : known) parts.push_back(name + "=" + format_duration(silence));
+  return parts.empty() ? "-" : join(parts, are_many ? ".." : ",");
+}
+
+Task<> add_silences(Context& context, Place place, Statuses& statuses) {
+  const auto add = [&](JobStatus& job) -> Task<> {
+    Place its_own = place;
+    its_own.all_namespaces = false;
+    its_own.cluster.namespace_name = job.namespace_name;
+    const std::unique_ptr<Jobs> jobs = co_await open_jobs(context, its_own);
+    co_await add_silence(*jobs, job);
+  };
+  co_await with_scope([&](Scope& scope) -> Task<> {
+    for (JobStatus& job : statuses) {
+      if (job.via == "session" && !job.ended) scope.spawn(add(job));
+    }
+    co_return;
+  });
+}
 
 std::string table_of(const ListOptions& options, const Statuses& statuses, bool with_heading) {
   const bool wide = options.format == "wide";
   const bool notebooks = options.place.type == notebook_type;
   Row heading{"NAME", "STATUS", "READY", "TYPE", "AGE", "DURATION"};
   if (options.place.all_namespaces) heading.insert(heading.begin(), "NAMESPACE");
-  if (wide) heading.insert(heading.end(), {"VIA", "GPUS", "CHIEF", "NODE", "HOLDER"});
+  if (wide) heading.insert(heading.end(), {"VIA", "GPUS", "CHIEF", "NODE", "HOLDER", "SILENT"});
   if (notebooks) heading.insert(heading.end(), {"OWNER", "URL"});
   heading.emplace_back("REASON");
   std::vector<Row> rows{heading};
@@ -29,7 +61,7 @@ std::string table_of(const ListOptions& options, const Statuses& statuses, bool 
     if (options.place.all_namespaces) row.insert(row.begin(), job.namespace_name);
     if (wide) {
       row.insert(row.end(), {job.via, fmt::format("{}/{}", job.gpus_allocated.value_or(0), job.gpus_requested),
-                             job.chief, job.node, job.holder.value_or("")});
+                             job.chief, job.node, job.holder.value_or(""), silence_of(job)});
     }
     if (notebooks) row.insert(row.end(), {job.owner.value_or(""), job.url.value_or("")});
     const bool went_well = job.phase == Phase::succeeded && code_named(job.code) != Code::finished_with_failures;
@@ -123,7 +155,8 @@ Task<int> list_jobs(Context& context, const ListOptions& options) {
   check_phase(options.phase);
   const std::unique_ptr<Jobs> jobs = co_await open_jobs(context, options.place);
   if (options.watch) co_await keep_listing(context.console, options, *jobs);
-  const Statuses statuses = co_await chosen(options, *jobs);
+  Statuses statuses = co_await chosen(options, *jobs);
+  if (options.format == "wide") co_await add_silences(context, options.place, statuses);
   JsonArray all;
   for (const JobStatus& job : statuses) all.emplace_back(to_json(job));
   if (statuses.empty()) {

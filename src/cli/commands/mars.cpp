@@ -99,7 +99,7 @@ Task<int> run_mars(Context& context, const Options& flags) {
         context, flags.session, flags.detach,
         {std::move(plan), options, {"", flags.detach.record_ttl.value_or(usual_record_ttl)}});
   refuse_keeping(flags.detach, "add --detach");
-  co_return co_await run_attached(context, flags.session, std::move(plan), options);
+  co_return co_await run_attached(context, flags.session, std::move(plan), options, nullptr, first_succession(options));
 }
 
 }  // namespace

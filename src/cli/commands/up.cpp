@@ -11,14 +11,18 @@ struct Options {
   std::string name;
   SessionFlags session;
   DetachFlags detach;
+  RecoveryFlags recovery;
 };
 
 Order read_session_file(const std::string& text, const Options& options) {
   const std::string file = input_name(options.file);
   try {
-    return order_for(
-        parse_document(text, file), file,
-        {.session = options.session.options(), .name = options.name, .record_ttl = options.detach.record_ttl});
+    return order_for(parse_document(text, file), file,
+                     {.session = options.session.options(),
+                      .name = options.name,
+                      .record_ttl = options.detach.record_ttl,
+                      .in_place = options.recovery.in_place,
+                      .stall = options.recovery.stall});
   } catch (const InputError&) {
     const std::vector<Node> documents = parse_documents(text, file);
     if (documents.empty() || is_session_file(documents.front()) || !documents.front()["roles"].is_null()) throw;
@@ -34,7 +38,8 @@ Task<int> up(Context& context, const Options& options) {
   if (options.detach.detach)
     co_return co_await run_detached(context, options.session, options.detach, std::move(order));
   refuse_keeping(options.detach, "add --detach");
-  co_return co_await run_attached(context, options.session, std::move(order.plan), order.options);
+  co_return co_await run_attached(context, options.session, std::move(order.plan), order.options, nullptr,
+                                  first_succession(order.options));
 }
 
 }  // namespace
@@ -49,6 +54,7 @@ void add_up(Command& muster) {
   command.add("file", options.file, "The session file, or - for stdin").required();
   command.add("--name", options.name, "The session's name, instead of the file's");
   add_timeout_flag(command, options.session.given.timeout);
+  add_recovery_flags(command, options.recovery);
   add_dry_run_flag(command, options.session.dry_run);
   add_session_flags(command, options.session);
   add_detach_flags(command, options.detach);

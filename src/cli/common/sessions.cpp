@@ -34,6 +34,12 @@ SessionOptions SessionFlags::options() const {
   return options;
 }
 
+void add_recovery_flags(Command& command, RecoveryFlags& flags) {
+  command.add("--in-place", flags.in_place, "Restart only the programs, and keep the pods and their workspaces");
+  command.add("--stall", flags.stall,
+              "If no program writes for this long, print their stacks, and restart or fail with 124");
+}
+
 void add_timeout_flag(Command& command, Duration& timeout) {
   command.add("--timeout", timeout, "How long start-up may take; 10m unless given, 0 for no limit");
 }
@@ -86,7 +92,8 @@ Task<> await_hang_up(std::optional<int> fd) {
   while (!(co_await lifeline.read()).empty()) continue;
 }
 
-Task<int> run_attached(Context& context, SessionFlags flags, Plan plan, SessionOptions options, Driver* driver) {
+Task<int> run_attached(Context& context, SessionFlags flags, Plan plan, SessionOptions options, Driver* driver,
+                       Succession succession) {
   Console& console = context.console;
   const LogFilter filter = flags.view.filter();
   const LogStyle style = flags.view.style(console);
@@ -109,7 +116,7 @@ Task<int> run_attached(Context& context, SessionFlags flags, Plan plan, SessionO
   if (struct stat kind{}; flags.lifeline && (::fstat(*flags.lifeline, &kind) != 0 || !S_ISFIFO(kind.st_mode))) {
     throw InputError("--lifeline takes the descriptor of an open pipe");
   }
-  Coordinator coordinator(std::move(plan), std::move(options));
+  Coordinator coordinator(std::move(plan), std::move(options), make_backend, std::move(succession));
   if (flags.dry_run) {
     console.print(coordinator.dry_run());
     co_return 0;
@@ -138,7 +145,7 @@ Task<int> run_attached(Context& context, SessionFlags flags, Plan plan, SessionO
   };
 
   auto usual_interrupt = std::exchange(context.interrupt, [&](const std::string& reason, int status, bool again) {
-    if (driver != nullptr) driver->interrupted();
+    if (driver != nullptr && driver->interrupted(status)) return;
     coordinator.stop(reason, status);
     if (again) {
       console.say("skipping the grace periods");

@@ -4,6 +4,7 @@
 
 #include "cli/common/io.hpp"
 #include "cli/common/place.hpp"
+#include "jobs/adoption/charter.hpp"
 #include "jobs/submit/submit.hpp"
 
 namespace muster::cli {
@@ -26,6 +27,12 @@ struct DetachFlags {
   std::optional<Duration> record_ttl;
 };
 
+struct RecoveryFlags {
+  bool in_place = false;
+  std::optional<Duration> stall;
+};
+
+void add_recovery_flags(Command& command, RecoveryFlags& flags);
 void add_timeout_flag(Command& command, Duration& timeout);
 void add_dry_run_flag(Command& command, bool& dry_run);
 /// Declares the place, the output and the session's settings, each under its heading, but not --timeout or --dry-run.
@@ -40,7 +47,7 @@ ChooseDestination destination_for(Context& context, SessionOptions options, bool
 /// Runs a plan in the foreground, with its output, progress and control socket, or prints it for a dry run. Meanwhile
 /// signals stop the session instead of cancelling the command. Returns muster's exit status.
 Task<int> run_attached(Context& context, SessionFlags flags, Plan plan, SessionOptions options,
-                       Driver* driver = nullptr);
+                       Driver* driver = nullptr, Succession succession = {});
 /// Waits until the far end of the pipe `fd` has been closed, and for ever if there is no such pipe.
 Task<> await_hang_up(std::optional<int> fd);
 

@@ -22,7 +22,7 @@ Task<int> run_as_session(Context& context, JobFlags flags, Destination destinati
   std::optional<RecordingDriver> driver;
   if (destination.client) driver.emplace(*destination.client, order.record, context.notice());
   co_return co_await run_attached(context, flags.session, std::move(order.plan), order.options,
-                                  driver ? &*driver : nullptr);
+                                  driver ? &*driver : nullptr, first_succession(order.options, order.record));
 }
 
 Task<int> follow(Context& context, SessionFlags flags, Submission submission, ClusterJob& job) {
@@ -72,7 +72,9 @@ SubmitOptions JobFlags::options() const {
                         .name = name,
                         .via = via_named(via),
                         .dry_run = session.dry_run,
-                        .record_ttl = detach.record_ttl};
+                        .record_ttl = detach.record_ttl,
+                        .in_place = recovery.in_place,
+                        .stall = recovery.stall};
   for (const std::string& entry : stand_ins) {
     if (!contains(entry, "=")) throw InputError("--stand-in takes VOLUME=FOLDER, not \"" + entry + "\"");
     options.stand_ins[entry.substr(0, entry.find('='))] = entry.substr(entry.find('=') + 1);
@@ -93,6 +95,7 @@ void add_job_flags(Command& command, JobFlags& flags) {
            "What runs it, " + flags.via + " unless given. With auto, the operator does if the cluster has one")
       .one_of({"auto", "operator", "session"});
   add_timeout_flag(command, flags.session.given.timeout);
+  add_recovery_flags(command, flags.recovery);
   add_dry_run_flag(command, flags.session.dry_run);
   command.add("--stand-in", flags.stand_ins, "With --local, a folder in place of a volume").form("VOLUME=FOLDER");
   add_session_flags(command, flags.session);

@@ -9,6 +9,7 @@ namespace muster::cli {
 struct JobFlags {
   SessionFlags session;
   DetachFlags detach;
+  RecoveryFlags recovery;
   std::string name;
   std::string via;
   /// Each is `VOLUME=FOLDER`.

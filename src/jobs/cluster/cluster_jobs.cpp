@@ -11,6 +11,7 @@
 #include "jobs/cluster/records.hpp"
 #include "jobs/cluster/standing_jobs.hpp"
 #include "jobs/detached/fetch.hpp"
+#include "jobs/inspect/replicas.hpp"
 #include "jobs/local/local_jobs.hpp"
 #include "jobs/notebooks/notebooks.hpp"
 #include "kinds/registry.hpp"
@@ -180,6 +181,24 @@ class AllJobs : public Jobs {
     co_await (co_await coordinator_of(name, "scaled")).scale(name, std::move(role), replicas);
   }
 
+  Task<Inspections> inspect(std::string name, agent::Inspect wanted) override {
+    try {
+      if (co_await here_.is_running(name)) co_return co_await here_.inspect(name, wanted);
+    } catch (const Error& error) {
+      trace(fmt::format("the coordinator of {} cannot be asked: {}", name, error.what()));
+    }
+    std::vector<JobPod> pods = co_await pods_of_running(name, "");
+    if (const auto found = std::find_if(pods.begin(), pods.end(), is_coordinator); found != pods.end()) {
+      detached::RemoteCoordinator coordinator(client_, *found, view_.via_kubectl);
+      if (std::optional<Inspections> all = co_await coordinator.inspect(wanted)) co_return std::move(*all);
+    }
+    // Only an agent that runs the program knows of its silence.
+    if (!wanted.wants_stacks && !wanted.wants_usage)
+      std::erase_if(pods, [](const JobPod& each) { return each.pod.meta.annotation(agent_annotation) != "resident"; });
+    const Replicas each = replicas_among(client_, pods, name, "", view_.via_kubectl);
+    co_return co_await inspect_each(each, wanted);
+  }
+
   Task<> control(std::string name, http::Request request, control::ReplyHandler handle) override {
     if (co_await here_.is_running(name)) co_return co_await here_.control(name, std::move(request), std::move(handle));
     co_await (co_await coordinator_of(name, "controlled")).control(std::move(request), std::move(handle));
@@ -210,16 +229,7 @@ class AllJobs : public Jobs {
   }
 
   Task<Replicas> replicas(std::string name, std::string which) override {
-    const std::unique_ptr<ClusterJob> job = co_await find_unfinished(name);
-    const std::vector<JobPod> pods = co_await job->pods();
-    const auto runs = [&](const JobPod& each) {
-      return each.pod.container(each.main).running &&
-             (!is_coordinator(each) || which == each.role || which == each.name());
-    };
-    if (std::none_of(pods.begin(), pods.end(), runs)) {
-      if (const JobStatus status = co_await job->status(); status.ended) throw has_ended(status);
-    }
-    co_return replicas_among(client_, pods, name, which, view_.via_kubectl);
+    co_return replicas_among(client_, co_await pods_of_running(name, which), name, which, view_.via_kubectl);
   }
 
   Task<std::string> explain_emptiness(bool filtered) override {
@@ -265,6 +275,20 @@ class AllJobs : public Jobs {
   static Task<> remove_in_time(ClusterJob& job, std::string name) {
     if (!co_await with_timeout(5min, job.remove()))
       throw Error("it is still being deleted after 5m; `muster get " + name + "` shows what remains");
+  }
+
+  /// Throws `NotFound` if the job has ended. A coordinator that lingers counts as running only if `which` names it.
+  Task<std::vector<JobPod>> pods_of_running(std::string name, std::string which) {
+    const std::unique_ptr<ClusterJob> job = co_await find_unfinished(name);
+    const std::vector<JobPod> pods = co_await job->pods();
+    const auto runs = [&](const JobPod& each) {
+      return each.pod.container(each.main).running &&
+             (!is_coordinator(each) || which == each.role || which == each.name());
+    };
+    if (std::none_of(pods.begin(), pods.end(), runs)) {
+      if (const JobStatus status = co_await job->status(); status.ended) throw has_ended(status);
+    }
+    co_return pods;
   }
 
   /// `what` says what cannot be done to a session that is not detached.

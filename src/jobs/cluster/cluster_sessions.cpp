@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "backend/kubernetes/anchor_object.hpp"
 #include "jobs/cluster/job_logs.hpp"
 #include "jobs/detached/remote_log.hpp"
 #include "kinds/sources/submarine.hpp"
@@ -20,6 +19,24 @@ JobPod replica_in(Field object) {
                  .main = pod.meta.annotation(main_container_annotation)};
   replica.pod = std::move(pod);
   return replica;
+}
+
+bool can_coordinate(const JobPod& each) {
+  return is_coordinator(each) && !each.pod.meta.deleting && !each.pod.has_finished();
+}
+
+/// The pods of earlier coordinators stay for a while, or until the session ends.
+void sort_out(std::vector<JobPod>& pods, const AnchorObject& anchor) {
+  const auto merit = [&](const JobPod& each) {
+    return std::tuple(is_coordinator(each), can_coordinate(each), each.pod.meta.name == anchor.holders_host(),
+                      each.pod.meta.created);
+  };
+  const auto best =
+      std::max_element(pods.begin(), pods.end(), [&](const JobPod& a, const JobPod& b) { return merit(a) < merit(b); });
+  const std::string kept =
+      best == pods.end() || anchor.meta.annotations.contains(annotation::attached) ? "" : best->uid();
+  std::erase_if(pods, [&](const JobPod& each) { return is_coordinator(each) && each.uid() != kept; });
+  sort_pods(pods);
 }
 
 /// Adds what only the coordinator knows: how a replica has ended whose pod is going or gone, how often each has been
@@ -89,8 +106,8 @@ JobStatus status_of(const AnchorObject& anchor, const std::vector<JobPod>& pods,
   add_members(status, pods, clues == nullptr ? CluesByUid() : *clues);
   if (status.members) add_summary(*status.members, pods, summary, clues != nullptr);
   status.complete(now);
-  const auto holds_them = [](const JobPod& each) {
-    return is_coordinator(each) && each.pod.container(each.main).running && !each.pod.meta.deleting;
+  const auto holds_them = [&](const JobPod& each) {
+    return can_coordinate(each) && each.pod.container(each.main).running && each.pod.meta.name == anchor.holders_host();
   };
   const bool is_unheld = anchor.expires < now || (sees_pods && std::none_of(pods.begin(), pods.end(), holds_them));
   // An anchor that is being deleted may not show yet that the results were fetched, but its record does.
@@ -143,14 +160,7 @@ class SessionJob : public ClusterJob {
     co_return status;
   }
 
-  Task<std::vector<JobPod>> pods() override {
-    std::vector<JobPod> found;
-    for (const Json& pod :
-         (co_await client_.list(kube::pods(client_.namespace_name()), owned_by_anchor(anchor_.uid()))).items)
-      found.push_back(replica_in(pod));
-    sort_pods(found);
-    co_return found;
-  }
+  Task<std::vector<JobPod>> pods() override { return pods_of_session(client_, anchor_.anchor); }
 
   Task<> logs(LogQuery query, LogHandler handle) override {
     const std::vector<JobPod> present = co_await pods();
@@ -161,7 +171,10 @@ class SessionJob : public ClusterJob {
     if (coordinator == present.end()) co_return co_await read(present, query, handle);
     // A detached coordinator has every line, those of tasks and of replaced pods too.
     LogReplay replay(std::move(query), std::move(handle));
-    if (!co_await detached::read_remote_log(client_, {client_, *coordinator, via_kubectl_}, replay, notice_))
+    const detached::Successors successors{[this](JobPod earlier) { return await_successor(std::move(earlier)); },
+                                          [this] { return await_no_successor(); }};
+    if (!co_await detached::read_remote_log(client_, {client_, *coordinator, via_kubectl_}, successors, replay,
+                                            notice_))
       throw NotFound("the coordinator of " + name_ + " has gone");
     // Unless it lingers, its name is free once the follower has returned.
     if (!replay.follows() || !replay.has_seen_end()) co_return;
@@ -192,6 +205,32 @@ class SessionJob : public ClusterJob {
     });
   }
 
+  Task<detached::RemoteCoordinator> await_successor(JobPod earlier) {
+    std::optional<JobPod> found;
+    Latch has_come;
+    const auto look = [&](const Json& object) {
+      JobPod next = replica_in(object);
+      const kube::PodContainer& main = next.pod.container(next.main);
+      const bool is_later = next.uid() != earlier.uid() ? next.pod.meta.created >= earlier.pod.meta.created
+                                                        : main.restarts > earlier.pod.container(earlier.main).restarts;
+      if (!can_coordinate(next) || !main.running || !is_later) return;
+      found = std::move(next);
+      has_come.set();
+    };
+    const std::string selector = fmt::format("{}={},{}", label::anchor, anchor_.uid(), label::coordinator);
+    co_await race(has_come.wait(),
+                  kube::watch(client_, kube::pods(client_.namespace_name()), {{"labelSelector", selector}}, {look}));
+    co_return detached::RemoteCoordinator(client_, found.value_or(earlier), via_kubectl_);
+  }
+
+  Task<> await_no_successor() {
+    return kube::await_object(client_, anchor_.collection, name_, [this](Field object) {
+      const AnchorObject now = read_anchor(object);
+      return now.meta.uid != anchor_.uid() || now.meta.deleting || now.summary().ended ||
+             now.meta.annotations.contains(annotation::attached);
+    });
+  }
+
   Task<> await_end() {
     co_await kube::await_removal(client_, anchor_.collection, name_, anchor_.uid());
     co_await await_no_pods(client_, client_.namespace_name(), anchor_.uid());
@@ -205,6 +244,15 @@ class SessionJob : public ClusterJob {
 };
 
 }  // namespace
+
+Task<std::vector<JobPod>> pods_of_session(kube::Client& client, AnchorObject anchor) {
+  std::vector<JobPod> found;
+  for (const Json& pod :
+       (co_await client.list(kube::pods(client.namespace_name()), owned_by_anchor(anchor.meta.uid))).items)
+    found.push_back(replica_in(pod));
+  sort_out(found, anchor);
+  co_return found;
+}
 
 Task<std::vector<JobStatus>> list_sessions(kube::Client& client, std::string namespace_name) {
   const std::vector<Anchored> found = co_await find_anchors(client, namespace_name, "");
@@ -224,7 +272,7 @@ Task<std::vector<JobStatus>> list_sessions(kube::Client& client, std::string nam
   }
   std::vector<JobStatus> statuses;
   for (const Anchored& each : found) {
-    sort_pods(pods[each.uid()]);
+    sort_out(pods[each.uid()], each.anchor);
     statuses.push_back(status_of(each.anchor, pods[each.uid()], nullptr, client.server_time(), sees_pods));
   }
   co_return statuses;

@@ -36,6 +36,9 @@ class RecordingDriver : public Driver {
         notice_(std::move(notice)),
         anchor_uid_(std::move(anchor_uid)) {}
   Task<> before_release(Coordinator& coordinator) override;
+  void before_run(Coordinator& coordinator, control::Server&) override {
+    coordinator.journal().hear_earlier = [this](const LogLines& lines) { hear(lines); };
+  }
   void hear(const LogLines& lines) override { lines_.hear(lines); }
 
  private:

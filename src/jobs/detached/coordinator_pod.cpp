@@ -14,6 +14,8 @@ namespace muster::detached {
 namespace {
 
 constexpr const char* rbac = "rbac.authorization.k8s.io";
+/// Kubernetes' own five minutes would use up half of the usual lease.
+constexpr int seconds_on_a_lost_node = 60;
 
 JsonArray rules_for(const Plan& plan) {
   // A coordinator in a pod connects to its agents directly. It needs exec where a NetworkPolicy forbids that, and then
@@ -78,6 +80,66 @@ JsonObject receiver_container(const CoordinatorPod& pod) {
   return container;
 }
 
+/// Where the agent can start muster itself, the pod needs no init container, and starts that much sooner.
+void add_revival(JsonObject& spec, const CoordinatorPod& pod, std::vector<std::string> words) {
+  if (pod.command.empty()) {
+    JsonObject container = container_of(pod, receiver);
+    words.insert(words.begin(), "agent");
+    container["args"] = json_array(words);
+    mount(container, "key", kit_key_folder);
+    spec["initContainers"] = only(std::move(container));
+    return;
+  }
+  JsonObject& main = spec["containers"].as_array().front().as_object();
+  words.insert(words.begin(), agent_path);
+  words.emplace_back("--");
+  words.insert(words.end(), pod.command.begin(), pod.command.end());
+  main["command"] = json_array(words);
+  mount(main, "key", kit_key_folder);
+  mount(main, "agent", "/muster-agent");
+  mount(main, "scratch", agent_run_folder);
+}
+
+/// `revival` is empty for the first pod, which gets its kit from the client.
+JsonObject spec_of(const Ownership& owner, const CoordinatorPod& pod, const std::vector<std::string>& revival) {
+  const std::string name = pod_name(owner.session);
+  JsonObject spec{{"restartPolicy", "Never"},
+                  {"serviceAccountName", name},
+                  {"enableServiceLinks", false},
+                  {"terminationGracePeriodSeconds", 5},
+                  {"containers", only(main_container(pod))}};
+  const auto add_volume = [&](const char* volume, const char* kind, JsonObject source) {
+    append(spec, "volumes", JsonObject{{"name", volume}, {kind, std::move(source)}});
+  };
+  add_volume("scratch", "emptyDir", {});
+  if (pod.has_kit && revival.empty()) spec["initContainers"] = only(receiver_container(pod));
+  if (!revival.empty()) {
+    add_revival(spec, pod, revival);
+    add_volume("key", "secret", json_object({{"secretName", name}}));
+  }
+  for (const char* taint : {"node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"}) {
+    append(spec, "tolerations",
+           JsonObject{{"key", taint},
+                      {"operator", "Exists"},
+                      {"effect", "NoExecute"},
+                      {"tolerationSeconds", seconds_on_a_lost_node}});
+  }
+  if (!pod.has_kit) add_volume("order", "secret", json_object({{"secretName", name}}));
+  if (!pod.claim.empty()) add_volume("store", "persistentVolumeClaim", json_object({{"claimName", pod.claim}}));
+  if (!pod.command.empty()) {
+    add_volume("agent", "configMap", {{"name", name}, {"defaultMode", 0555}});
+    spec["nodeSelector"] = json_object({{architecture_label, own_architecture()}});
+  }
+  for (const std::string& secret : pod.pull_secrets) append(spec, "imagePullSecrets", json_object({{"name", secret}}));
+  if (pod.user) spec["securityContext"] = JsonObject{{"runAsUser", *pod.user}};
+  if (pod.is_restricted) restrict_pod(spec, pod.user.value_or(unprivileged_user));
+  // A new disk belongs to root, so nobody else could write to it.
+  if (pod.is_restricted && !pod.claim.empty())
+    spec["securityContext"].as_object().insert(
+        {{"fsGroup", unprivileged_user}, {"fsGroupChangePolicy", "OnRootMismatch"}});
+  return spec;
+}
+
 }  // namespace
 
 JobImage image_of(const Plan& plan) {
@@ -115,35 +177,40 @@ JsonObject secret_manifest(const Ownership& owner, const Labels& data) {
 }
 
 JsonObject pod_manifest(const Ownership& owner, const CoordinatorPod& pod) {
-  const std::string name = pod_name(owner.session);
-  JsonObject spec{{"restartPolicy", "Never"},
-                  {"serviceAccountName", name},
-                  {"enableServiceLinks", false},
-                  {"terminationGracePeriodSeconds", 5},
-                  {"containers", only(main_container(pod))}};
-  const auto add_volume = [&](const char* volume, const char* kind, JsonObject source) {
-    append(spec, "volumes", JsonObject{{"name", volume}, {kind, std::move(source)}});
-  };
-  add_volume("scratch", "emptyDir", {});
-  if (pod.has_kit) spec["initContainers"] = only(receiver_container(pod));
-  if (!pod.has_kit) add_volume("order", "secret", json_object({{"secretName", name}}));
-  if (!pod.claim.empty()) add_volume("store", "persistentVolumeClaim", json_object({{"claimName", pod.claim}}));
-  if (!pod.command.empty()) {
-    add_volume("agent", "configMap", {{"name", name}, {"defaultMode", 0555}});
-    spec["nodeSelector"] = json_object({{architecture_label, own_architecture()}});
-  }
-  for (const std::string& secret : pod.pull_secrets) append(spec, "imagePullSecrets", json_object({{"name", secret}}));
-  if (pod.user) spec["securityContext"] = JsonObject{{"runAsUser", *pod.user}};
-  if (pod.is_restricted) restrict_pod(spec, pod.user.value_or(unprivileged_user));
-  // A new disk belongs to root, so nobody else could write to it.
-  if (pod.is_restricted && !pod.claim.empty())
-    spec["securityContext"].as_object().insert(
-        {{"fsGroup", unprivileged_user}, {"fsGroupChangePolicy", "OnRootMismatch"}});
-  return manifest(owner, "v1", "Pod", {{"spec", spec}},
+  return manifest(owner, "v1", "Pod", {{"spec", spec_of(owner, pod, {})}},
                   {{label::role, role}, {label::index, "0"}, {label::coordinator, "true"}},
                   {{main_container_annotation, role},
                    {control_annotation, "1"},
                    {"cluster-autoscaler.kubernetes.io/safe-to-evict", "false"}});
+}
+
+bool is_replaceable(const kube::Meta& pod) {
+  return std::any_of(pod.owners.begin(), pod.owners.end(),
+                     [](const kube::Owner& owner) { return owner.kind == "ReplicaSet"; });
+}
+
+JsonObject replica_set_manifest(const Ownership& owner, const CoordinatorPod& pod, const Plan& plan,
+                                const Labels& digests) {
+  std::vector<std::string> revival;
+  if (pod.has_kit) {
+    revival = {"revive", fmt::format("--key-file={}/{}", kit_key_folder, kit_key),
+               fmt::format("--into={}", kit_folder)};
+    for (const auto& [place, digest] : digests) revival.push_back(fmt::format("--digest={}:{}", place, digest));
+    for (const machine::MemberId& id : Coordinator::spare_keepers(plan)) {
+      const RoleSpec& keeper = *find_role(plan, id.unit);
+      revival.push_back(fmt::format("--from={}.{}:{}", muster::pod_name(plan.name, keeper, id.index), plan.name,
+                                    agent_port_for(keeper)));
+    }
+  }
+  JsonObject spec = spec_of(owner, pod, revival);
+  spec["restartPolicy"] = "Always";  // A ReplicaSet allows no other.
+  JsonObject first = pod_manifest(owner, pod).at("metadata").as_object();
+  const JsonObject metadata{{"labels", first["labels"]}, {"annotations", first["annotations"]}};
+  const Labels selector{{label::anchor, owner.anchor_uid}, {label::coordinator, "true"}};
+  return manifest(owner, "apps/v1", "ReplicaSet",
+                  {{"spec", JsonObject{{"replicas", 1},
+                                       {"selector", JsonObject{{"matchLabels", json_object(selector)}}},
+                                       {"template", JsonObject{{"metadata", metadata}, {"spec", std::move(spec)}}}}}});
 }
 
 }  // namespace muster::detached

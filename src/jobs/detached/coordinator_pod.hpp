@@ -43,4 +43,13 @@ std::vector<JsonObject> account_manifests(const Ownership& owner, const Plan& pl
 JsonObject secret_manifest(const Ownership& owner, const Labels& data);
 JsonObject pod_manifest(const Ownership& owner, const CoordinatorPod& pod);
 
+/// The ReplicaSet that takes the first pod over, and makes another as soon as that is lost. One that has a kit gets
+/// that from the plan's replicas, and checks it against the digests.
+JsonObject replica_set_manifest(const Ownership& owner, const CoordinatorPod& pod, const Plan& plan,
+                                const Labels& digests);
+bool is_replaceable(const kube::Meta& pod);
+inline kube::Collection replica_sets(std::string namespace_name) {
+  return {"apps/v1", "replicasets", std::move(namespace_name)};
+}
+
 }  // namespace muster::detached

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "agent/protocol/handshake.hpp"
 #include "backend/kubernetes/anchor.hpp"
 #include "jobs/cluster/job_logs.hpp"
 #include "jobs/detached/coordinator_pod.hpp"
@@ -63,6 +64,7 @@ class Handover {
   /// It checks all that can be checked without a cluster.
   Handover(Order order, const DetachOptions& options) : order_(std::move(order)), owner_(ownership_of(order_)) {
     order_.keeping = keeping_for(order_.plan, options);
+    order_.state_key = agent::new_secret_key();
     const JobImage own = image_of(order_.plan);
     pod_ = {.image = options.coordinator.image, .pull_secrets = options.coordinator.pull_secrets};
     if (order_.keeping.is_stored()) {
@@ -89,6 +91,7 @@ class Handover {
     co_await settle_order();
     // The agent's file is left out, since it would fill many screens.
     std::vector<JsonObject> objects = companions("");
+    for (JsonObject& object : for_replacing({})) objects.push_back(std::move(object));
     objects.push_back(pod_manifest(owner_, pod_));
     co_return objects;
   }
@@ -136,6 +139,26 @@ class Handover {
     if (secret_) objects.push_back(secret_manifest(owner_, *secret_));
     if (brings_muster()) objects.push_back(agent_config_map_manifest(owner_, pod_name(owner_.session), agent));
     return objects;
+  }
+
+  [[nodiscard]] std::vector<JsonObject> for_replacing(const Labels& digests) const {
+    std::vector<JsonObject> objects;
+    if (pod_.has_kit && Coordinator::spare_keepers(order_.plan).empty()) return objects;
+    if (pod_.has_kit) objects.push_back(secret_manifest(owner_, {{kit_key, base64_encode(kit_key_of(order_))}}));
+    objects.push_back(replica_set_manifest(owner_, pod_, order_.plan, digests));
+    return objects;
+  }
+
+  /// The pod has a node first, so that its controller is sure to find it, and makes no second one.
+  Task<> arrange_replacement(kube::Client& client, Labels digests, kube::Notice notice) {
+    co_await changed_.until([this] { return !seen_.node.empty(); });
+    std::vector<JsonObject> objects = for_replacing(digests);
+    try {
+      if (objects.empty()) throw Error("no role has a command, so no replica can keep a spare of its files");
+      for (JsonObject& object : objects) co_await create(client, std::move(object));
+    } catch (const Error& error) {
+      notice(fmt::format("the coordinator's pod will not be replaced if it is lost: {}", error.what()));
+    }
   }
 
   /// Most accounts may not see nodes. The pod's own selector then keeps it from the wrong ones.
@@ -212,9 +235,10 @@ class Handover {
   }
 
   Task<> supply_kit(kube::Client& client, kube::Notice notice) {
-    if (!pod_.has_kit) co_return;
+    if (!pod_.has_kit) co_return co_await arrange_replacement(client, {}, notice);
     Kit kit =
         co_await run_blocking([order = order_, with_muster = brings_muster()] { return pack_kit(order, with_muster); });
+    co_await arrange_replacement(client, co_await run_blocking([kit] { return digests_of(kit); }), notice);
     co_await changed_.until([this] { return seen_.container(receiver).running; });
     // In an image with muster, that has become the agent, wherever it lies.
     const kube::AgentExec exec{.container = {owner_.namespace_name, pod_name(owner_.session), receiver},

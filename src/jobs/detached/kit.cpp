@@ -6,6 +6,7 @@
 #include <sys/auxv.h>
 
 #include "agent/child/guard.hpp"
+#include "agent/protocol/handshake.hpp"
 #include "jobs/detached/layout.hpp"
 #include "session/files/transfer.hpp"
 
@@ -74,6 +75,16 @@ Kit pack_kit(Order order, bool with_muster) {
   for (const std::string& path : own_libraries().paths)
     kit["lib/" + last_step(path)] = pack(open_file(path, O_RDONLY), 0755);
   return kit;
+}
+
+Labels digests_of(const Kit& kit) {
+  Labels digests;
+  for (const auto& [place, package] : kit) {
+    if (place.starts_with("files/")) continue;
+    const agent::Slice file = package->open(0);
+    digests[place] = agent::digest_of(read_at(file.file->get(), file.offset, file.size));
+  }
+  return digests;
 }
 
 Task<> send_kit(kube::Client& client, kube::AgentExec receiver, Kit kit, kube::Notice notice) {

@@ -16,6 +16,9 @@ using Kit = std::map<std::string, Package>;
 /// It blocks, and throws `Error` for a file that cannot be read.
 Kit pack_kit(Order order, bool with_muster);
 
+/// The digests of all but the plan's files, by their places. It blocks.
+Labels digests_of(const Kit& kit);
+
 /// Sends it to the receiver's agent, and then lets that exit. It goes on over a new connection after a cut, and throws
 /// `Error` if exec is refused. It never returns, so cancel it once the receiver's container has ended.
 Task<> send_kit(kube::Client& client, kube::AgentExec receiver, Kit kit, kube::Notice notice);

@@ -22,6 +22,9 @@ constexpr const char* control_socket = "/tmp/muster/control.sock";
 constexpr const char* secret_folder = "/etc/muster/order";
 /// The kit is what the client sends in by exec: the order, the plan's files, and muster itself unless the image has it.
 constexpr const char* kit_folder = "/tmp/muster/kit";
+/// The Secret's key that opens the replicas' copies of the kit, and where a replacement has it.
+constexpr const char* kit_key = "kit-key";
+constexpr const char* kit_key_folder = "/etc/muster/key";
 /// Where replicas have their copies of the kit.
 constexpr const char* spare_folder = "/muster-run/kit";
 /// Files that the control API is to deliver, and that have come from another machine.

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "agent/files/tree.hpp"
+#include "agent/protocol/handshake.hpp"
 #include "jobs/submit/archive.hpp"
 #include "plan/codec.hpp"
 
@@ -43,6 +44,8 @@ void unpack_from_secret(const std::string& folder, const std::string& key, const
 
 }  // namespace
 
+std::string kit_key_of(const Order& order) { return agent::digest_of(order.state_key); }
+
 std::string encode_order(Order order) {
   order.plan.origins.clear();
   const SessionOptions& options = order.options;
@@ -61,7 +64,8 @@ std::string encode_order(Order order) {
                                  {"no_save", !options.save_logs},
                                  {"inherited_anchor", options.inherited_anchor},
                                  {"keep_results", order.keeping.time / 1ms},
-                                 {"store", to_json(order.keeping.store)}});
+                                 {"store", to_json(order.keeping.store)},
+                                 {"state_key", order.state_key}});
 }
 
 Order decode_order(const std::string& text) {
@@ -81,7 +85,8 @@ Order decode_order(const std::string& text) {
            .save_logs = !saved["no_save"].is_true(),
            .inherited_anchor = saved["inherited_anchor"].text()},
           {saved["spec"].text(), duration("record_ttl")},
-          {duration("keep_results"), store_from(saved["store"])}};
+          {duration("keep_results"), store_from(saved["store"])},
+          saved["state_key"].text()};
 }
 
 void make_results_portable(Plan& plan, const std::string& here) {

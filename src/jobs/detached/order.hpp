@@ -23,7 +23,12 @@ struct Order {
   SessionOptions options;
   RecordSettings record;
   Keeping keeping;
+  /// As `Custody::key`.
+  std::string state_key;
 };
+
+/// The secret key that opens the replicas' spares of the order's kit.
+std::string kit_key_of(const Order& order);
 
 std::string encode_order(Order order);
 /// Throws `Error` for a version that it does not know.

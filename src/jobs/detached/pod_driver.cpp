@@ -7,8 +7,12 @@
 #include <filesystem>
 #include <set>
 
+#include "agent/protocol/handshake.hpp"
+#include "jobs/detached/coordinator_pod.hpp"
 #include "jobs/detached/layout.hpp"
 #include "process/agent_files.hpp"
+#include "runtime/socket.hpp"
+#include "runtime/trace.hpp"
 #include "runtime/worker.hpp"
 
 namespace muster::detached {
@@ -26,10 +30,10 @@ fs::path kept_in(const Keeping& keeping) {
 
 }  // namespace
 
-std::vector<std::string> PodDriver::furnish_pod(Order& order) {
+std::vector<std::string> PodDriver::furnish_pod(const Order& order) {
   const fs::path results = kept_in(order.keeping) / kept_results;
   std::error_code problem;
-  if (order.keeping.keeps()) fs::create_directories(results, problem);
+  fs::create_directories(results, problem);
   if (problem) {
     throw Error(fmt::format("the user {} cannot write to {}: {}", ::geteuid(),
                             order.keeping.is_stored() ? "the claim " + order.keeping.store.claim : results.string(),
@@ -38,8 +42,8 @@ std::vector<std::string> PodDriver::furnish_pod(Order& order) {
   make_private_folder(state_folder);
   write_own_agent(agent_file);
   std::set<std::string> folders;
-  for (RoleSpec& each : order.plan.roles) {
-    for (Transfer& result : each.collect) folders.insert(std::exchange(result.local, results / result.local));
+  for (const RoleSpec& each : order.plan.roles) {
+    for (const Transfer& result : each.collect) folders.insert(result.local);
   }
   return {folders.begin(), folders.end()};
 }
@@ -47,20 +51,60 @@ std::vector<std::string> PodDriver::furnish_pod(Order& order) {
 PodDriver::PodDriver(kube::Client& client, const Order& order, std::vector<std::string> folders, bool has_kit,
                      kube::Notice notice)
     : RecordingDriver(client, order.record, std::move(notice), order.options.inherited_anchor),
+      client_(client),
       keeping_(order.keeping),
+      kit_key_(kit_key_of(order)),
       saves_logs_(order.options.save_logs),
       has_kit_(has_kit),
       results_{.folders = std::move(folders), .store = keeping_.store} {}
 
 void PodDriver::before_run(Coordinator& coordinator, control::Server& control) {
+  RecordingDriver::before_run(coordinator, control);
+  coordinator_ = &coordinator;
   control_ = &control;
-  coordinator.journal().keep_events(keeping_.keeps() ? kept_in(keeping_) / kept_log : "");
+  coordinator.results_folder = kept_in(keeping_) / kept_results;
+  coordinator.journal().keep_events(kept_in(keeping_) / kept_log);
 }
 
 Task<> PodDriver::run(Coordinator& coordinator) {
+  return alongside(leave_when_terminated(coordinator), serve(coordinator));
+}
+
+Task<> PodDriver::serve(Coordinator& coordinator) {
   const RunFolder folder = co_await coordinator.opened();
-  co_await run_blocking([socket = folder.socket()] { std::ignore = ::symlink(socket.c_str(), control_socket); });
-  if (has_kit_) co_await coordinator.keep_spares(kit_folder, spare_folder);
+  co_await run_blocking([socket = folder.socket()] {
+    ::unlink(control_socket);  // A predecessor in this pod may have left it.
+    std::ignore = ::symlink(socket.c_str(), control_socket);
+  });
+  if (has_kit_) co_await coordinator.keep_spares(kit_folder, spare_folder, agent::public_key_of(kit_key_));
+}
+
+/// Once the session is ending, its replicas may go before a successor could fetch the kit from them.
+bool PodDriver::interrupted(int status) {
+  const bool may_leave = status == 128 + SIGTERM && !coordinator_->outcome();
+  may_leave ? terminated_.set() : interrupted_.set();
+  return may_leave;
+}
+
+/// A pod that is evicted leaves the session to its replacement, if it is to get one.
+Task<> PodDriver::leave_when_terminated(Coordinator& coordinator) {
+  co_await terminated_.wait();
+  bool is_replaced = true;
+  try {
+    const std::string own = kube::pods(client_.namespace_name()).path(host_name());
+    if (const std::optional<Json> pod = co_await with_timeout(1s, client_.look(own)); pod && !pod->is_null())
+      is_replaced = is_replaceable(kube::meta_of(*pod));
+  } catch (const Error& error) {
+    trace(fmt::format("the coordinator cannot see its own pod: {}", error.what()));
+  }
+  if (!is_replaced || coordinator.dismissed.is_set()) {
+    interrupted_.set();
+    coordinator.stop("stopped by SIGTERM", 128 + SIGTERM);
+    co_await forever();
+  }
+  co_await with_timeout(1s, coordinator.journal().catch_up());
+  // Any teardown would stop the session's programs.
+  ::_exit(128 + SIGTERM);
 }
 
 Task<std::optional<JsonObject>> PodDriver::route(Coordinator&, const http::Request& request) {

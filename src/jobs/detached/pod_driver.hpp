@@ -8,9 +8,9 @@ namespace muster::detached {
 /// replicas, records the job, and then lingers with the results or leaves them on the claim.
 class PodDriver : public RecordingDriver {
  public:
-  /// Makes the pod's folders and its agent's file, and points the plan's `collect` at the kept folder. It blocks, and
-  /// throws `Error` if the claim cannot be written. It gives the folders that `fetch` will fill.
-  static std::vector<std::string> furnish_pod(Order& order);
+  /// Makes the pod's folders and its agent's file. It blocks, and throws `Error` if the claim cannot be written. It
+  /// gives the folders that `fetch` will fill.
+  static std::vector<std::string> furnish_pod(const Order& order);
 
   /// `client` must outlive it.
   PodDriver(kube::Client& client, const Order& order, std::vector<std::string> folders, bool has_kit,
@@ -20,18 +20,24 @@ class PodDriver : public RecordingDriver {
   Task<> run(Coordinator& coordinator) override;
   Task<std::optional<JsonObject>> route(Coordinator& coordinator, const http::Request& request) override;
   Task<> before_release(Coordinator& coordinator) override;
-  void interrupted() override { interrupted_.set(); }
+  bool interrupted(int status) override;
 
  private:
+  Task<> serve(Coordinator& coordinator);
+  Task<> leave_when_terminated(Coordinator& coordinator);
   Task<> check_log(Coordinator& coordinator);
   Task<> linger(Coordinator& coordinator);
 
+  kube::Client& client_;
   Keeping keeping_;
+  std::string kit_key_;
   bool saves_logs_;
   bool has_kit_;
   KeptResults results_;
+  Coordinator* coordinator_ = nullptr;
   control::Server* control_ = nullptr;
   bool is_lingering_ = false;
+  Latch terminated_;
   Latch interrupted_;
   Latch fetched_;
   Latch has_lingered_;

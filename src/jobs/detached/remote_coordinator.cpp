@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include "jobs/detached/layout.hpp"
+#include "jobs/inspect/replicas.hpp"
+#include "runtime/trace.hpp"
 #include "runtime/worker.hpp"
 #include "session/files/courier.hpp"
 #include "session/files/transfer.hpp"
@@ -40,6 +42,20 @@ Task<> RemoteCoordinator::control(http::Request request, control::ReplyHandler h
   };
   co_await converse_in_bytes(transport,
                              [&](ByteStream& connection) { return control::exchange(connection, request, handle); });
+}
+
+Task<std::optional<Inspections>> RemoteCoordinator::inspect(agent::Inspect wanted) {
+  std::optional<Inspections> all;
+  const auto keep = [&](http::MessageReader& reply) -> Task<> {
+    const Json answer = co_await control::read_reply(reply);
+    all = inspections_from(Field(answer)["replicas"]);
+  };
+  try {
+    co_await with_timeout(inspection_limit, control({.target = control::inspection_route(wanted)}, keep));
+  } catch (const Error& error) {
+    trace(fmt::format("the coordinator in {} cannot be asked: {}", pod_.pod.meta.name, error.what()));
+  }
+  co_return all;
 }
 
 Task<> RemoteCoordinator::scale(std::string session, std::string role_name, int replicas) {

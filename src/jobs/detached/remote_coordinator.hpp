@@ -16,6 +16,8 @@ class RemoteCoordinator {
   /// `CausedError`.
   Task<> control(http::Request request, control::ReplyHandler handle);
   Task<> scale(std::string session, std::string role, int replicas);
+  /// It gives nothing if the coordinator cannot be asked.
+  Task<std::optional<Inspections>> inspect(agent::Inspect wanted);
   /// Runs `work` as the guest of an agent in its pod.
   Task<> visit(std::function<Task<>(std::shared_ptr<AgentClient>)> work);
 

@@ -4,35 +4,39 @@
 
 #include "control/server.hpp"
 #include "jobs/cluster/job_logs.hpp"
+#include "jobs/detached/coordinator_pod.hpp"
 #include "jobs/detached/layout.hpp"
 #include "kube/watch.hpp"
 #include "logs/lines.hpp"
-#include "store/saved_log.hpp"
+#include "session/earlier_log.hpp"
 
 namespace muster::detached {
 namespace {
 using namespace std::chrono_literals;
 
 /// A coordinator that has only just started has no socket yet.
-constexpr int most_failures = 5;
+constexpr int most_failures = 7;
 
 class RemoteLog {
  public:
-  RemoteLog(kube::Client& client, RemoteCoordinator coordinator, LogReplay& replay, kube::Notice notice)
+  RemoteLog(kube::Client& client, RemoteCoordinator coordinator, Successors successors, LogReplay& replay,
+            kube::Notice notice)
       : client_(client),
         coordinator_(std::move(coordinator)),
-        pod_(coordinator_.pod()),
+        successors_(std::move(successors)),
+        pod_(coordinator_->pod()),
         replay_(replay),
         notice_(std::move(notice)) {}
 
   Task<bool> run() {
     if (!replay_.follows() && !main().has_started()) co_return true;
-    co_await alongside(read(), watch_pod());
+    while (replay_.follows() && coordinator_->lets_clients_in() && co_await follow_until_replaced()) continue;
+    if (!replay_.follows() || !coordinator_->lets_clients_in()) co_await alongside(read(), watch_pod());
     co_await replay_.caught_up();
-    if (is_done_ || !is_gone_) co_return true;
+    if (is_done_ || !(is_gone_ || was_killed())) co_return true;
     if (!replay_.newest()) co_return false;
     // The first release deletes its pod before it has said that it has ended.
-    if (coordinator_.lets_clients_in())
+    if (coordinator_->lets_clients_in())
       co_await replay_.mark_gap("the coordinator's pod has gone before all of its log was read");
     co_return true;
   }
@@ -40,6 +44,28 @@ class RemoteLog {
  private:
   [[nodiscard]] const kube::PodContainer& main() const { return pod_.pod.container(role); }
   [[nodiscard]] bool has_exited() const { return is_gone_ || main().terminated || pod_.pod.has_finished(); }
+
+  /// Its container's log could not be joined with that of its successor.
+  [[nodiscard]] bool was_killed() const {
+    return is_replaceable(pod_.pod.meta) && has_exited() &&
+           (offset_ > 0 || main().terminated.value_or(kube::Termination()).code > 128);
+  }
+
+  /// Returns true if another coordinator has come, whose log is to be read next.
+  Task<bool> follow_until_replaced() {
+    std::optional<RemoteCoordinator> next;
+    const auto follow = [this]() -> Task<> {
+      co_await alongside(read(), watch_pod());
+      if (!is_done_ && is_replaceable(pod_.pod.meta)) co_await successors_.until_none();
+    };
+    const auto await_next = [&]() -> Task<> { next.emplace(co_await successors_.next(pod_)); };
+    co_await race(follow(), await_next());
+    if (!next || is_done_) co_return false;
+    pod_ = coordinator_.emplace(std::move(*next)).pod();
+    is_gone_ = false;
+    printed_count_ = 0;
+    co_return true;
+  }
 
   Task<> watch_pod() {
     const auto note = [this, uid = pod_.uid()](Field object) {
@@ -55,8 +81,8 @@ class RemoteLog {
   Task<> read() {
     co_await changed_.until([this] { return main().running || has_exited(); });
     std::string problem;
-    if (coordinator_.lets_clients_in()) problem = co_await read_saved();
-    if (is_done_ || is_gone_) co_return;
+    if (coordinator_->lets_clients_in()) problem = co_await read_saved();
+    if (is_done_ || is_gone_ || was_killed()) co_return;
     if (!problem.empty())
       notice_(fmt::format("this is read from the kubelet's log of the coordinator, which has only the newest lines: {}",
                           problem));
@@ -72,7 +98,7 @@ class RemoteLog {
 
   /// Unless it is done then, it gives why it cannot go on.
   Task<std::string> read_saved() {
-    Backoff backoff(100ms, 2s);
+    Backoff backoff(50ms, 1s);
     for (int failures = 1; !has_exited(); ++failures) {
       const std::size_t before = offset_;
       std::string problem = "the connection was closed";
@@ -82,7 +108,7 @@ class RemoteLog {
           co_await changed_.until([this] { return is_gone_; });
           co_await sleep_for(2s);  // What is on its way may still arrive.
         };
-        co_await race(coordinator_.control({.target = fmt::format("{}{}", control::log_route, offset_)}, handle),
+        co_await race(coordinator_->control({.target = fmt::format("{}{}", control::log_route, offset_)}, handle),
                       until_over());
       } catch (const Error& error) {
         problem = error.what();
@@ -95,7 +121,9 @@ class RemoteLog {
         failures = 0;
         backoff.reset();
       }
-      if (failures >= most_failures && (offset_ == 0 || !replay_.follows())) co_return problem;
+      // A replacement may still be fetching its kit.
+      const bool is_awaited = offset_ > 0 || pod_.pod.restart_policy == "Always";
+      if (failures >= most_failures && !(is_awaited && replay_.follows())) co_return problem;
       if (failures == most_failures) notice_("the coordinator cannot be reached, so muster goes on trying: " + problem);
       co_await with_timeout(backoff.next(), changed_.until([this] { return has_exited(); }));
     }
@@ -107,6 +135,12 @@ class RemoteLog {
     if (reply.head().status != 200) {
       is_refused_ = true;
       co_await control::read_reply(reply);
+    }
+    const std::string id(http::header_value(reply.head().headers, control::log_id_header));
+    if (std::exchange(log_id_, id) != id && offset_ > 0) {
+      shown_before_ = shown_;
+      offset_ = 0;
+      co_return;
     }
     if (!known_size_)
       known_size_ = parse_integer(http::header_value(reply.head().headers, control::log_size_header)).value_or(0);
@@ -120,9 +154,13 @@ class RemoteLog {
         rest.remove_prefix(offset_);
       }
       for (std::size_t left = rest.size(); offset_ > 0; left = rest.size()) {
-        const std::optional<LogLines> lines = take_frame(rest);
+        Mark mark;
+        const std::optional<LogLines> lines = take_frame(rest, &mark);
         if (!lines) break;
         offset_ += left - rest.size();
+        // The last lines of a log that is lost may not have been confirmed, and then the next log has them too.
+        if (shown_before_.covers(*lines, mark)) continue;
+        shown_.add({lines->source, lines->stream}, mark);
         co_await replay_.take(*lines);
       }
       pending.erase(0, pending.size() - rest.size());
@@ -175,7 +213,8 @@ class RemoteLog {
   }
 
   kube::Client& client_;
-  RemoteCoordinator coordinator_;
+  std::optional<RemoteCoordinator> coordinator_;
+  Successors successors_;
   JobPod pod_;
   LogReplay& replay_;
   kube::Notice notice_;
@@ -187,6 +226,10 @@ class RemoteLog {
   std::size_t offset_ = 0;
   std::optional<std::size_t> known_size_;
   bool is_refused_ = false;
+  std::string log_id_;
+  /// What has been shown, and the part of it that earlier logs have given.
+  EarlierLog shown_;
+  EarlierLog shown_before_;
 
   std::optional<WallTime> resume_after_;
   std::string first_printed_;
@@ -195,9 +238,9 @@ class RemoteLog {
 
 }  // namespace
 
-Task<bool> read_remote_log(kube::Client& client, RemoteCoordinator coordinator, LogReplay& replay,
-                           kube::Notice notice) {
-  RemoteLog log(client, std::move(coordinator), replay, std::move(notice));
+Task<bool> read_remote_log(kube::Client& client, RemoteCoordinator coordinator, Successors successors,
+                           LogReplay& replay, kube::Notice notice) {
+  RemoteLog log(client, std::move(coordinator), std::move(successors), replay, std::move(notice));
   co_return co_await log.run();
 }
 

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "control/client.hpp"
+#include "jobs/inspect/replicas.hpp"
 #include "jobs/log_replay.hpp"
 #include "process/local_launcher.hpp"
 #include "runtime/socket.hpp"
@@ -142,6 +143,13 @@ Task<> LocalJobs::scale(std::string name, std::string role, int replicas) {
   const Run run = co_await running(name);
   co_await control::call(run.folder.socket(), "PUT", "/v1/roles/" + http::percent_encode(role),
                          {{"replicas", replicas}}, Duration::max());
+}
+
+Task<Inspections> LocalJobs::inspect(std::string name, agent::Inspect wanted) {
+  const Run run = co_await running(std::move(name));
+  const Json answer =
+      co_await control::call(run.folder.socket(), "GET", control::inspection_route(wanted), {}, inspection_limit);
+  co_return inspections_from(Field(answer)["replicas"]);
 }
 
 Task<> LocalJobs::control(std::string name, http::Request request, control::ReplyHandler handle) {

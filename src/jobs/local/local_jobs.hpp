@@ -19,6 +19,7 @@ class LocalJobs : public Jobs {
   Task<Replicas> replicas(std::string name, std::string which) override;
 
   Task<> scale(std::string name, std::string role, int replicas) override;
+  Task<Inspections> inspect(std::string name, agent::Inspect wanted) override;
   Task<> control(std::string name, http::Request request, control::ReplyHandler handle) override;
   Task<JobStatus> fetch(std::string name, std::string to) override;
   Task<> discard(JobStatus status) override;

@@ -8,6 +8,7 @@
 #include "jobs/notebooks/notebooks.hpp"
 #include "jobs/submit/archive.hpp"
 #include "jobs/submit/objects.hpp"
+#include "plan/graph.hpp"
 #include "plan/session_file.hpp"
 #include "runtime/worker.hpp"
 
@@ -38,10 +39,25 @@ Task<JsonObject> code_map(Script script) {
                        {"binaryData", json_object({{"code", base64_encode(code.bytes)}})}};
 }
 
+void apply_recovery(Plan& plan, const SubmitOptions& options) {
+  if (options.stall && *options.stall < std::chrono::seconds(1)) throw InputError("--stall must be at least 1s");
+  if (options.stall) plan.stall = options.stall;
+  if (!options.in_place) return;
+  for (RoleSpec& role : plan.roles) role.restart = made_in_place(role.restart);
+  for (TaskSpec& task : plan.tasks) task.restart = made_in_place(task.restart);
+}
+
 /// Settles the way for a job of that kind, and notes why if the user has left that open.
 Task<bool> goes_to_operator(Submission& submission, const Kind& kind, SubmitOptions options) {
   if (options.session.local && options.via == Via::its_operator) throw InputError("there is no operator with --local");
   if (options.session.local || options.via == Via::session) co_return false;
+  if (const char* flag = options.in_place ? "--in-place" : (options.stall ? "--stall" : nullptr)) {
+    if (options.via == Via::its_operator)
+      throw InputError(fmt::format("no operator can honour {}; use --via session", flag));
+    submission.notes.push_back(
+        fmt::format("no operator can honour {}, so {} runs as a session", flag, submission.name));
+    co_return false;
+  }
   if (options.via == Via::its_operator && options.dry_run) co_return true;
   const std::string named = fmt::format("{} ({})", kind.name, kind.group_version);
   std::optional<bool> serves;
@@ -82,6 +98,12 @@ Task<Submission> prepare_job(JobManifest manifest, std::optional<Script> script,
   const JobPlace where{options.session.local, namespace_or_default(submission.destination), options.stand_ins};
   JobPlan made = script ? plan_script(*script, where) : plan_job(manifest, where);
   submission.notes.insert(submission.notes.end(), made.notes.begin(), made.notes.end());
+  apply_recovery(made.plan, options);
+  const auto restarts = [](const RoleSpec& role) { return role.restart.when != Restart::When::never; };
+  if (options.in_place && std::none_of(made.plan.roles.begin(), made.plan.roles.end(), restarts)) {
+    submission.notes.push_back(fmt::format("--in-place changes nothing, since this job never restarts; {}",
+                                           script ? "add --restarts" : "give it a restartPolicy"));
+  }
   if (made.timeout) options.session.timeout = *made.timeout;
   if (made.time_to_live && !options.record_ttl) record.lifetime = *made.time_to_live;
   options.session.take_over = options.session.take_over || options.update;
@@ -91,6 +113,7 @@ Task<Submission> prepare_job(JobManifest manifest, std::optional<Script> script,
 
 Task<Submission> prepare_notebook(Node document, std::string file, SubmitOptions options, ChooseDestination choose) {
   if (options.session.local) throw InputError("a notebook needs a cluster; on this machine, run `jupyter lab`");
+  if (options.in_place || options.stall) throw InputError("--in-place and --stall are not for notebooks");
   if (options.update)
     throw InputError("a notebook cannot be updated; delete it and create it again, and its workspace stays");
   const Destination destination = co_await choose(namespace_in(document));
@@ -121,6 +144,7 @@ bool is_session_file(const Node& document) {
 
 Order order_for(const Node& document, const std::string& file, const SubmitOptions& options) {
   Order order{read_plan(document, file, options.name), options.session};
+  apply_recovery(order.plan, options);
   order.record = {to_yaml(without_secrets(to_json(document))), options.record_ttl.value_or(usual_record_ttl)};
   order.options.take_over = order.options.take_over || options.update;
   return order;

@@ -35,6 +35,9 @@ struct SubmitOptions {
   NotebookOptions notebook;
   /// The owner of a notebook that names none.
   std::string owner;
+  /// These two change a session's plan, and no operator can honour them.
+  bool in_place = false;
+  std::optional<Duration> stall;
 };
 
 /// Where a job goes.

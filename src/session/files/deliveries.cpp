@@ -23,7 +23,7 @@ fs::path place_of(const Delivery& delivery) {
 /// A folder is merged into what is there, so it overwrites only the entries that it has itself.
 bool overwrites(const Delivery& later, const Delivery& earlier) {
   const fs::path below = place_of(earlier).lexically_relative(place_of(later));
-  if (below.empty()) return false;
+  if (below.empty() || !later.package || !earlier.package) return false;
   std::set<std::string_view> paths;
   for (const agent::Entry& entry : later.package->entries) paths.insert(entry.path);
   const auto is_in_later = [&](const agent::Entry& entry) {
@@ -47,6 +47,8 @@ std::optional<Delivery> Deliveries::first_after(std::int64_t number) const {
 }
 
 Task<> Deliveries::send(Delivery delivery, std::shared_ptr<Replica> replica, Evaluator evaluate) {
+  if (!delivery.package)
+    throw Error(delivery.local + " is not on the machine of the coordinator that has adopted the session");
   std::string remote = evaluate(delivery.remote);
   if (!remote.starts_with('/')) remote = evaluate(Reference{Reference::Kind::workspace}) + "/" + remote;
   const Semaphore::Permit permit = co_await transfers_.acquire();

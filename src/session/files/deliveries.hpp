@@ -13,6 +13,8 @@ namespace muster {
 struct Delivery {
   Package package;
   Value remote;
+  /// Where it was packed from. If the package is null, a successor has not found that.
+  std::string local;
   /// It rises from 1 in the order in which they were added.
   std::int64_t number = 0;
 };
@@ -26,6 +28,9 @@ class Deliveries {
   /// It forgets the earlier deliveries that this one overwrites completely.
   void add(Delivery delivery);
   [[nodiscard]] std::optional<Delivery> first_after(std::int64_t number) const;
+  /// The number of the latest, or 0.
+  [[nodiscard]] std::int64_t last() const noexcept { return added_; }
+  [[nodiscard]] const std::vector<Delivery>& all() const noexcept { return all_; }
   /// Sends one to a replica that is open, whether or not it has been added. Throws `Error`.
   Task<> send(Delivery delivery, std::shared_ptr<Replica> replica, Evaluator evaluate);
 

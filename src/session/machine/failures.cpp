@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "process/restart.hpp"
 #include "session/machine/transition.hpp"
 
 namespace muster::machine {
@@ -14,19 +13,27 @@ constexpr Duration report_patience = 5s;
 /// A member that has printed its error gets this long to run its exit handlers, and so to give its own status.
 constexpr Duration exit_patience = 20s;
 
+/// Restarts in place do not wait, so this is what keeps a program that fails at once from being started without pause.
+Duration pause_after(int quick_failures) { return std::min<Duration>(quick_failures * quick_failures * 1s / 16, 30s); }
+
 }  // namespace
 
 void Transition::on(input::Exited exited) {
   UnitState& unit = unit_of(exited.member);
   MemberState& member = member_of(exited.member);
-  if (member.leaving || std::exchange(member.exited, true)) return;
-  member.wait = {};
+  if (!member.is_heeded()) return;
   if (!exited.host.empty()) member.host = std::move(exited.host);
+  if (std::exchange(member.exited, true)) return;
+  member.wait = {};
+  // Its peers have been stopped for its sake, so it has not done its work, whatever its status.
+  if (member.doomed && exited.end.exit.ok() && state_.stage == Stage::running)
+    exited.end.exit =
+        Exit::without_status(Exit::Kind::disrupted, {Code::ended_by_node, "", "its container was stopped"});
   const Exit::Kind kind = exited.end.exit.kind;
   member.open = member.open || kind == Exit::Kind::exited || kind == Exit::Kind::killed;
 
   const bool explains = !exited.end.exit.ok() && !exited.end.follows_a_peer();
-  if (exited.end.follows_a_peer() && state_.stage == Stage::running) {
+  if (exited.end.follows_a_peer() && state_.stage == Stage::running && !member.doomed) {
     state_.set_aside.push_back({exited.member, member.run_number, std::move(exited.end)});
     if (state_.set_aside.size() == 1 && a_program_still_runs()) {
       wait_for(state_.first_cause, {Code::peer_lost}, suspects().empty() ? report_patience : exit_patience);
@@ -42,7 +49,7 @@ void Transition::on(input::Exited exited) {
 void Transition::on(input::RunFault fault) {
   const MemberState& member = member_of(fault.member);
   // The run stays, so that it can be looked into.
-  if (!member.leaving && !member.exited)
+  if (member.is_heeded() && !member.exited)
     unit_failed(unit_of(fault.member), Failure::of_muster(member.name, std::move(fault.cause)));
 }
 
@@ -59,7 +66,7 @@ std::vector<SetAside> Transition::suspects() const {
   std::vector<SetAside> found;
   for (const auto& [name, unit] : state_.units) {
     for (const MemberState& member : unit.members) {
-      if (!member.live || member.leaving || member.exited || unit.rules.optional) continue;
+      if (!member.is_heeded() || member.exited || unit.rules.optional) continue;
       const MemberId id{name, member.index};
       Failure failure = Failure::of(member.name, {Exit::Kind::exited, 1, {Code::raised}}, around_.last_lines(id));
       if (failure.complaint.kind == Complaint::Kind::own) found.push_back({id, member.run_number, std::move(failure)});
@@ -93,12 +100,17 @@ void Transition::decide_set_aside() {
   }
 }
 
-void Transition::decide(UnitState& unit, MemberState& member, Failure end) {
-  int& used = unit.rules.group.empty() ? member.restarts_used : state_.groups[unit.rules.group].restarts_used;
+RestartCounter Transition::counter_for(const UnitState& unit, const MemberState& member) {
   Restart policy = unit.rules.restart;
   if (state_.stage == Stage::finishing) policy.when = Restart::When::never;
   if (state_.restarts_left == 0) policy.limit = 0;
-  RestartCounter counter(policy, used);
+  return RestartCounter(
+      policy, unit.rules.group.empty() ? member.restarts_used : state_.groups[unit.rules.group].restarts_used);
+}
+
+void Transition::decide(UnitState& unit, MemberState& member, Failure end) {
+  int& used = unit.rules.group.empty() ? member.restarts_used : state_.groups[unit.rules.group].restarts_used;
+  RestartCounter counter = counter_for(unit, member);
   if (const std::optional<Duration> delay = state_.verdict ? std::nullopt : counter.after(end.exit)) {
     if (state_.restarts_left) *state_.restarts_left -= counter.used() - used;
     used = counter.used();
@@ -131,6 +143,12 @@ void Transition::restart(UnitState& unit, MemberState& member, const Failure& en
   Cause why = end.exit.cause;
   if (why.code == Code::exited || why.code == Code::killed || why.code == Code::raised)
     why.message = end.complaint.line;
+  const bool is_worn_out = unit.rules.restart.in_place && wears_out(member, end.exit);
+  if (is_worn_out) {
+    delay = std::max(delay, pause_after(member.quick_failures));
+    if (unit.rules.is_role)
+      actions_.emplace_back(action::TellNotice{member.name, {.code = Code::worn_out, .number = member.quick_failures}});
+  }
   set(unit, member, State::restarting, std::move(why), delay);
   int going = 0;
   for_each_in_group(unit, member, [&](UnitState& its_unit, MemberState& each) {
@@ -138,10 +156,11 @@ void Transition::restart(UnitState& unit, MemberState& member, const Failure& en
       if (each.state != State::restarting) set(its_unit, each, State::restarting, {Code::restarting_with, end.source});
       each.due = true;
       each.restart_delay = delay;
-      if (!each.live) each.wait = {};
-      if (each.live) remove_run(its_unit, each);
+      if (each.is_at_rest()) each.wait = {};
+      make_way(its_unit, each, &each != &member || !(is_worn_out || end.exit.kind == Exit::Kind::disrupted));
     }
-    going += each.live && each.restart_delay ? 1 : 0;
+    each.holds_up_group = each.restart_delay && !each.is_at_rest();
+    going += each.holds_up_group ? 1 : 0;
   });
   if (!unit.rules.group.empty()) state_.groups[unit.rules.group].leaving = going;
   if (going == 0) begin_restart_delay(unit, member);

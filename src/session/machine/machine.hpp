@@ -15,6 +15,8 @@ namespace input {
 /// The session has begun to claim its name. Its time is zero.
 struct Began {};
 struct Claimed {};
+/// It comes in place of `Claimed`, when the state has been restored from what an earlier coordinator has saved.
+struct Adopted {};
 /// The time `SessionState::alarm` has come.
 struct Alarm {};
 /// muster cannot go on with the session.
@@ -73,6 +75,21 @@ struct Exited {
   /// A replica's address may come only with its end.
   std::string host;
 };
+/// The cluster has begun to end a replica, whose program may still be using its grace period.
+struct Doomed {
+  MemberId member;
+};
+/// All of a replica's programs have stopped.
+struct Halted {
+  MemberId member;
+};
+/// It may come at any time after `Halt`, also in answer to the `Start` that follows. The run is then to be removed.
+struct Spent {
+  MemberId member;
+};
+struct Examined {
+  bool has_stalled = false;
+};
 /// muster could not do its part for a run, such as to deliver its files.
 struct RunFault {
   MemberId member;
@@ -99,8 +116,9 @@ struct Released {
 
 }  // namespace input
 
-using Input = std::variant<input::Began, input::Claimed, input::Alarm, input::Fault, input::Lost, input::Stop,
-                           input::Hurry, input::AddRole, input::AddTask, input::Remove, input::Scale, input::Prepared,
+using Input = std::variant<input::Began, input::Claimed, input::Adopted, input::Doomed, input::Halted, input::Spent,
+                           input::Examined, input::Alarm, input::Fault, input::Lost, input::Stop, input::Hurry,
+                           input::AddRole, input::AddTask, input::Remove, input::Scale, input::Prepared,
                            input::UnitFault, input::Cleared, input::Progress, input::Exited, input::RunFault,
                            input::Collected, input::Gone, input::EndpointsFound, input::NotKept, input::Released>;
 
@@ -119,11 +137,26 @@ struct Prepare {
 struct Clear {
   std::string unit;
 };
-/// Begin a run. The last of its answers is `Gone`.
+/// What is known of a run that an earlier coordinator has begun.
+struct Adoption {
+  bool was_open = false;
+  bool was_ready = false;
+  /// It is only to be read to its end, or removed. Nothing of it may start.
+  bool is_over = false;
+};
+/// Begin a run, in the member's replica if that is halted. The last of its answers is `Gone`.
 struct Start {
   MemberId member;
   std::vector<MemberId> hosts;
+  std::optional<Adoption> adoption;
 };
+/// Stop a replica's programs, and keep the replica. The answer is `Halted` or `Spent`.
+struct Halt {
+  MemberId member;
+};
+/// Make sure that the programs are silent, and not just out of reach, and show their stacks if so. The answer is
+/// `Examined`.
+struct Examine {};
 /// Remove a run. The backend puts a limit on how long that takes.
 struct Stop {
   MemberId member;
@@ -169,10 +202,10 @@ struct TellEnding {
 
 }  // namespace action
 
-using Action =
-    std::variant<action::MakeEarly, action::Prepare, action::Clear, action::Start, action::Stop, action::Collect,
-                 action::GiveUpResults, action::Hurry, action::FindEndpoints, action::Save, action::Release,
-                 action::TellMember, action::TellReady, action::TellNotice, action::TellFailure, action::TellEnding>;
+using Action = std::variant<action::MakeEarly, action::Prepare, action::Clear, action::Start, action::Halt,
+                            action::Examine, action::Stop, action::Collect, action::GiveUpResults, action::Hurry,
+                            action::FindEndpoints, action::Save, action::Release, action::TellMember, action::TellReady,
+                            action::TellNotice, action::TellFailure, action::TellEnding>;
 
 /// What the machine may look at besides its state.
 struct Surroundings {
@@ -182,6 +215,8 @@ struct Surroundings {
   std::function<std::vector<std::string>(const MemberId&)> last_lines;
   /// Throws `InputError` if the backend cannot run a plan to which the session is about to change.
   std::function<void(const Plan&)> check;
+  /// When any program last wrote anything.
+  Duration last_output{};
 };
 
 /// The plan must be valid.

@@ -12,22 +12,24 @@ constexpr Duration stop_patience = 20s;
 
 }  // namespace
 
+void count_member(UnitState& unit, const MemberState& member, int step) {
+  unit.ready_count += member.is_ready() ? step : 0;
+  unit.done_count += member.state == State::done ? step : 0;
+  unit.failed_count += member.state == State::failed ? step : 0;
+  unit.returning_count += member.returning ? step : 0;
+}
+
 void Transition::set(UnitState& unit, MemberState& member, State state, Cause detail,
                      std::optional<Duration> again_in) {
   if (member.state == state && member.detail == detail && member.again_in == again_in) return;
-  const auto count = [&](int step) {
-    unit.ready_count += member.is_ready() ? step : 0;
-    unit.done_count += member.state == State::done ? step : 0;
-    unit.failed_count += member.state == State::failed ? step : 0;
-    unit.returning_count += member.returning ? step : 0;
-  };
   const bool could_host = member.can_host();
-  count(-1);
+  count_member(unit, member, -1);
   member.state = state;
   member.detail = std::move(detail);
   member.again_in = again_in;
+  if (state == State::running || state == State::ready) state_.last_progress = around_.now;
   member.returning = state == State::restarting || (member.returning && state < State::ready);
-  count(1);
+  count_member(unit, member, 1);
   actions_.emplace_back(action::TellMember{{unit.name, member.index}, member, unit.rules.is_role});
   if (unit.rules.is_role && member.can_host() != could_host) changed_hosts_.push_back({unit.name, member.index});
   note_readiness(unit);
@@ -50,7 +52,8 @@ std::vector<MemberId> Transition::hosts_of(const UnitState& unit, const MemberSt
 
 void Transition::start_if_due(UnitState& unit, MemberState& member) {
   const bool is_delayed = member.restart_delay || member.wait.cause.code == Code::restarting_with;
-  if (!member.due || member.live || is_delayed || unit.stage != UnitState::Stage::active || state_.verdict) return;
+  if (!member.due || !member.is_at_rest() || is_delayed || unit.stage != UnitState::Stage::active || state_.verdict)
+    return;
   std::vector<MemberId> hosts = hosts_of(unit, member);
   for (const MemberId& id : hosts) {
     const MemberState& host = member_of(id);
@@ -64,10 +67,15 @@ void Transition::start_if_due(UnitState& unit, MemberState& member) {
     if (unit.rules.is_role || member_of(id).state != State::done) continue;
     return decide(unit, member, Failure::of_muster(member.name, {Code::replica_exited, member_of(id).name}));
   }
-  member.live = true;
-  member.exited = member.open = member.collected = false;
+  if (!std::exchange(member.live, true)) {
+    member.open = member.spent = false;
+    ++unit.live_count;
+  }
+  member.halt = MemberState::Halt::no;
+  member.exited = member.collected = false;
   member.run_number = ++state_.runs_started;
-  ++unit.live_count;
+  member.started_as = member.restarts;
+  member.started_at = around_.now;
   wait_for(member.wait, {Code::start_timeout}, timeout());
   actions_.emplace_back(action::Start{{unit.name, member.index}, std::move(hosts)});
 }
@@ -75,7 +83,7 @@ void Transition::start_if_due(UnitState& unit, MemberState& member) {
 void Transition::on(input::Progress progress) {
   UnitState& unit = unit_of(progress.member);
   MemberState& member = member_of(progress.member);
-  if (member.leaving || member.exited) return;
+  if (!member.is_heeded() || member.exited) return;
   if (member.host.empty() && !progress.host.empty()) turns_stale_ = true;
   member.host = std::move(progress.host);
   member.node = std::move(progress.node);
@@ -94,8 +102,12 @@ void Transition::remove_run(UnitState& unit, MemberState& member) {
   if (!collect(unit, member)) stop_run(unit, member);
 }
 
-void Transition::stop_run(UnitState& unit, MemberState& member) {
+void Transition::wait_for_stop(const UnitState& unit, MemberState& member) {
   wait_for(member.wait, {Code::stop_overdue}, unit.rules.grace + stop_patience);
+}
+
+void Transition::stop_run(UnitState& unit, MemberState& member) {
+  wait_for_stop(unit, member);
   actions_.emplace_back(action::Stop{{unit.name, member.index}});
 }
 
@@ -103,11 +115,19 @@ void Transition::on(input::Gone gone) {
   UnitState& unit = unit_of(gone.member);
   MemberState& member = member_of(gone.member);
   member.live = member.leaving = false;
+  member.halt = MemberState::Halt::no;
   member.wait = {};
   --unit.live_count;
   if (member.retired) set(unit, member, State::stopped);
-  if (member.restart_delay && (unit.rules.group.empty() || --state_.groups[unit.rules.group].leaving == 0))
-    begin_restart_delay(unit, member);
+  stop_holding_up(unit, member);
+  start_if_due(unit, member);
+  // If it was removed before its end had been decided, those who were halted for its sake are still waiting for that.
+  if (std::exchange(member.doomed, false) && !state_.verdict) {
+    for_each_in_group(unit, member, [&](UnitState& its_unit, MemberState& each) {
+      if (each.halt == MemberState::Halt::no || each.due || each.leaving) return;
+      decide(its_unit, each, {each.name, Exit::without_status(Exit::Kind::again, {Code::replica_lost, member.name})});
+    });
+  }
   clear_if_empty(unit);
 }
 
@@ -116,7 +136,13 @@ void Transition::host_changed(const MemberId& id) {
   const MemberState& host = member_of(id);
   const auto tell = [&](UnitState& unit, MemberState& guest) {
     // A guest was given the addresses of the runs that began before its own, and holds on to those.
-    const bool loses_it = host.leaving && guest.live && !guest.leaving && host.run_number < guest.run_number;
+    // A group of tasks that is to restart anyway does not wait for the end of a doomed host, so that all get their
+    // grace.
+    const bool heeds_doom =
+        !unit.rules.is_role && !unit.rules.group.empty() && unit.rules.restart.when != Restart::When::never;
+    const bool is_going =
+        host.leaving || (host.halt != MemberState::Halt::no && host.due) || (host.doomed && heeds_doom);
+    const bool loses_it = is_going && guest.is_heeded() && host.run_number < guest.run_number;
     if (!loses_it) {
       if (guest.wait.cause.subject == host.name) start_if_due(unit, guest);
     } else if (unit.rules.is_role || !guest.exited) {
@@ -124,7 +150,7 @@ void Transition::host_changed(const MemberId& id) {
       decide(unit, guest,
              Failure::of(guest.name, Exit::without_status(kind, {Code::replica_lost, host.name}),
                          around_.last_lines({unit.name, guest.index})));
-      if (guest.live) remove_run(unit, guest);
+      if (guest.is_heeded()) remove_run(unit, guest);
     }
   };
   for (auto& [name, unit] : state_.units) {
@@ -160,7 +186,7 @@ void Transition::member_overdue(UnitState& unit, MemberState& member, Cause caus
     if (id == hosts.end()) return start_if_due(unit, member);
     const MemberState& host = member_of(*id);
     // A replica that is being restarted has limits of its own, and is worth waiting for until those have passed.
-    if (host.leaving || host.restart_delay || (host.wait.limit > around_.now && host.wait.cause))
+    if (host.leaving || host.doomed || host.restart_delay || (host.wait.limit > around_.now && host.wait.cause))
       return wait_for(member.wait, {Code::replica_not_ready, host.name}, std::min<Duration>(timeout(), 1s));
     member.due = false;
     cause = {.code = Code::replica_not_ready, .subject = host.name, .duration = timeout(), .because = {host.detail}};

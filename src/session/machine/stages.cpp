@@ -69,6 +69,7 @@ void Transition::on(input::Claimed) {
   state_.start_up.cause.code = Code::no_address;
   if (state_.plan.deadline) wait_for(state_.deadline, {Code::deadline_exceeded}, *state_.plan.deadline);
   const std::vector<std::string>& tasks = state_.plan.ready_after;
+  watch_silence();
   for (auto& [name, unit] : state_.units)
     unit.holds_up_start = unit.rules.is_role || std::count(tasks.begin(), tasks.end(), name) > 0;
   turns_stale_ = true;
@@ -82,6 +83,7 @@ void Transition::on(input::Alarm) {
   if (std::optional<Cause> cause = take_if_over(state_.deadline, now))
     end(Verdict::failed({"", {Exit::Kind::killed, status_past_deadline, std::move(*cause)}}));
   if (take_if_over(state_.stage_wait, now) && state_.stage == Stage::held) begin_teardown();
+  if (take_if_over(state_.silence, now)) watch_silence();
   if (take_if_over(state_.haste, now)) give_up_results();
 
   const auto keep = [this](const Wait& wait) { state_.alarm = std::min(state_.alarm, wait.limit); };
@@ -99,7 +101,8 @@ void Transition::on(input::Alarm) {
       }
     }
   }
-  for (const Wait* wait : {&state_.first_cause, &state_.start_up, &state_.deadline, &state_.stage_wait, &state_.haste})
+  for (const Wait* wait :
+       {&state_.first_cause, &state_.start_up, &state_.deadline, &state_.silence, &state_.stage_wait, &state_.haste})
     keep(*wait);
 }
 
@@ -150,6 +153,7 @@ void Transition::on(input::EndpointsFound found) {
   state_.announcement = Announcement::made;
   state_.endpoints = std::move(found.endpoints);
   state_.start_up = {};
+  state_.last_progress = around_.now;
   actions_.emplace_back(action::TellReady{});
   actions_.emplace_back(action::Save{});
 }
@@ -170,7 +174,7 @@ void Transition::end(Verdict verdict) {
   // Nothing is told while the other failures are gathered, since the verdict that is told next holds them all.
   const std::size_t told = actions_.size();
   Verdict& settled = state_.verdict.emplace(std::move(verdict));
-  state_.start_up = state_.deadline = state_.stage_wait = {};
+  state_.start_up = state_.deadline = state_.silence = state_.stage_wait = {};
   for (Failure& late : std::exchange(state_.late_failures, {})) settled.add_other(std::move(late));
   decide_set_aside();
   if (settled.kind == Outcome::Cause::failed) {

@@ -1,7 +1,7 @@
 #pragma once
 
 // All that decides what a session does next, as one plain value. It holds no pointer and no handle, and its times count
-// from the session's start, so it can be copied and saved. docs/architecture.md has a picture of its stages.
+// from the session's start, so it can be copied. docs/architecture.md has a picture of its stages.
 
 #include <map>
 #include <optional>
@@ -31,6 +31,9 @@ struct MemberId {
 };
 
 struct MemberState {
+  /// A replica can stay while its programs are stopped, so that they can start in it again.
+  enum class Halt : std::uint8_t { no, halting, halted };
+
   std::string name;
   int index = 0;
   Member::State state = Member::State::waiting;
@@ -43,6 +46,8 @@ struct MemberState {
   int restarts = 0;
   /// The restarts that count against its limit, if it restarts alone.
   int restarts_used = 0;
+  /// How many of its runs in a row have failed soon after their start.
+  int quick_failures = 0;
   Wait wait;
 
   /// It should get a run as soon as it can.
@@ -54,8 +59,21 @@ struct MemberState {
   /// Set from when a restart is decided until all who restart with it are gone. It holds the delay that follows.
   std::optional<Duration> restart_delay;
 
-  // A run lasts from the action `Start` to the input `Gone`. A replica's run outlasts its program.
+  /// Its group starts again only once it is halted or gone.
+  bool holds_up_group = false;
+
+  // A run lasts from the action `Start` to the input `Gone`, or to the next `Start` if it is halted. A replica's run
+  // outlasts its program.
   bool live = false;
+  /// What `restarts` was, and the time, when the run began.
+  int started_as = 0;
+  Duration started_at{};
+  /// What its programs report from now on changes nothing.
+  Halt halt = Halt::no;
+  /// The cluster has begun to end its replica, and `Exited` is still to come.
+  bool doomed = false;
+  /// Its programs cannot start again in its replica.
+  bool spent = false;
   /// It rises with each run in the session, so it tells which of two runs began first.
   std::int64_t run_number = 0;
   /// The run's program has ended.
@@ -72,7 +90,11 @@ struct MemberState {
   /// A member that has exited with status 0 counts as ready too.
   [[nodiscard]] bool is_ready() const noexcept { return state == Member::State::ready || state == Member::State::done; }
   /// Whether other members can run in it, or be given its address.
-  [[nodiscard]] bool can_host() const noexcept { return is_ready() && live && !leaving; }
+  [[nodiscard]] bool can_host() const noexcept { return is_ready() && is_heeded() && !doomed; }
+  /// It has a run whose reports count.
+  [[nodiscard]] bool is_heeded() const noexcept { return live && !leaving && halt == Halt::no; }
+  /// Nothing of an earlier run stands in the way of its next one.
+  [[nodiscard]] bool is_at_rest() const noexcept { return !live || (halt == Halt::halted && !leaving); }
 };
 
 /// What the plan says about a unit, in the form in which the machine asks for it.
@@ -109,6 +131,8 @@ struct UnitState {
   };
 
   std::string name;
+  /// It tells the unit from an earlier one of its name.
+  int serial = 0;
   UnitRules rules;
   Stage stage = Stage::held_back;
   /// What it is held back for.
@@ -181,6 +205,10 @@ struct SessionState {
   std::map<std::string, GroupState> groups;
   std::optional<int> restarts_left;
   std::int64_t runs_started = 0;
+  int units_added = 0;
+  /// When the programs were last known not to be stalled, apart from their output.
+  Duration last_progress{};
+  bool has_warned_of_workspaces = false;
 
   /// Set once the outcome is settled. Nothing starts from then on.
   std::optional<Verdict> verdict;
@@ -200,6 +228,8 @@ struct SessionState {
 
   Wait start_up;
   Wait deadline;
+  /// The wait for the next look at whether the programs have stalled.
+  Wait silence;
   /// The wait for the failure that explains those in `set_aside`.
   Wait first_cause;
   /// The wait of the stages `finishing` and `held`.

@@ -4,12 +4,15 @@
 
 #include <deque>
 
+#include "process/restart.hpp"
 #include "session/machine/machine.hpp"
 
 namespace muster::machine {
 
 /// Makes the state of one of the plan's units.
 UnitState make_unit(const Plan& plan, const std::string& name, const Settings& settings);
+/// Adds a member to its unit's counts of states, or with a `step` of -1 takes it out.
+void count_member(UnitState& unit, const MemberState& member, int step);
 /// The limit of a wait has passed. It takes the wait's cause, and leaves no wait.
 std::optional<Cause> take_if_over(Wait& wait, Duration now);
 
@@ -68,6 +71,7 @@ class Transition {
   [[nodiscard]] std::vector<MemberId> hosts_of(const UnitState& unit, const MemberState& member) const;
   void remove_run(UnitState& unit, MemberState& member);
   void stop_run(UnitState& unit, MemberState& member);
+  void wait_for_stop(const UnitState& unit, MemberState& member);
   void host_changed(const MemberId& id);
   void member_overdue(UnitState& unit, MemberState& member, Cause cause);
   [[nodiscard]] Failure timed_out(const UnitState& unit, const MemberState& member) const;
@@ -76,6 +80,8 @@ class Transition {
   void on(input::Exited exited);
   void on(input::RunFault fault);
   void decide(UnitState& unit, MemberState& member, Failure end);
+  /// The member's policy as it holds now, with the restarts that it has used.
+  [[nodiscard]] RestartCounter counter_for(const UnitState& unit, const MemberState& member);
   void restart(UnitState& unit, MemberState& member, const Failure& end, Duration delay);
   /// Calls `visit` for each member that restarts with `member`, and for that one too.
   void for_each_in_group(UnitState& unit, MemberState& member,
@@ -87,6 +93,29 @@ class Transition {
   [[nodiscard]] std::vector<SetAside> suspects() const;
   void first_cause_overdue();
   void decide_set_aside();
+
+  // in_place.cpp: stopping a replica's programs while the replica stays.
+  void on(input::Doomed doomed);
+  void on(input::Halted halted);
+  void on(input::Spent spent);
+  void halt_run(UnitState& unit, MemberState& member);
+  /// Counts a failure of the member's own. It returns true if that is one too many for its place.
+  bool wears_out(MemberState& member, const Exit& exit);
+  /// Clears the way for a member's restart. Its replica stays if it `may_stay`, and its rules say so.
+  void make_way(UnitState& unit, MemberState& member, bool may_stay);
+  void stop_holding_up(UnitState& unit, MemberState& member);
+
+  // stall.cpp: programs that have stopped writing.
+  void on(input::Examined examined);
+  void watch_silence();
+  /// The members whose programs run, or none while their silence is excused.
+  [[nodiscard]] std::vector<MemberId> expected_to_write() const;
+
+  // adoption.cpp: going on from a restored state.
+  void on(input::Adopted);
+  void resume_run(UnitState& unit, MemberState& member);
+  void resume_unit(UnitState& unit);
+  void resume_stage();
 
   // results.cpp: collecting them before a replica goes.
   void on(input::Collected collected);

@@ -129,7 +129,7 @@ void Transition::add_unit(Plan next, const std::string& name) {
   if (std::any_of(state_.units.begin(), state_.units.end(), [](const auto& entry) { return entry.second.removed; }))
     validate(without_removed(state_, next));
   around_.check(next);
-  state_.units[name] = make_unit(next, name, state_.settings);
+  (state_.units[name] = make_unit(next, name, state_.settings)).serial = ++state_.units_added;
   state_.plan = std::move(next);
   turns_stale_ = true;
 }

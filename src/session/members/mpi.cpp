@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/protocol/handshake.hpp"
 #include "logs/lines.hpp"
 #include "runtime/text.hpp"
 #include "session/members/remote_shell.hpp"
@@ -65,7 +66,7 @@ class MpiRun {
     for (const MpiHost& host : job_.hosts) {
       for (int slot = 0; slot < job_.options.slots; ++slot) {
         rank_sockets_.push_back(fmt::format("{}/.mpi-{}-{}", host.workspace, token_, rank_sockets_.size()));
-        scope.spawn(read_rank(host, rank_sockets_.back()));
+        scope.spawn(read_rank(host, rank_sockets_.size() - 1));
       }
     }
     co_await run_until(launch(scope), interrupted_.wait());
@@ -80,15 +81,23 @@ class MpiRun {
     interrupted_.set();
   }
 
-  Task<> read_rank(const MpiHost& host, std::string socket) {
+  /// A successor finds each of the job's programs by its name.
+  [[nodiscard]] Command named(Command command, const std::string& part) const {
+    command.name = job_.hosts.front().command.name + part;
+    command.is_only_adopted = command.is_only_adopted || job_.hosts.front().command.is_only_adopted;
+    return command;
+  }
+
+  Task<> read_rank(const MpiHost& host, std::size_t rank) {
     const auto listening = [this] {
       ++prepared_;
       changed_.notify();
     };
-    const std::optional<Exit> exit = co_await run_until(
-        host.agent->run_rank(std::move(socket), host.command, {.output = job_.new_output(false)}, listening),
-        daemons_done_.wait());
-    if (!exit || exit->ok()) co_return;
+    const std::optional<Exit> exit =
+        co_await run_until(host.agent->run_rank(rank_sockets_[rank], named(host.command, fmt::format("/rank-{}", rank)),
+                                                job_.new_output(false), listening),
+                           daemons_done_.wait());
+    if (!exit || exit->ok() || exit->kind == Exit::Kind::again) co_return;
     if (exit_ && exit_->ok()) exit_.reset();  // Output was lost, so this is no success.
     fail(*exit, "the reader of a rank's output on " + host.address);
   }
@@ -115,7 +124,11 @@ class MpiRun {
       scope.spawn(race(answer_calls(job_.head.agent, call_socket(), std::bind_front(&MpiRun::answer, this)),
                        daemons_done_.wait()));
     }
-    const OutputHandler output = job_.new_output(true);
+    // The lines that ask for MPICH's proxies may have been read by the predecessor.
+    for (std::size_t number = 0; flavour == Flavour::mpich && job_.is_adopted && number < job_.hosts.size(); ++number)
+      spawn_proxy(scope, number, {.argv = {"hydra_pmi_proxy"}, .is_only_adopted = true});
+    ProcessIo io = job_.new_output(true);
+    const OutputHandler output = io.output;
     LineSplitter requests;
     const auto sift = [&](Origin from, std::string_view bytes) -> Task<> {
       if (from.stream != Stream::out || flavour != Flavour::mpich) co_return co_await output(from, bytes);
@@ -123,9 +136,12 @@ class MpiRun {
       for_each_line(requests.feed(bytes), [&](std::string_view line) {
         if (!start_proxy(scope, line)) (rest += line) += '\n';
       });
+      from.end -= std::min(from.end, std::ssize(requests.held()));
       co_await output(from, rest);
     };
-    Exit exit = co_await job_.head.launcher->run(mpirun(flavour), {.output = sift, .started = job_.started});
+    io.output = sift;
+    io.started = job_.started;
+    Exit exit = co_await job_.head.launcher->run(named(mpirun(flavour), ""), std::move(io));
     if (!exit_) exit_ = std::move(exit);
   }
 
@@ -169,7 +185,7 @@ class MpiRun {
     for (const MpiHost& host : job_.hosts) {
       if (host.address == name) co_return co_await run_daemon(host, std::move(command), std::move(input));
     }
-    co_await job_.new_output(true)(Stream::err, fmt::format("rsh: {} is not among this task's hosts\n", name));
+    co_await job_.new_output(true).output(Stream::err, fmt::format("rsh: {} is not among this task's hosts\n", name));
     co_return status_unreachable;
   }
 
@@ -177,22 +193,29 @@ class MpiRun {
   bool start_proxy(Scope& scope, std::string_view line) {
     for (std::size_t number = 0; number < job_.hosts.size() && line.starts_with("HYDRA_LAUNCH: "); ++number) {
       if (!trim(line).ends_with(fmt::format(" {}", number))) continue;
-      scope.spawn([this, number, command = shell_command(line.substr(line.find(' ')))]() -> Task<> {
-        co_await run_until(run_daemon(job_.hosts[number], command, {}), daemons_done_.wait());
-      });
+      spawn_proxy(scope, number, shell_command(line.substr(line.find(' '))));
       return true;
     }
     return line == "HYDRA_LAUNCH_END";
+  }
+
+  void spawn_proxy(Scope& scope, std::size_t number, Command command) {
+    command.name = fmt::format("/proxy-{}", number);
+    scope.spawn([this, number, command]() -> Task<> {
+      co_await run_until(run_daemon(job_.hosts[number], command, {}), daemons_done_.wait());
+    });
   }
 
   Task<int> run_daemon(const MpiHost& host, Command command, std::function<Task<std::string>()> input) {
     command.env = host.command.env;
     command.stop.grace = 2s;
     ++daemons_;
-    const Exit exit =
-        co_await host.launcher->run(command, {.output = job_.new_output(true), .input = std::move(input)});
+    ProcessIo io = job_.new_output(true);
+    io.input = std::move(input);
+    const Exit exit = co_await host.launcher->run(named(command, command.name), std::move(io));
     --daemons_;
     changed_.notify();
+    if (exit.kind == Exit::Kind::again) co_return exit.status;
     // mpirun reports a daemon that it has heard from, and may wait for ever for one that it has not.
     if (!exit.ok() && (exit.kind != Exit::Kind::exited || !co_await with_timeout(3s, daemons_done_.wait())))
       fail(exit, "the MPI daemon on " + host.address);
@@ -200,7 +223,8 @@ class MpiRun {
   }
 
   MpiJob job_;
-  std::string token_ = random_token(8);
+  /// It makes the names of the job's sockets, which must be short, and the same for a successor.
+  std::string token_ = agent::digest_of(job_.hosts.front().command.name).substr(0, 8);
   std::vector<std::string> rank_sockets_;
   std::size_t prepared_ = 0;
   int daemons_ = 0;

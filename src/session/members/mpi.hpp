@@ -26,8 +26,10 @@ struct MpiJob {
   /// The hosts are all the head's machine, so no daemons are needed.
   bool one_machine = false;
   /// Gives a handler for one more writer. Each rank has its own, so that their lines cannot mix.
-  std::function<OutputHandler(bool launcher)> new_output;
+  std::function<ProcessIo(bool launcher)> new_output;
   std::function<void()> started;
+  /// An earlier coordinator may have started it. The names of its programs begin with that of the hosts' command.
+  bool is_adopted = false;
 };
 
 /// Runs the job under Open MPI's or MPICH's mpirun, without ssh: mpirun asks muster for each daemon, and muster

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "session/journal.hpp"
+#include "session/log_source.hpp"
 #include "session/values.hpp"
 
 namespace muster {

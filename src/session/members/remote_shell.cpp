@@ -16,7 +16,7 @@ Replica* find_host(const NamedReplicas& hosts, const std::string& wanted) {
   return nullptr;
 }
 
-Task<> answer(std::unique_ptr<ByteStream> caller, const CallHandler& handle) {
+Task<> answer(std::string name, std::unique_ptr<ByteStream> caller, const CallHandler& handle) {
   agent::Wire wire(*caller);
   // As with ssh, a command goes on when its caller has gone, and only its stdin ends.
   const auto input = [&]() -> Task<std::string> {
@@ -30,6 +30,7 @@ Task<> answer(std::unique_ptr<ByteStream> caller, const CallHandler& handle) {
     const auto call = agent::decode<agent::Call>(co_await wire.receive());
     Command command = shell_command(call.command);
     command.stop.grace = 2s;
+    command.name = "/call-" + name;
     command.awaits_descendants = call.for_mpi;
     const int status =
         co_await handle(call.host, std::move(command), call.for_mpi ? input : std::function<Task<std::string>()>());
@@ -44,8 +45,9 @@ Task<> answer(std::unique_ptr<ByteStream> caller, const CallHandler& handle) {
 Task<> answer_calls(std::shared_ptr<AgentClient> agent, std::string socket, CallHandler handle) {
   co_await with_scope([&](Scope& scope) -> Task<> {
     try {
-      co_await agent->listen(
-          socket, [&](std::unique_ptr<ByteStream> caller) { scope.spawn(answer(std::move(caller), handle)); });
+      co_await agent->listen(socket, [&](std::string name, std::unique_ptr<ByteStream> caller) {
+        scope.spawn(answer(std::move(name), std::move(caller), handle));
+      });
     } catch (const CausedError& error) {
       // The callers' container has ended, which is reported by whoever runs its program.
       if (error.cause.code != Code::outcome_unknown) throw;
@@ -53,16 +55,20 @@ Task<> answer_calls(std::shared_ptr<AgentClient> agent, std::string socket, Call
   });
 }
 
-Task<> serve_remote_shell(Replica& caller, NamedReplicas hosts, std::function<OutputHandler()> new_output) {
+Task<> serve_remote_shell(Replica& caller, std::string program, NamedReplicas hosts,
+                          std::function<ProcessIo()> new_output) {
   const auto handle = [&](std::string name, Command command, std::function<Task<std::string>()> input) -> Task<int> {
-    const OutputHandler output = new_output();
+    ProcessIo io = new_output();
+    io.input = std::move(input);
+    command.name.insert(0, program);
     Replica* const host = find_host(hosts, name);
     if (host == nullptr) {
-      co_await output(Stream::err, fmt::format("rsh: {} is not among this role's hosts\n", name));
+      co_await io.output(Stream::err, fmt::format("rsh: {} is not among this role's hosts\n", name));
       co_return status_unreachable;
     }
-    const Exit exit = co_await host->run(std::move(command), {.output = output, .input = std::move(input)});
-    if (exit.kind != Exit::Kind::exited) co_await output(Stream::err, fmt::format("rsh: {} {}\n", name, exit.reason()));
+    const Exit exit = co_await host->run(std::move(command), io);
+    if (exit.kind != Exit::Kind::exited)
+      co_await io.output(Stream::err, fmt::format("rsh: {} {}\n", name, exit.reason()));
     co_return exit.status;
   };
   co_await answer_calls(caller.agent(), remote_shell_socket, handle);

@@ -1,5 +1,6 @@
 #include "kube/api_error.hpp"
 #include "plan/graph.hpp"
+#include "plan/quantity.hpp"
 #include "session/members/probe.hpp"
 #include "session/members/remote_shell.hpp"
 #include "session/members/run.hpp"
@@ -15,22 +16,13 @@ class ReplicaRun {
         run_(run),
         role_(std::move(role)),
         deliveries_(deliveries),
-        evaluate_(context_.values.evaluator(run.id)) {
-    run_.log = &log_of("");
-  }
+        evaluate_(context_.values.evaluator(run.id)) {}
   ReplicaRun(const ReplicaRun&) = delete;
   ReplicaRun& operator=(const ReplicaRun&) = delete;
   ~ReplicaRun() { run_.log = nullptr; }
 
-  Task<> run(std::vector<Host> hosts) {
-    if (role_.ready && role_.ready->kind == Probe::Kind::log) run_.log->look_for(role_.ready->text);
-    Labels addresses;
-    for (Host& host : hosts) {
-      if (!host.replica->status.host.empty()) addresses[host.pod_name] = host.replica->status.host;
-      hosts_[host.pod_name] = std::move(host.replica);
-    }
-    const auto output = [this](const std::string& container) { return log_of(container).new_writer(); };
-    const ReplicaRequest request{role_, run_.id.index, evaluate_, output, addresses};
+  Task<> run(Turn turn) {
+    const ReplicaRequest request = begin(std::move(turn));
     if (run_.early) co_await use_early(*run_.early, request);
     while (true) {
       run_.replica = context_.backend.make_replica(request);
@@ -40,6 +32,45 @@ class ReplicaRun {
   }
 
  private:
+  ReplicaRequest begin(Turn turn) {
+    turn_ = std::move(turn);
+    logs_.erase(run_.name);
+    run_.log = &log_of("");
+    if (role_.ready && role_.ready->kind == Probe::Kind::log) run_.log->look_for(role_.ready->text);
+    ReplicaRequest request{.role = role_,
+                           .index = run_.id.index,
+                           .evaluate = evaluate_,
+                           .io = [this](const std::string& container) { return io_for(container); },
+                           .restarts = turn_.restarts,
+                           .program = turn_.program,
+                           .must_exist = adoption().was_open,
+                           .is_only_adopted = adoption().is_over,
+                           .python_hook = context_.journal.python_hook()};
+    hosts_.clear();
+    for (Host& host : std::exchange(turn_.hosts, {})) {
+      if (!host.replica->status.host.empty()) request.hosts[host.pod_name] = host.replica->status.host;
+      hosts_[host.pod_name] = std::move(host.replica);
+    }
+    return request;
+  }
+
+  [[nodiscard]] machine::action::Adoption adoption() const {
+    return turn_.adoption.value_or(machine::action::Adoption{});
+  }
+
+  ProcessIo io_for(const std::string& container) {
+    ProcessIo io = log_of(container).new_writer();
+    io.measured = [this](std::uint64_t bytes) { run_.peak_memory = std::max(run_.peak_memory, bytes); };
+    io.warned = [this](const agent::Message& warning) {
+      if (warning.kind != agent::Kind::memory_low) return;
+      const auto usage = agent::decode<agent::Usage>(warning.body);
+      run_.peak_memory = std::max(run_.peak_memory, usage.memory);
+      context_.notice(run_.name + " " +
+                      sentence({Code::memory_low, format_bytes(usage.memory_limit), "", format_bytes(usage.memory)}));
+    };
+    return io;
+  }
+
   /// It returns if another replica is needed. What has failed before its turn may have lacked something that those
   /// before it have made since, such as a Secret.
   Task<> use_early(EarlyReplica& early, const ReplicaRequest& request) {
@@ -65,20 +96,53 @@ class ReplicaRun {
   }
 
   void report(State state, Cause detail = {}) {
+    if (adoption().was_ready && state != State::ready) return;
     context_.report(
         machine::input::Progress{run_.id, state, std::move(detail), status().host, status().node, status().open});
   }
 
   /// It returns only if the replica is to be replaced without its program having run.
   Task<> attend() {
-    co_await alongside(run_.replica->changed.until([this] { return status().exit.has_value(); }), get_ready());
+    while (!co_await run_until(attend_program(), run_.changed.until([this] { return run_.halt == Run::Halt::due; }))) {
+      co_await run_.replica->halt();
+      run_.log->flush();
+      run_.halt = Run::Halt::no;
+      run_.changed.notify();
+      if (status().can_restart) context_.report(machine::input::Halted{run_.id});
+      co_await race(run_.changed.until([this] { return run_.next_turn.has_value(); }),
+                    run_.replica->changed.until([this] { return !status().can_restart; }));
+      std::optional<Turn> next = std::exchange(run_.next_turn, std::nullopt);
+      if (!status().can_restart || !next) {
+        context_.report(machine::input::Spent{run_.id});
+        co_await forever();
+      }
+      is_restarted_ = true;
+      run_.replica->admit(begin(std::move(next).value_or(Turn{})));
+    }
+  }
+
+  Task<> attend_program() {
+    co_await alongside(await_exit(), get_ready());
     if (status().exit->cause.code == Code::agent_unfit) co_return;
+    if (adoption().was_open && !is_idle(role_)) run_.log->mark_if_unread(turn_.program);
     LogSource& culprit = log_of(status().culprit);
     culprit.flush();
-    context_.report(machine::input::Exited{
-        run_.id, Failure::of(source_of(status().culprit), status().exit.value_or(Exit{}), culprit.last_lines()),
-        status().host});
+    const Exit exit = status().exit.value_or(Exit{});
+    // What the predecessor had not yet started, or has stopped, has not failed.
+    if (!adoption().is_over || (adoption().was_open && exit.kind != Exit::Kind::again)) {
+      context_.report(machine::input::Exited{
+          run_.id, Failure::of(source_of(status().culprit), exit, culprit.last_lines()), status().host});
+    }
+    run_.taken_up.set();
     co_await forever();
+  }
+
+  Task<> await_exit() {
+    return run_.replica->changed.until([this, has_told = false]() mutable {
+      if (status().doomed && !std::exchange(has_told, true)) context_.report(machine::input::Doomed{run_.id});
+      if (status().is_followed && !status().exit) run_.taken_up.set();
+      return status().exit.has_value();
+    });
   }
 
   Task<> get_ready() {
@@ -89,7 +153,8 @@ class ReplicaRun {
       co_await bring_up();
       if_it_fails = Code::remote_shell_failed;
       if (role_.remote_shell)
-        co_await serve_remote_shell(*run_.replica, hosts_, [this] { return log_of("").new_writer(true); });
+        co_await serve_remote_shell(*run_.replica, turn_.program, hosts_,
+                                    [this] { return log_of("").new_writer(true); });
     } catch (const Error& error) {
       fault = {.code = if_it_fails, .message = error.what()};
       agent_is_lost = kube::cause_of(error).code == Code::outcome_unknown;
@@ -118,11 +183,16 @@ class ReplicaRun {
 
   Task<> bring_up() {
     co_await show_until(State::starting, status().open);
+    // A program that has begun may have changed its files, and keeps them as they are.
+    if (!is_restarted_ && (status().has_had_program || adoption().was_ready || adoption().is_over))
+      delivered_ = deliveries_.last();
     co_await receive_files(State::starting);
     if (!role_.files.empty()) run_.replica->release();
     const State meanwhile = role_.ready ? State::running : State::starting;
     if (!status().ready) co_await show_until(meanwhile, status().ready);
-    if (role_.ready && (!context_.backend.traits().runs_probes || role_.ready->kind == Probe::Kind::log)) {
+    // The kubelet's probe runs only until it has passed once.
+    const bool is_probed = context_.backend.traits().runs_probes && !is_restarted_;
+    if (role_.ready && !adoption().was_ready && (!is_probed || role_.ready->kind == Probe::Kind::log)) {
       co_await await_probe(*role_.ready, target_of(*role_.ready, context_.values, run_.id, run_.replica.get()),
                            *run_.log, [this](Cause why) { report(State::running, std::move(why)); });
     }
@@ -136,6 +206,9 @@ class ReplicaRun {
   RoleSpec role_;
   Deliveries& deliveries_;
   Evaluator evaluate_;
+  Turn turn_;
+  /// Its program has been started again in the same replica.
+  bool is_restarted_ = false;
   NamedReplicas hosts_;
   /// By source.
   std::map<std::string, LogSource> logs_;
@@ -145,9 +218,9 @@ class ReplicaRun {
 
 }  // namespace
 
-Task<> run_replica(RunContext context, Run& run, RoleSpec role, std::vector<Host> hosts, Deliveries& deliveries) {
+Task<> run_replica(RunContext context, Run& run, RoleSpec role, Turn turn, Deliveries& deliveries) {
   ReplicaRun replica(std::move(context), run, std::move(role), deliveries);
-  co_await replica.run(std::move(hosts));
+  co_await replica.run(std::move(turn));
 }
 
 }  // namespace muster

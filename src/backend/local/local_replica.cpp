@@ -1,0 +1,137 @@
+#include "backend/local/local_replica.hpp"
+
+#include "process/conversation.hpp"
+#include "runtime/socket.hpp"
+#include "runtime/worker.hpp"
+
+namespace muster {
+using namespace std::chrono_literals;
+
+bool is_scratch(const Volume& volume) {
+  return volume.local.empty() && (volume.kind == Volume::Kind::scratch || volume.kind == Volume::Kind::memory);
+}
+
+std::shared_ptr<AgentClient> SharedAgent::get() {
+  if (!client_ || client_->loss()) client_ = std::make_shared<AgentClient>();
+  wanted_.notify();
+  return client_;
+}
+
+Task<> SharedAgent::keep() {
+  while (true) {
+    co_await wanted_.until([this] { return client_ && !client_->loss(); });
+    const std::shared_ptr<AgentClient> client = client_;
+    co_await attend_once(*client, local_agent({}, ""));
+  }
+}
+
+LocalReplica::LocalReplica(ReplicaRequest request, std::string folder, SharedAgent& agent)
+    : request_(std::move(request)),
+      folder_(std::move(folder)),
+      agent_(agent),
+      main_(command_of(request_, request_.role.main)) {
+  status = {.host = loopback, .is_followed = true, .env = main_.env, .workdir = main_.workdir};
+  launcher_.python_hook = request_.python_hook;
+}
+
+Task<> LocalReplica::live() {
+  return finally(run_containers(), run_blocking([folder = folder_] { remove_tree(folder); }), 5min);
+}
+
+void LocalReplica::admit(ReplicaRequest request) {
+  // The sidecars refer to the role, which stays as it is.
+  main_ = command_of(request, request.role.main);
+  status.env = main_.env;
+  status.exit.reset();
+  status.ready = false;
+  is_due_ = true;
+  changed.notify();
+}
+
+Task<> LocalReplica::halt() {
+  is_due_ = false;
+  ++halts_;
+  changed.notify();
+  co_await changed.until([this] { return !program_runs_; });
+  co_await launcher_.changed.until([this] { return launcher_.guards().empty(); });
+}
+
+Task<bool> LocalReplica::listens_on(int port) {
+  try {
+    co_await connect(port);
+  } catch (const Error&) {
+    co_return false;
+  }
+  co_return true;
+}
+
+Task<std::unique_ptr<ByteStream>> LocalReplica::connect(int port) {
+  co_return std::make_unique<AsyncFd>(co_await connect_tcp("localhost", port));
+}
+
+void LocalReplica::note_memory(const std::map<pid_t, std::uint64_t>& by_guard) {
+  std::uint64_t sum = 0;
+  for (const auto& [guard, name] : launcher_.guards()) sum += by_guard.contains(guard) ? by_guard.at(guard) : 0;
+  if (measured_) measured_(sum);
+}
+
+Task<> LocalReplica::run_containers() {
+  const RoleSpec& role = request_.role;
+  std::vector<std::string> folders{folder_ + "/workspace"};
+  for (const Volume& volume : role.volumes) {
+    if (is_scratch(volume)) folders.push_back(folder_ + "/volumes/" + volume.name);
+  }
+  co_await shield(run_blocking([folders] {
+    for (const std::string& folder : folders) make_private_folder(folder);
+  }));
+  for (const Container& step : role.init) {
+    status.waiting = {Code::init_step, step.name};
+    changed.notify();
+    co_await run_helper(step);
+    if (status.exit) co_await forever();
+  }
+  status.waiting = {};
+  status.open = status.can_restart = true;
+  changed.notify();
+  co_await with_scope([&](Scope& scope) -> Task<> {
+    for (const Container& sidecar : role.sidecars) scope.spawn(run_helper(sidecar));
+    if (!role.files.empty()) co_await released_.wait();
+    while (true) {
+      co_await changed.until([this] { return std::exchange(is_due_, false); });
+      program_runs_ = true;
+      co_await run_until(run_program(), changed.until([this, before = halts_] { return halts_ != before; }));
+      program_runs_ = false;
+      changed.notify();
+    }
+  });
+}
+
+Task<> LocalReplica::run_helper(const Container& container) {
+  LocalLauncher here;
+  const Exit exit = co_await here.run(command_of(request_, container), {request_.io(container.name).output});
+  if (exit.ok()) co_return;
+  status.can_restart = false;
+  conclude(exit, container.name);
+}
+
+Task<> LocalReplica::run_program() {
+  const std::string name = main_container_name(request_.role);
+  ProcessIo io = request_.io(name);
+  measured_ = io.measured;
+  io.started = [this] {
+    status.ready = true;
+    changed.notify();
+  };
+  if (main_.argv.empty()) co_return io.started();
+  conclude(co_await launcher_.run(main_, std::move(io)), name);
+}
+
+void LocalReplica::conclude(Exit exit, std::string culprit) {
+  if (!status.exit) {
+    status.exit = std::move(exit);
+    status.culprit = std::move(culprit);
+  }
+  changed.notify();
+}
+
+}  // namespace muster
