@@ -16,7 +16,7 @@ from pathlib import Path
 from matplotlib import pyplot
 
 from harness import ROOT, Figure
-from workloads import at_scale, files, in_pods, on_this_machine
+from workloads import at_scale, files, in_pods, on_this_machine, recovery
 
 WORKLOADS = {
     "start": in_pods.start,
@@ -29,6 +29,10 @@ WORKLOADS = {
     "collect": files.collect,
     "recopy": files.recopy,
     "idle": in_pods.idle,
+    "restart": recovery.restart,
+    "torch": recovery.torch,
+    "coordinator": recovery.coordinator,
+    "stacks": recovery.stacks,
     "tasks": on_this_machine.tasks,
     "scale": at_scale.scale,
 }

@@ -25,7 +25,7 @@ if newest["step"]:
     model.load_state_dict(newest["model"])
     optimizer.load_state_dict(newest["optimizer"])
 print("resumes at", newest["step"], "with its own", saved[rank]["step"])
-with open("pid", "w") as file: file.write(str(os.getpid()))
+with open("/tmp/pid", "w") as file: file.write(str(os.getpid()))
 for step in range(newest["step"], 50):
     if step in {GATES}:
         print("waits at", step)
@@ -76,7 +76,7 @@ def test_training_that_is_hit_in_every_way_ends_as_an_undisturbed_one_does(kube)
     run = train(kube, TRAINING, *flags)
     run.prints("waits at 10", 3)
     before = uids()
-    kube("exec", "demo/worker-1", "--", *sh("kill -9 $(cat pid)")).wait()
+    kube("exec", "demo/worker-1", "--", *sh("kill -9 $(cat /tmp/pid)")).wait()
     after_the_blow(run, 10)
     assert uids() == before and run.out.count("resumes at 10 with its own 10") == 3
 
