@@ -18,6 +18,8 @@ include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(GNUInstallDirs)
 find_package(CLI11 REQUIRED)
+# It is used through its headers alone, so the command needs no more libraries.
+find_path(MUSTER_TOML_HEADERS toml++/toml.h REQUIRED)
 
 add_subdirectory(src)
 if(MUSTER_BENCH)

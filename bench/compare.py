@@ -16,7 +16,7 @@ from pathlib import Path
 from matplotlib import pyplot
 
 from harness import ROOT, Figure
-from workloads import at_scale, files, in_pods, on_this_machine, recovery
+from workloads import at_scale, daily_loop, files, in_pods, on_this_machine, recovery
 
 WORKLOADS = {
     "start": in_pods.start,
@@ -29,6 +29,9 @@ WORKLOADS = {
     "collect": files.collect,
     "recopy": files.recopy,
     "idle": in_pods.idle,
+    "rerun": daily_loop.rerun,
+    "watch": daily_loop.watch,
+    "sweep": daily_loop.sweep,
     "restart": recovery.restart,
     "torch": recovery.torch,
     "coordinator": recovery.coordinator,

@@ -13,6 +13,13 @@ endforeach()
 # Each byte of a transfer passes through it.
 set_source_files_properties(agent/protocol/checksum.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
+# ccache does not see the files that the assembler includes, and would give this and the loaders an earlier agent.
+add_library(muster_agent_files OBJECT process/agent_files.cpp)
+set_target_properties(muster_agent_files PROPERTIES CXX_COMPILER_LAUNCHER "")
+target_include_directories(muster_agent_files PRIVATE . "${PROJECT_SOURCE_DIR}/include")
+target_link_libraries(muster_agent_files PRIVATE muster_flags Boost::headers)
+target_sources(muster_process PRIVATE $<TARGET_OBJECTS:muster_agent_files>)
+
 # `target_flags` is empty for this machine's own architecture.
 function(muster_agent processor target_flags sodium lz4)
   set(agent muster_agent_${processor})
@@ -35,23 +42,23 @@ function(muster_agent processor target_flags sodium lz4)
   if(processor MATCHES "^(x86_64|aarch64)$")
     set(loader muster_loader_${processor})
     add_custom_command(OUTPUT "${file}.lz4" DEPENDS ${agent} COMMAND "${MUSTER_LZ4}" -q -f -l -12 "${file}" "${file}.lz4")
-    # Each architecture needs a source file of its own, on which to hang that dependency. ccache cannot see it.
+    # Each architecture needs a source file of its own, on which to hang that dependency.
     set(source "${CMAKE_CURRENT_BINARY_DIR}/${loader}.cpp")
     file(CONFIGURE OUTPUT "${source}" CONTENT
-      "// ccache:disable\n#define MUSTER_PACKED_FILE \"${file}.lz4\"\n#include \"agent/program/loader.cpp\"  // NOLINT\n")
+      "#define MUSTER_PACKED_FILE \"${file}.lz4\"\n#include \"agent/program/loader.cpp\"  // NOLINT\n")
     set_source_files_properties("${source}" PROPERTIES OBJECT_DEPENDS "${file}.lz4")
     add_executable(${loader} "${source}")
     target_include_directories(${loader} PRIVATE .)
     target_compile_options(${loader} PRIVATE ${target_flags} -Os -g0 -ffreestanding -fno-exceptions -fno-stack-protector)
     target_link_options(${loader} PRIVATE ${target_flags} -static -s -nostdlib LINKER:--gc-sections)
     target_link_libraries(${loader} PRIVATE ${lz4})
-    set_target_properties(${loader} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+    set_target_properties(${loader} PROPERTIES POSITION_INDEPENDENT_CODE OFF CXX_COMPILER_LAUNCHER "")
     list(APPEND embedded_files "${CMAKE_CURRENT_BINARY_DIR}/${loader}")
     string(TOUPPER ${processor} name)
     list(APPEND embedded_definitions "MUSTER_AGENT_${name}=\"${CMAKE_CURRENT_BINARY_DIR}/${loader}\"")
-    add_dependencies(muster_process ${loader})
+    add_dependencies(muster_agent_files ${loader})
   endif()
-  add_dependencies(muster_process ${agent})
+  add_dependencies(muster_agent_files ${agent})
   set(embedded_files "${embedded_files}" PARENT_SCOPE)
   set(embedded_definitions "${embedded_definitions}" PARENT_SCOPE)
 endfunction()

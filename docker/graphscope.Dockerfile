@@ -6,6 +6,6 @@ FROM ${BASE}
 ARG USER=graphscope
 USER root
 COPY muster-*.whl /tmp/
-RUN python3 -m pip install --no-cache-dir --no-index /tmp/muster-*.whl && rm /tmp/muster-*.whl
+RUN python3 -m pip install --no-cache-dir --no-index --no-deps /tmp/muster-*.whl && rm /tmp/muster-*.whl
 USER ${USER}
 ENTRYPOINT ["muster", "graphscope"]

@@ -83,8 +83,16 @@ struct Volume {
 
 /// A file or folder on the coordinator's machine, and its place in each replica.
 struct Transfer {
+  /// Which of a folder's files are delivered.
+  enum class Choice : std::uint8_t {
+    all,
+    unignored,  ///< All but those that its `.musterignore` names.
+    project,    ///< Of those, only what git sees.
+  };
   std::string local;
   Value remote;
+  Choice choice = Choice::all;
+  std::vector<std::string> left_out;  ///< Paths below the folder. They count unless the choice is `all`.
 };
 
 struct Exposure {
@@ -131,6 +139,8 @@ struct RoleSpec {
   std::vector<std::string> hosts;
   bool remote_shell = false;
   std::chrono::nanoseconds finish_within{};
+  /// A command that runs in each replica once its `files` are there, and must succeed before the program starts.
+  std::vector<Value> setup;
 };
 
 struct MpiOptions {
@@ -174,6 +184,8 @@ struct Plan {
   /// What `muster list` calls it, such as `pytorchjob`.
   std::string type = "session";
   std::optional<std::chrono::nanoseconds> stall;
+  /// What tells this job from others of its name in `muster list -o wide`.
+  std::string arguments;
 };
 
 /// Reads a session file's text. `file` names it in errors, and its folder anchors relative paths.

@@ -6,8 +6,13 @@
 namespace muster {
 
 std::unique_ptr<Backend> make_backend(const Plan& plan, const SessionOptions& options, BackendListener listener) {
-  return options.local ? make_local_backend(plan.name, options)
+  return options.local ? make_local_backend(plan, options, std::move(listener))
                        : make_kubernetes_backend(plan, options, std::move(listener));
+}
+
+void ReplicaRequest::forget_session() {
+  evaluate = [](const Value&) { return std::string(); };
+  io = [](const std::string&) { return ProcessIo{[](Origin, std::string_view) -> Task<> { co_return; }}; };
 }
 
 Environment identity_of(const RoleSpec& role, const Evaluator& evaluate) {

@@ -34,12 +34,18 @@ struct ReplicaRequest {
   bool is_only_adopted = false;
   /// As `LocalLauncher` has it.
   std::string python_hook;
+
+  /// Drops what refers to the session that has asked, which the replica is about to outlive.
+  void forget_session();
 };
 
 /// The variables that tell a replica or an `each` task who it is.
 Environment identity_of(const RoleSpec& role, const Evaluator& evaluate);
 /// One container's program. Its argv is empty for an idle replica.
 Command command_of(const ReplicaRequest& request, const Container& container);
+
+/// Whether a role's program waits for `Replica::release`.
+inline bool awaits_release(const RoleSpec& role) { return !role.files.empty() || !role.setup.empty(); }
 
 struct ReplicaStatus {
   std::string host;
@@ -60,6 +66,8 @@ struct ReplicaStatus {
   bool is_followed = false;
   /// Its program can start in it again, once it is halted.
   bool can_restart = false;
+  /// Its workspace serves several sessions, so it may hold an earlier one's files.
+  bool is_warm = false;
   /// Set after the output that led up to it has been handled. With the code `agent_unfit`, its program has not run, and
   /// another replica is to be made in its place.
   std::optional<Exit> exit;
@@ -80,9 +88,13 @@ class Replica : public Launcher {
   virtual void admit(ReplicaRequest request) = 0;
   /// Stops its program in good order, if it can, and returns when that and its tasks are gone.
   virtual Task<> halt() = 0;
+  /// Whether it could serve another session, once it is halted.
+  [[nodiscard]] virtual bool can_stay() const { return false; }
+  /// For one that is halted and stays. It forgets its session, and waits for the next `admit` and `release`.
+  virtual void rest() {}
   /// Throws `Error` if it cannot be looked into.
   virtual Task<agent::Inspection> inspect(agent::Inspect wanted) = 0;
-  /// Lets the program start. A role with files waits for this, once it is open.
+  /// Lets the program start. A role with files or a setup waits for this, once it is open.
   virtual void release() = 0;
   /// The agent that shares its files and sockets. Ask for it once the replica is open.
   virtual std::shared_ptr<AgentClient> agent() = 0;
@@ -153,6 +165,14 @@ class Backend {
   virtual Task<> claim() = 0;
   /// It is called before `claim`, for a session that can be adopted.
   virtual void take_custody(const Custody&) {}
+  /// It is called before `claim`, which then takes over the replicas that an earlier session has left idle under this
+  /// name. With `stay`, new replicas are made so that they can serve later sessions too.
+  virtual void use_warm_replicas(bool /*stay*/) {}
+  /// From now on a cancelled replica is left as it is, and `release` leaves them all idle for that long. It returns
+  /// false, and has said why, if that cannot be done.
+  virtual bool leave_idle(Duration) { return false; }
+  /// The session's verdict is settled. With `for_good`, it has been deleted or lost.
+  virtual void session_ends(bool /*for_good*/) {}
   /// These two hold after `claim`. The state is the predecessor's, and is empty if there was none.
   [[nodiscard]] virtual std::string inherited_state() const { return ""; }
   [[nodiscard]] virtual std::int64_t epoch() const { return 0; }
@@ -175,6 +195,8 @@ class Backend {
   /// Whether it is worth making a role's replicas before their turn, and possible.
   [[nodiscard]] virtual bool can_hold(const RoleSpec& role) const = 0;
   virtual std::shared_ptr<Replica> make_replica(ReplicaRequest request) = 0;
+  /// Lets a replica live for as long as this session needs it.
+  virtual Task<> host(std::shared_ptr<Replica> replica) { co_await replica->live(); }
   /// Says that the listener's summary may have changed.
   virtual void summary_changed() = 0;
 

@@ -2,16 +2,19 @@
 
 #include <functional>
 
-#include "cli/terminal/console.hpp"
+#include "cli/terminal/debuggers.hpp"
 
 namespace muster::cli {
+
+/// It hears that something should stop: the reason, the exit status, and whether that was asked before.
+using Interrupt = std::function<void(const std::string& reason, int status, bool again)>;
 
 /// What every command is given.
 struct Context {
   Console console;
-  /// It hears that muster should stop: the reason, the exit status, and whether that was asked before. Unless a command
-  /// takes this over, the command is cancelled.
-  std::function<void(const std::string& reason, int status, bool again)> interrupt;
+  Debuggers debuggers{console};
+  /// It is for muster as a whole. Unless a command takes this over, the command is cancelled.
+  Interrupt interrupt;
   bool signalled = false;
 
   /// A handler that says its message on stderr.

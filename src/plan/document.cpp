@@ -146,21 +146,6 @@ class Builder : public YAML::EventHandler {
   std::size_t spent_ = 0;
 };
 
-/// Converts the text to UTF-8 without a byte-order mark. It also converts lone carriage returns, which YAML counts as
-/// line breaks but yaml-cpp does not.
-std::string as_utf8_lines(std::string_view bytes) {
-  std::string text(bytes);
-  if (const bool big_endian = bytes.starts_with("\xFE\xFF"); big_endian || bytes.starts_with("\xFF\xFE")) {
-    std::u16string units;
-    const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(bytes[big_endian ? at : at ^ 1]); };
-    for (std::size_t at = 0; at + 1 < bytes.size(); at += 2)
-      units += static_cast<char16_t>(byte(at) << 8 | byte(at + 1));
-    text = boost::locale::conv::utf_to_utf<char>(units);
-  }
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  return replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
-}
-
 /// JSON writes characters past U+FFFF as two \u escapes, which YAML refuses.
 std::string join_surrogate_escapes(std::string_view json) {
   std::string text;
@@ -227,6 +212,20 @@ void emit(YAML::Emitter& out, const Json& value) {
 }
 
 }  // namespace
+
+/// YAML counts a lone carriage return as a line break, but yaml-cpp does not.
+std::string as_utf8_lines(std::string_view bytes) {
+  std::string text(bytes);
+  if (const bool big_endian = bytes.starts_with("\xFE\xFF"); big_endian || bytes.starts_with("\xFF\xFE")) {
+    std::u16string units;
+    const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(bytes[big_endian ? at : at ^ 1]); };
+    for (std::size_t at = 0; at + 1 < bytes.size(); at += 2)
+      units += static_cast<char16_t>(byte(at) << 8 | byte(at + 1));
+    text = boost::locale::conv::utf_to_utf<char>(units);
+  }
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  return replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
+}
 
 const Node& Node::operator[](std::string_view wanted) const {
   static const Node absent;

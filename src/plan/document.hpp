@@ -28,6 +28,9 @@ struct Node {
   [[nodiscard]] bool is_null() const noexcept { return kind == Kind::null; }
 };
 
+/// Converts text that is UTF-8, or UTF-16 with a byte-order mark, to UTF-8 with no such mark and with plain newlines.
+std::string as_utf8_lines(std::string_view bytes);
+
 /// Reads the one document in `text`, which is UTF-8, or UTF-16 with a byte-order mark. Throws an `InputError` whose
 /// message starts with `file:line`.
 Node parse_document(std::string_view text, const std::string& file);

@@ -10,6 +10,9 @@ namespace muster {
 /// On a pod: the flag or key with which the user has set its main container's memory, for the hint when that runs out.
 constexpr const char* memory_setting_annotation = "muster/memory-setting";
 
+/// NCCL needs far more there than the 64 MiB that a container has by default.
+constexpr const char* shared_memory_path = "/dev/shm";
+
 JsonObject pod_volume(const Volume& volume);
 JsonObject volume_mount(const Volume& volume);
 /// A container's `env` list.

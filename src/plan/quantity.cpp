@@ -68,6 +68,7 @@ std::string quantity_problem(std::string_view resource, std::string_view text) {
 }
 
 std::string format_bytes(std::uint64_t bytes) {
+  if (bytes < 1 << 20) return fmt::format("{}Ki", (bytes + 1023) >> 10);
   const double mebibytes = static_cast<double>(bytes) / (1 << 20);
   return mebibytes < 1023.5 ? fmt::format("{:.0f}Mi", mebibytes) : fmt::format("{:.1f}Gi", mebibytes / 1024);
 }

@@ -20,6 +20,7 @@ BOOST_DESCRIBE_ENUM(Probe::Kind, tcp, http, exec, log)
 BOOST_DESCRIBE_ENUM(Restart::When, never, on_failure, always, on_signal)
 BOOST_DESCRIBE_ENUM(StoredValue::Kind, secret, config_map, value_from)
 BOOST_DESCRIBE_ENUM(Volume::Kind, scratch, memory, host_path, claim, config_map, secret)
+BOOST_DESCRIBE_ENUM(Transfer::Choice, all, unignored, project)
 BOOST_DESCRIBE_ENUM(TaskSpec::Place, coordinator, each, mpi)
 
 MUSTER_FIELDS(Reference, kind, target, replica, name, offset)
@@ -30,16 +31,16 @@ MUSTER_FIELDS(Resources, requests, limits)
 MUSTER_FIELDS(StoredValue, kind, object, key)
 MUSTER_FIELDS(Container, name, image, command, env, stored_env, workdir, resources, pull_policy, args)
 MUSTER_FIELDS(Volume, name, kind, source, path, size, read_only, local)
-MUSTER_FIELDS(Transfer, local, remote)
+MUSTER_FIELDS(Transfer, local, remote, choice, left_out)
 MUSTER_FIELDS(Exposure, type, name, ports, annotations, labels, per_replica, unready)
 MUSTER_FIELDS(PodOptions, prefix, labels, annotations, node_selector, exclude_nodes, pull_secrets, service_account,
               tolerations, overlay, run_as_user)
 MUSTER_FIELDS(RoleSpec, name, replicas, main, after, ports, ready, min_ready, restart, stop, init, sidecars, volumes,
-              files, collect, expose, pod, hosts, remote_shell, finish_within)
+              files, collect, expose, pod, hosts, remote_shell, finish_within, setup)
 MUSTER_FIELDS(MpiOptions, slots, beside_coordinator, mpirun, args)
 MUSTER_FIELDS(TaskSpec, name, place, role, command, env, workdir, after, ports, ready, restart, stop, mpi, container,
               expose, optional)
 MUSTER_FIELDS(Plan, name, roles, tasks, until, labels, annotations, origins, ready_after, deadline, restart_limit, type,
-              stall)
+              stall, arguments)
 
 }  // namespace muster

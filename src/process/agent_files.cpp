@@ -1,5 +1,3 @@
-// ccache:disable, since ccache does not see the files that the assembler includes here.
-
 #include "process/agent_files.hpp"
 
 #include <sys/stat.h>

@@ -85,6 +85,10 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
   return result.append(text);
 }
 
+std::string counted(std::int64_t number, std::string_view noun) {
+  return (std::to_string(number) + " ").append(noun).append(number == 1 ? "" : "s");
+}
+
 std::optional<std::int64_t> parse_integer(std::string_view text) {
   std::int64_t value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);

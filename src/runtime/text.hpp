@@ -20,6 +20,8 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 std::string lower_case(std::string_view text);
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+/// As in `1 pod` and `4 pods`.
+std::string counted(std::int64_t number, std::string_view noun);
 std::optional<std::int64_t> parse_integer(std::string_view text);
 
 /// Replaces each byte that is not part of valid UTF-8 with U+FFFD.

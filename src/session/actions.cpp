@@ -39,11 +39,17 @@ void Coordinator::carry_out(const action::Prepare& action) {
   });
 }
 
-Task<Package> Coordinator::pack_for_delivery(std::string path) {
-  Package package = co_await run_blocking([depot = depot_, path] { return depot.keep(path); });
-  for (const std::string& link : package->loose_links)
-    notice(link + " is a link to something that is not delivered with it, so it may lead nowhere in the replicas");
-  co_return package;
+Task<Delivery> Coordinator::pack_for_delivery(Transfer file) {
+  Delivery delivery{.remote = file.remote, .local = file.local};
+  if (const auto found = packed.find(file.local); found != packed.end() && file.choice != Transfer::Choice::all) {
+    delivery.mirror = found->second;
+    delivery.package = delivery.mirror->package();
+    co_return delivery;
+  }
+  delivery.package = co_await run_blocking(
+      [depot = depot_, path = file.local, chosen = co_await choose_files(file)] { return depot.keep(path, chosen); });
+  for (const std::string& link : delivery.package->loose_links) notice(about_loose_link(link));
+  co_return delivery;
 }
 
 Task<> Coordinator::prepare(std::string unit, std::shared_ptr<UnitWork> work) {
@@ -51,7 +57,7 @@ Task<> Coordinator::prepare(std::string unit, std::shared_ptr<UnitWork> work) {
   // A unit that has been adopted while active has its deliveries already.
   const bool packs = role != nullptr && state_.units.at(unit).stage == machine::UnitState::Stage::preparing;
   for (const Transfer& file : packs ? role->files : std::vector<Transfer>())
-    work->deliveries.add({co_await pack_for_delivery(file.local), file.remote, file.local});
+    work->deliveries.add(co_await pack_for_delivery(file));
   const auto add_services = [&](bool headless) {
     return with_scope([this, &unit, headless](Scope& scope) -> Task<> {
       for (ServicePlan& service : services_of(plan(), unit)) {
@@ -86,8 +92,10 @@ Task<> Coordinator::clear(std::string unit, std::shared_ptr<UnitWork> work) {
 Turn Coordinator::turn_for(const action::Start& action) const {
   const machine::UnitState& unit = state_.units.at(action.member.unit);
   const machine::MemberState& member = unit.members.at(action.member.index);
-  Turn turn{
-      member.started_as, fmt::format("{}#{}.{}", member.name, unit.serial, member.started_as), {}, action.adoption};
+  Turn turn{member.started_as,
+            fmt::format("{}#{}.{}{}", member.name, unit.serial, member.started_as, tag_),
+            {},
+            action.adoption};
   for (const machine::MemberId& host : action.hosts) {
     if (const std::shared_ptr<Run> its_run = run_of(host); its_run && its_run->replica)
       turn.hosts.push_back({host, pod_name(plan().name, *find_role(plan(), host.unit), host.index), its_run->replica});
@@ -123,12 +131,18 @@ Task<> Coordinator::live(std::shared_ptr<Run> run, std::shared_ptr<UnitWork> wor
   } else if (task != nullptr && ends_with_coordinator(*task)) {
     co_await backend_->until_saved();  // No agent could tell a successor that it has run.
   }
-  const RunContext context{plan().name,
-                           *backend_,
-                           journal_,
-                           values_,
-                           [this](machine::Input input) { feed(std::move(input)); },
-                           [this](const std::string& text) { notice(text); }};
+  RunContext context{plan().name,
+                     *backend_,
+                     journal_,
+                     values_,
+                     [this](machine::Input input) { feed(std::move(input)); },
+                     [this](const std::string& text) { notice(text); }};
+  // On one machine, all programs find the coordinator's own socket.
+  if (on_breakpoint && !backend_->traits().shares_one_machine) {
+    context.on_breakpoint = [this](std::unique_ptr<ByteStream> caller) {
+      return journal_.excuse_silence(on_breakpoint(std::move(caller)));
+    };
+  }
   co_await (task != nullptr ? run_task(context, *run, *task, std::move(turn))
                             : run_replica(context, *run, std::get<RoleSpec>(spec), std::move(turn), work->deliveries));
 }
@@ -184,7 +198,7 @@ Task<> Coordinator::collect(std::shared_ptr<Run> run) {
     const Semaphore::Permit permit = co_await transfers_.acquire();
     RoleSpec role = *find_role(plan(), run->id.unit);
     for (Transfer& result : role.collect) result.local = std::filesystem::path(results_folder) / result.local;
-    co_await collect_results(replica, role, run->name, values_.evaluator(run->id),
+    co_await collect_results(replica, role, run->name, values_.evaluator(run->id), earlier_results_,
                              [this](const std::string& text) { notice(text); });
   };
   Cause problem{Code::results_lost, run->name};
@@ -250,6 +264,7 @@ void Coordinator::carry_out(const action::TellFailure& action) {
 
 void Coordinator::carry_out(const action::TellEnding& action) {
   ending_.set();
+  backend_->session_ends(dismissed.is_set());
   emit({.type = Event::Type::ending, .outcome = to_outcome(action.verdict)});
 }
 

@@ -16,17 +16,17 @@ namespace input = machine::input;
 using machine::MemberId;
 using machine::MemberState;
 
-SessionOptions with_defaults(SessionOptions options) {
-  options.state_folder =
-      options.state_folder.empty() ? default_state_folder() : std::filesystem::absolute(options.state_folder).string();
-  return options;
-}
-
 std::string not_ready_in_time(const MemberState& member, Duration timeout) {
   return member.name + " " + sentence({.code = Code::start_timeout, .duration = timeout, .because = {member.detail}});
 }
 
 }  // namespace
+
+SessionOptions with_defaults(SessionOptions options) {
+  options.state_folder =
+      options.state_folder.empty() ? default_state_folder() : std::filesystem::absolute(options.state_folder).string();
+  return options;
+}
 
 Coordinator::Coordinator(Plan plan, SessionOptions options, const BackendFactory& make, Succession succession)
     : options_(with_defaults(std::move(options))),
@@ -43,6 +43,7 @@ Coordinator::Coordinator(Plan plan, SessionOptions options, const BackendFactory
                      .saved_state = [this] { return saved_state(); }})),
       values_(state_, *backend_),
       journal_(options_, [this](const std::string& text) { notice(text); }),
+      earlier_results_(options_.state_folder, plan.name, [this](const std::string& text) { notice(text); }),
       transfers_(transfers_at_once) {
   validate(plan);
   check(plan);
@@ -144,11 +145,23 @@ Task<> Coordinator::claim(Scope& scope) {
     co_await adopt(scope, inherited);
   }
   scope.spawn(journal_.run());
+  if (on_breakpoint && !journal_.python_hook().empty()) {
+    try {
+      scope.spawn(serve_breakpoints_here(Listener::unix_socket(journal_.folder().debug_socket())));
+    } catch (const Error& error) {
+      notice(fmt::format("breakpoint() does not work on this machine: {}", error.what()));
+    }
+  }
   if (!succession_.custody.key.empty())
     co_await journal_.keep_custody({{"key", succession_.custody.key}, {"epoch", backend_->epoch()}});
   co_await save();
   opened_.set();
   inherited.empty() ? feed(input::Claimed{}) : resume();
+}
+
+Task<> Coordinator::serve_breakpoints_here(Listener listener) {
+  while (true)
+    scope_->spawn(journal_.excuse_silence(on_breakpoint(std::make_unique<AsyncFd>(co_await listener.accept()))));
 }
 
 Task<> Coordinator::ring_alarms() {
@@ -232,7 +245,7 @@ Task<> Coordinator::deliver_to(MemberId id, Delivery delivery, std::int64_t& ser
 
 Task<> Coordinator::deliver(std::string role, std::string local, std::string remote) {
   if (!is_role(role)) throw InputError(role + " is a task, but files go to a role");
-  const Delivery delivery{co_await pack_for_delivery(local), remote.empty() ? last_step(local) : remote, local};
+  const Delivery delivery = co_await pack_for_delivery({local, remote.empty() ? last_step(local) : remote});
   const auto is_stopped = [&] { return !has(role) || state_.units.at(role).is_stopped(); };
   std::map<int, std::int64_t> served;
   std::string problem;
@@ -276,6 +289,7 @@ void Coordinator::stop(std::string reason, int status) {
 
 void Coordinator::stop_for_deletion() {
   dismissed.set();
+  backend_->session_ends(true);
   feed(input::Stop{{Code::deleted}, 128 + SIGTERM});
 }
 

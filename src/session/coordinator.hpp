@@ -5,6 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "runtime/socket.hpp"
+#include "session/files/earlier_results.hpp"
 #include "session/members/run.hpp"
 #include "status/inspection.hpp"
 
@@ -21,6 +23,9 @@ struct Succession {
   /// The predecessor had its log and its results in a pod, or on a claim.
   bool was_detached = false;
 };
+
+/// The same options, with the state folder as an absolute path.
+SessionOptions with_defaults(SessionOptions options);
 
 /// What a saved state says before a coordinator is made for it. Throws `Error` for a version that it does not know.
 std::pair<Plan, std::string> plan_and_charter_in(const std::string& saved_state);
@@ -75,6 +80,13 @@ class Coordinator {
   /// What it would create, as YAML documents.
   [[nodiscard]] std::string dry_run() const;
 
+  /// The replica in which a role's or task's member runs now, or null.
+  [[nodiscard]] std::shared_ptr<Replica> replica_of(const machine::MemberId& member) const;
+
+  /// Whoever has packed one of the plan's files beforehand puts it here, by its path.
+  std::map<std::string, std::shared_ptr<Mirror>> packed;
+  /// If it is set before `run`, `breakpoint()` in the session's Python programs leads here.
+  BreakpointHandler on_breakpoint;
   /// It is awaited when the replicas are gone and the name is still held. It must not throw, and needs its own limit.
   std::function<Task<>()> before_release;
 
@@ -122,6 +134,7 @@ class Coordinator {
   Task<> conduct(Scope& scope);
   Task<> claim(Scope& scope);
   Task<> ring_alarms();
+  Task<> serve_breakpoints_here(Listener listener);
   Task<> release();
   /// Gives the state machine one input, and carries out what it asks for. It never waits.
   void feed(machine::Input input);
@@ -153,7 +166,7 @@ class Coordinator {
   void carry_out(const machine::action::TellNotice& action);
   void carry_out(const machine::action::TellFailure& action);
   void carry_out(const machine::action::TellEnding& action);
-  Task<Package> pack_for_delivery(std::string path);
+  Task<Delivery> pack_for_delivery(Transfer file);
   Task<> prepare(std::string unit, std::shared_ptr<UnitWork> work);
   Task<> clear(std::string unit, std::shared_ptr<UnitWork> work);
   [[nodiscard]] Turn turn_for(const machine::action::Start& action) const;
@@ -186,6 +199,8 @@ class Coordinator {
   SessionOptions options_;
   Succession succession_;
   std::string log_id_ = random_token(8);
+  /// It ends the names of its programs, since a warm pod's agent remembers those of earlier sessions.
+  std::string tag_ = "-" + random_token(6);
   /// The predecessor's saved state, until the session goes on from it. Inputs are deferred meanwhile.
   std::string inherited_;
   std::vector<machine::Input> deferred_;
@@ -194,6 +209,7 @@ class Coordinator {
   Values values_;
   Journal journal_;
   Depot depot_;
+  EarlierResults earlier_results_;
   Courier courier_;
   Semaphore transfers_;
   std::map<std::string, std::shared_ptr<UnitWork>> work_;

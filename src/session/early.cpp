@@ -71,7 +71,7 @@ Task<> Coordinator::make_early(std::string unit, std::shared_ptr<UnitWork> work)
 Task<> Coordinator::keep_early(std::shared_ptr<UnitWork> work, int index) {
   const std::shared_ptr<EarlyReplica> early = work->early.at(index);
   try {
-    co_await run_until(early->replica->live(), early->drop.wait());
+    co_await run_until(backend_->host(early->replica), early->drop.wait());
   } catch (const std::runtime_error& error) {
     early->replica->status.exit =
         Exit::without_status(Exit::Kind::unavailable, {.code = Code::start_failed, .message = error.what()});

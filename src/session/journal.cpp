@@ -100,6 +100,7 @@ Task<> Journal::tidy_up() {
   co_await disk_.run([folder = folder_] {
     remove_tree(folder.python_hook());
     remove_tree(folder.custody());
+    remove_tree(folder.debug_socket());
   });
 }
 
@@ -149,8 +150,14 @@ void Journal::write(const LogLines& lines, Mark mark) {
 /// Whoever was attached has been shown those lines, so for them they are missing only from the saved log.
 void Journal::mark_predecessors_lines(std::string_view source) {
   const std::string marker = gap_marker("only an earlier coordinator had them");
+  is_unwatched_ ? write_marker(source, marker)
+                : save_frame({source, Stream::merged, std::chrono::system_clock::now(), marker});
+}
+
+void Journal::write_marker(std::string_view source, std::string_view marker) {
   const LogLines lines{source, Stream::merged, std::chrono::system_clock::now(), marker};
-  is_unwatched_ ? write(lines) : save_frame(lines);
+  write(lines);
+  if (screen) screen(lines, "");
 }
 
 void Journal::write(const Event& event) {
@@ -180,12 +187,21 @@ Task<> Journal::read(std::size_t offset, std::function<Task<>(std::string_view)>
   }
 }
 
-Task<> Journal::room() {
+auto Journal::excuse() {
   ++held_up_;
-  const AtExit go_on([this] {
+  return AtExit([this] {
     --held_up_;
     last_output_ = now();
   });
+}
+
+Task<> Journal::excuse_silence(Task<> wait) {
+  const auto excused = excuse();
+  co_await wait;
+}
+
+Task<> Journal::room() {
+  const auto excused = excuse();
   if (log_) co_await log_->room();
   if (options_.log_room) co_await options_.log_room();
 }

@@ -40,11 +40,17 @@ class Journal {
   /// Waits until what it has been given so far is on disk.
   Task<> catch_up();
 
+  /// If it is set, it gets all lines once more, as a terminal would be left with them, and their source's progress bar.
+  std::function<void(const LogLines& settled, std::string_view bar)> screen;
+  /// Writes a line of muster's own among the programs'.
+  void write_marker(std::string_view source, std::string_view marker);
   void write(const LogLines& lines, Mark mark = {});
   /// Marks the place of lines that only an earlier coordinator has had.
   void mark_predecessors_lines(std::string_view source);
   void write(const Event& event);
   Task<> room();
+  /// Programs do not count as silent while `wait` lasts.
+  Task<> excuse_silence(Task<> wait);
   /// Passes on the saved log's bytes from `offset`, also as they come. It returns only when no more can come, because
   /// the log is not whole.
   Task<> read(std::size_t offset, std::function<Task<>(std::string_view)> take);
@@ -61,6 +67,8 @@ class Journal {
   [[nodiscard]] const RunFolder& folder() const noexcept { return folder_; }
 
  private:
+  /// Programs do not count as silent while its result lives.
+  auto excuse();
   void save_frame(const LogLines& lines, Mark mark = {});
   Task<> begin(std::function<NewRun()> make, std::size_t size);
   /// Gives the size of its whole frames, or 0 if it is no log.

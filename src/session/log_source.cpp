@@ -19,8 +19,7 @@ void LogSource::mark_if_unread(const std::string& program) {
   if (std::exchange(has_resumed_, true)) return;
   if (earlier != nullptr) note(last_, earlier->last_text());
   if (earlier != nullptr && earlier->has_ended) return;
-  journal_.write({name_, Stream::merged, std::chrono::system_clock::now(),
-                  gap_marker("it was gone before a new coordinator could read its last lines")});
+  journal_.write_marker(name_, gap_marker("it was gone before a new coordinator could read its last lines"));
 }
 
 void LogSource::note(LastLines& last, std::string_view lines) {
@@ -63,14 +62,14 @@ Task<agent::Offsets> LogSource::Writer::secure(bool has_ended) {
 Task<> LogSource::Writer::feed(Origin from, std::string_view bytes) {
   // A marker for lost lines comes after whatever had arrived.
   if (from.stream == Stream::merged && has_gap_marker(bytes)) {
-    for (const Stream stream : {Stream::out, Stream::err})
-      pass_on({stream, last_written_}, parts_[stream].splitter.finish());
+    for (const Stream stream : {Stream::out, Stream::err}) finish(stream);
   }
   Part& part = parts_[from.stream];
   part.fed = std::max(part.fed, from.end);
   last_written_ = from.time;
   source_.last_output_ = now();
   pass_on(from, part.splitter.feed(bytes));
+  if (source_.journal_.screen) show(from, part.bars.feed(bytes));
   // A prompt such as "listening... " may stay without its newline.
   if (!source_.wanted_.empty() && contains(part.splitter.held(), source_.wanted_)) source_.seen.set();
   co_await source_.journal_.room();
@@ -83,8 +82,22 @@ void LogSource::Writer::pass_on(Origin from, std::string_view lines) {
   source_.journal_.write({source_.name_, from.stream, from.time, lines}, offset > 0 ? Mark{program_, offset} : Mark{});
 }
 
+void LogSource::Writer::show(Origin from, const std::string& settled) {
+  std::string bar;
+  for (const auto& [stream, part] : parts_) {
+    if (bar.empty()) bar = part.bars.bar();
+  }
+  source_.journal_.screen({source_.name_, from.stream, from.time, settled}, bar);
+}
+
+void LogSource::Writer::finish(Stream stream) {
+  Part& part = parts_[stream];
+  pass_on({stream, last_written_}, part.splitter.finish());
+  if (source_.journal_.screen) show({stream, last_written_}, part.bars.finish());
+}
+
 void LogSource::Writer::flush() {
-  for (auto& [stream, part] : parts_) pass_on({stream, last_written_}, part.splitter.finish());
+  for (const auto& [stream, part] : parts_) finish(stream);
 }
 
 }  // namespace muster

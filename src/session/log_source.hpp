@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "logs/bars.hpp"
 #include "session/journal.hpp"
 
 namespace muster {
@@ -44,12 +45,16 @@ class LogSource {
    private:
     struct Part {
       LineSplitter splitter;
+      BarSplitter bars;
       /// The offset of the end of all that the splitter has been given.
       std::int64_t fed = 0;
       std::int64_t marked = 0;
       [[nodiscard]] std::int64_t passed() const { return fed - std::min(fed, std::ssize(splitter.held())); }
     };
     void pass_on(Origin from, std::string_view lines);
+    void show(Origin from, const std::string& settled);
+    /// Passes on a stream's last line, if that had no newline.
+    void finish(Stream stream);
 
     LogSource& source_;
     LastLines& last_;

@@ -59,6 +59,7 @@ JobStatus Coordinator::status() const {
                    .outcome = outcome(),
                    .server = place.server,
                    .results = results_};
+  if (!plan().arguments.empty()) status.arguments = plan().arguments;
   std::vector<MemberStatus>& members = status.members.emplace();
   for (const machine::MemberId& id : shown_members(state_)) {
     const machine::UnitState& unit = state_.units.at(id.unit);
@@ -87,6 +88,12 @@ JsonObject Coordinator::surroundings(const std::string& replica) const {
   return {{"env", json_object(place.env)},
           {"workdir", std::filesystem::absolute(place.workdir.empty() ? "." : place.workdir).string()},
           {"ports", ports}};
+}
+
+std::shared_ptr<Replica> Coordinator::replica_of(const machine::MemberId& member) const {
+  const TaskSpec* task = find_task(plan(), member.unit);
+  const std::shared_ptr<Run> run = run_of({task != nullptr ? task->role : member.unit, member.index});
+  return run && run->replica && run->replica->status.open ? run->replica : nullptr;
 }
 
 Task<Endpoints> Coordinator::endpoints(std::string name) {

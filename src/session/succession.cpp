@@ -42,6 +42,7 @@ std::string Coordinator::saved_state() const {
   return to_json_text(JsonObject{{"version", saved_state_version},
                                  {"started", format_time(started_at_)},
                                  {"log", log_id_},
+                                 {"tag", tag_},
                                  {"charter", succession_.charter},
                                  {"deliveries", std::move(deliveries)},
                                  {"state", save_state(state_)}});
@@ -52,6 +53,7 @@ Task<> Coordinator::adopt(Scope& scope, std::string saved_state) {
   const Json saved = parsed(inherited_);
   const Json& state = Field(saved)["state"].json();
   started_at_ = parse_time(Field(saved)["started"].text()).value_or(started_at_);
+  tag_ = Field(saved)["tag"].text();
   began_ = now() - std::max<Duration>(std::chrono::system_clock::now() - started_at_, 0s);
   state_ = restore_state(state, state_.settings);
   scope.spawn(backend_->maintain());
@@ -70,11 +72,15 @@ Task<> Coordinator::restore_delivery(Json saved) {
   const std::string role = Field(saved)["role"].text();
   // The others' files are packed when their turn comes, or are no longer needed.
   if (state_.verdict || !has(role) || state_.units.at(role).stage != machine::UnitState::Stage::active) co_return;
-  Delivery delivery;
-  fields::read(Field(saved)["local"], delivery.local);
-  fields::read(Field(saved)["remote"], delivery.remote);
+  Transfer file;
+  fields::read(Field(saved)["local"], file.local);
+  for (const Transfer& planned : find_role(plan(), role)->files) {
+    if (planned.local == file.local) file = planned;
+  }
+  fields::read(Field(saved)["remote"], file.remote);
+  Delivery delivery{.remote = file.remote, .local = file.local};
   try {
-    delivery.package = co_await pack_for_delivery(delivery.local);
+    delivery = co_await pack_for_delivery(file);
     if (hex_encode(delivery.package->checksum) != Field(saved)["checksum"].text())
       notice(fmt::format("{} has changed since it was delivered, so a new replica of {} gets it as it is now",
                          delivery.local, role));

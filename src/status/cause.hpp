@@ -32,6 +32,7 @@ enum class Code : std::uint8_t {
   init_step,
   reaching_agent,
   receiving_files,
+  setting_up,
   waiting_for_probe,
   waiting_for_line,
   probe_failing,
@@ -72,6 +73,7 @@ enum class Code : std::uint8_t {
   replica_not_ready,
   mpi_failed,
   delivery_failed,
+  setup_failed,
   remote_shell_failed,
   start_timeout,
   raised,
@@ -103,6 +105,7 @@ enum class Code : std::uint8_t {
   no_pod_yet,
   pods_missing,
   operator_reported,
+  idle,
 
   // These are only ever told in notices.
   min_ready_holds,

@@ -8,9 +8,9 @@
 namespace muster {
 namespace {
 
-constexpr std::array phases{"Pending", "Starting", "Running",    "Restarting", "Succeeding", "Succeeded",
-                            "Failing", "Failed",   "Suspending", "Suspended",  "Held",       "Stopping",
-                            "Stopped", "Lost",     "Deleted",    "Gone",       "Unknown"};
+constexpr std::array phases{"Pending",  "Starting", "Running",    "Restarting", "Succeeding", "Succeeded",
+                            "Failing",  "Failed",   "Suspending", "Suspended",  "Held",       "Idle",
+                            "Stopping", "Stopped",  "Lost",       "Deleted",    "Gone",       "Unknown"};
 
 template <class T>
 struct Key {
@@ -44,7 +44,8 @@ constexpr auto optional_text_keys =
                                                     {"state", &JobStatus::state},
                                                     {"chief_pod", &JobStatus::chief_pod},
                                                     {"owner", &JobStatus::owner},
-                                                    {"url", &JobStatus::url}});
+                                                    {"url", &JobStatus::url},
+                                                    {"arguments", &JobStatus::arguments}});
 
 WallTime time_in(Field field) { return parse_time(field.text()).value_or(WallTime()); }
 
@@ -115,6 +116,17 @@ void JobStatus::complete(WallTime now) {
       code = each.member.code;
     }
   }
+}
+
+void JobStatus::show_as_idle(std::optional<std::chrono::nanoseconds> time_left) {
+  using namespace std::chrono;
+  Cause cause{Code::idle, counted(replicas, backend == "local" ? "workspace" : "pod")};
+  if (gpus_requested > 0 && backend != "local") cause.subject += " with " + counted(gpus_requested, "GPU");
+  cause.message =
+      time_left ? format_duration(std::max(floor<seconds>(*time_left), 0s)) + " left" : "its muster still runs";
+  phase = Phase::idle;
+  reason = sentence(cause);
+  code = code_name(Code::idle);
 }
 
 void JobStatus::lose_results() {

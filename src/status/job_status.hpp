@@ -27,6 +27,7 @@ enum class Phase : std::uint8_t {
   suspending,
   suspended,
   held,
+  idle,
   stopping,
   stopped,
   lost,
@@ -135,6 +136,7 @@ struct JobStatus {
   std::optional<std::string> chief_pod;
   std::optional<std::string> owner;
   std::optional<std::string> url;
+  std::optional<std::string> arguments;
   std::optional<KeptResults> results;
 
   /// Its name as a command takes it, with the namespace.
@@ -159,6 +161,8 @@ struct JobStatus {
   /// Fills in what follows from the rest: the duration, the chief's node, and the reason, which comes from the outcome
   /// or else from the first member that is not well.
   void complete(WallTime now);
+  /// For replicas that wait for the next run. With no `time_left`, their muster is alive and keeps them.
+  void show_as_idle(std::optional<std::chrono::nanoseconds> time_left);
   /// For a job whose results were waiting in a pod that is gone. It no longer counts as a success.
   void lose_results();
 };

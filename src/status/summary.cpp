@@ -61,6 +61,7 @@ JsonObject to_json(const Summary& summary) {
                   {"gpus_requested", summary.gpus_requested},
                   {"podless", JsonArray()}};
   if (!summary.reason.empty()) json.insert({{"reason", shortened(summary.reason)}, {"code", summary.code}});
+  if (!summary.arguments.empty()) json["arguments"] = shortened(summary.arguments);
   if (summary.ended) json["ended"] = format_time(*summary.ended);
   if (summary.results) json["results"] = to_json(*summary.results);
   for (const Member& member : summary.podless) append(json, "podless", to_json(member));
@@ -82,7 +83,8 @@ Summary summary_from(Field stored) {
                   .reason = stored["reason"].text(),
                   .code = stored["code"].text(),
                   .ended = parse_time(stored["ended"].text()),
-                  .results = kept_results_from(stored["results"])};
+                  .results = kept_results_from(stored["results"]),
+                  .arguments = stored["arguments"].text()};
   for (const Field member : stored["podless"].items()) summary.podless.push_back(member_from(member));
   const auto index = [](Field number) {
     return static_cast<int>(std::clamp<std::int64_t>(number.integer(), 0, highest_index));

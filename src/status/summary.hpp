@@ -37,6 +37,7 @@ struct Summary {
   /// These two are set for a detached session that has ended, and whose coordinator lingers.
   std::optional<WallTime> ended;
   std::optional<KeptResults> results;
+  std::string arguments;
 
   /// These two shorten long texts, and leave out what does not fit.
   void add_podless(Member member);

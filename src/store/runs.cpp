@@ -44,6 +44,20 @@ void make(const RunFolder& folder, const std::string& log_path) {
     throw_errno("cannot write " + folder.log());
 }
 
+std::string idle_mark(const std::string& work_folder) { return work_folder + "/idle.json"; }
+
+std::optional<IdleWork> read_idle_mark(const fs::path& work_folder) try {
+  const Json mark = parse_json(read_file(idle_mark(work_folder))).value_or(nullptr);
+  return IdleWork{work_folder.filename(), parse_time(Field(mark)["until"].text()).value_or(WallTime()),
+                  Field(mark)["summary"].json()};
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+bool has_time_left(const std::optional<IdleWork>& idle) {
+  return idle && idle->until > std::chrono::system_clock::now();
+}
+
 }  // namespace
 
 bool RunFolder::is_live() const {
@@ -119,6 +133,37 @@ std::vector<SavedRun> find_runs(const std::string& state_folder, const std::stri
 std::string work_folder(const std::string& state_folder, const std::string& session) {
   return state_folder + "/work/" + session;
 }
+
+void mark_idle(const std::string& work_folder, WallTime until, JsonObject summary) {
+  replace_file(idle_mark(work_folder),
+               to_json_text(JsonObject{{"until", format_time(until)}, {"summary", std::move(summary)}}));
+}
+
+bool take_idle(const std::string& work_folder) {
+  const bool is_idle = has_time_left(read_idle_mark(work_folder));
+  ::unlink(idle_mark(work_folder).c_str());
+  return is_idle;
+}
+
+std::vector<IdleWork> find_idle_work(const std::string& state_folder) {
+  std::vector<IdleWork> found;
+  std::error_code absent;
+  for (const fs::path& path :
+       std::vector<fs::path>(fs::directory_iterator(work_folder(state_folder, ""), absent), {})) {
+    const std::optional<IdleWork> idle = read_idle_mark(path);
+    if (!idle) continue;
+    if (has_time_left(idle)) {
+      found.push_back(*idle);
+    } else if (const Fd lock = lock_folder(path); lock && !has_time_left(read_idle_mark(path))) {
+      remove_tree(path);
+    }
+  }
+  return found;
+}
+
+std::string warm_keys_folder(const std::string& state_folder) { return state_folder + "/warm"; }
+std::string projects_folder(const std::string& state_folder) { return state_folder + "/projects"; }
+std::string result_ledgers_folder(const std::string& state_folder) { return state_folder + "/results"; }
 
 Fd lock_folder(const std::string& path) {
   while (true) {

@@ -2,11 +2,13 @@
 
 // What muster keeps on this machine about each run of a session. docs/state.md has the formats. These calls block.
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "runtime/file.hpp"
 #include "runtime/json.hpp"
+#include "runtime/text.hpp"
 
 namespace muster {
 
@@ -26,6 +28,8 @@ struct RunFolder {
   [[nodiscard]] std::string custody() const { return path + "/custody.json"; }
   /// The folder that Python programs on this machine have on their PYTHONPATH.
   [[nodiscard]] std::string python_hook() const { return path + "/python"; }
+  /// Where their `breakpoint()` finds the terminal, if there is one.
+  [[nodiscard]] std::string debug_socket() const { return path + "/debug.sock"; }
   /// Whether its coordinator still runs.
   [[nodiscard]] bool is_live() const;
 };
@@ -57,6 +61,25 @@ std::vector<SavedRun> find_runs(const std::string& state_folder, const std::stri
 
 /// The folder in which a local session keeps its replicas' folders. Locking it locks the session's name.
 std::string work_folder(const std::string& state_folder, const std::string& session);
+/// A work folder in which a run has left its workspaces for the next one.
+struct IdleWork {
+  std::string session;
+  WallTime until;
+  /// The session's summary, as an anchor would have it.
+  Json summary;
+};
+/// Whoever calls these two holds the folder's lock. The second returns whether it was idle, with time left.
+void mark_idle(const std::string& work_folder, WallTime until, JsonObject summary);
+bool take_idle(const std::string& work_folder);
+/// It also removes those whose time is up, since no process is left to do so.
+std::vector<IdleWork> find_idle_work(const std::string& state_folder);
+
+/// The folders of the state folder that hold only what muster can do without: the keys to warm pods, what it knows of
+/// projects' files, and which run has written results where.
+std::string warm_keys_folder(const std::string& state_folder);
+std::string projects_folder(const std::string& state_folder);
+std::string result_ledgers_folder(const std::string& state_folder);
+
 /// Creates and locks a folder, or returns no descriptor if another process holds the lock. The lock is released when
 /// its holder exits.
 Fd lock_folder(const std::string& path);

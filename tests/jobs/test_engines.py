@@ -158,7 +158,9 @@ def test_an_mpi_job_with_mpich(kube):
 def test_an_mpi_job_with_open_mpi_5(kube):
     launcher = replicas(["/opt/muster-openmpi5/bin/mpirun", "--allow-run-as-root", "-n", "2", "hostname"])
     manifest = job("MPIJob", {"Launcher": launcher, "Worker": replicas(count=2)}, "demo", "v2beta1")
-    assert sorted(submit(kube, manifest, "-f").exits(0).lines("launcher-0")) == ["demo-worker-0", "demo-worker-1"]
+    lines = submit(kube, manifest, "-f").exits(0).lines("launcher-0")
+    # Open MPI warns if its child has called exec before it could set that child's process group.
+    assert sorted(line for line in lines if "setpgid" not in line) == ["demo-worker-0", "demo-worker-1"]
 
 
 def test_an_mpi_daemon_that_cannot_start_fails_the_job(kube):

@@ -1,5 +1,6 @@
 #include "logs/lines.hpp"
 
+#include "logs/bars.hpp"
 #include "logs/format.hpp"
 #include "support/support.hpp"
 
@@ -38,6 +39,17 @@ TEST_CASE("a filter takes roles, replicas, globs and patterns") {
   std::string storage;
   CHECK(filter.apply({.source = "worker-0", .text = "keep\nother\nkeep not\n"}, storage) == "keep\n");
   CHECK_THROWS_AS(LogFilter({}, {}, "(", ""), InputError);
+}
+
+TEST_CASE("a terminal is left with only the last state of a bar") {
+  BarSplitter bars;
+  CHECK(bars.feed("plain\r\n\n\r1%\r\x1b[32m2") == "plain\n\n");
+  CHECK(bars.bar() == "2");
+  CHECK(bars.feed("%\r").empty());
+  CHECK(bars.bar() == "2%");
+  CHECK(bars.feed("inner\x1b[A\n\rdone\nrest") == "done\n");
+  CHECK(bars.bar().empty());
+  CHECK(bars.finish() == "rest\n");
 }
 
 }  // namespace muster

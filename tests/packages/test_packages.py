@@ -172,7 +172,7 @@ def test_the_wheel_is_enough_on_a_debian_13_without_a_compiler(packages, tmp_pat
     outside("debootstrap", "--variant=minbase", "--include=python3-venv", "trixie", root)
     wheel = shutil.copy(next(packages.glob("*.whl")), root)
     script = f"""mount -t proc proc /proc && ! command -v cc && python3 -m venv /venv &&
-        /venv/bin/pip install -q --no-index /{Path(wheel).name} &&
+        /venv/bin/pip install -q --no-index --no-deps /{Path(wheel).name} &&
         /venv/bin/muster up --local - && /venv/bin/python -c "$0" """
     command = ["unshare", "--mount", "chroot", root, "sh", "-c", script, PYTHON_SESSION]
     assert run(*command, input=SESSION, env={"PATH": "/usr/bin:/usr/sbin", "HOME": "/root"}) == "[w-0] hello\n" * 2

@@ -2,11 +2,12 @@
 
 namespace muster::agent {
 
-Task<> send_content(Channel& channel, std::shared_ptr<ContentReader> reader) {
+Task<> send_content(Channel& channel, std::shared_ptr<ContentReader> reader, std::uint64_t* sent) {
   Worker disk;
   while (true) {
     std::string message = co_await disk.run([reader] { return reader->next(); });
     if (message.empty()) break;
+    if (sent != nullptr) *sent += message.size();
     co_await channel.send(Kind::bytes, std::move(message));
   }
   co_await channel.send(Kind::end);

@@ -8,8 +8,8 @@
 
 namespace muster::agent {
 
-/// Sends `bytes`, and then `end`.
-Task<> send_content(Channel& channel, std::shared_ptr<ContentReader> reader);
+/// Sends `bytes`, and then `end`. It adds their number to `sent` as it goes.
+Task<> send_content(Channel& channel, std::shared_ptr<ContentReader> reader, std::uint64_t* sent = nullptr);
 
 /// A `Draft` for the loop.
 class Arrival {

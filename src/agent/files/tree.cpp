@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <cstdio>
 #include <cstdlib>
 
 namespace muster::agent {
@@ -31,22 +32,7 @@ Entry entry_at(const std::string& root, std::string path) {
   const std::string place = path_below(root, path);
   struct stat status{};
   if (::lstat(place.c_str(), &status) != 0) throw_errno("cannot read " + place);
-  Entry entry{.type = Entry::Type::other,
-              .path = std::move(path),
-              .mode = status.st_mode & 0777,
-              .modified = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
-  if (S_ISDIR(status.st_mode)) {
-    entry.type = Entry::Type::folder;
-  } else if (S_ISREG(status.st_mode)) {
-    entry.type = Entry::Type::file;
-    entry.size = status.st_size;
-  } else if (S_ISLNK(status.st_mode)) {
-    entry.type = Entry::Type::link;
-    entry.detail.resize(PATH_MAX);
-    entry.detail.resize(std::max<ssize_t>(0, ::readlink(place.c_str(), entry.detail.data(), PATH_MAX)));
-    entry.detail.shrink_to_fit();
-  }
-  return entry;
+  return entry_for(root, std::move(path), status);
 }
 
 std::optional<Found> look_at(const std::string& folder, const std::string& path) {
@@ -87,6 +73,26 @@ bool stays_below(std::string_view path) {
   return !path.starts_with('/') && ("/" + std::string(path) + "/").find("/../") == std::string::npos;
 }
 
+Entry entry_for(const std::string& root, std::string path, const struct stat& status) {
+  Entry entry{.type = Entry::Type::other,
+              .path = std::move(path),
+              .mode = status.st_mode & 0777,
+              .modified = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+  if (S_ISDIR(status.st_mode)) {
+    entry.type = Entry::Type::folder;
+  } else if (S_ISREG(status.st_mode)) {
+    entry.type = Entry::Type::file;
+    entry.size = status.st_size;
+  } else if (S_ISLNK(status.st_mode)) {
+    entry.type = Entry::Type::link;
+    entry.detail.resize(PATH_MAX);
+    entry.detail.resize(
+        std::max<ssize_t>(0, ::readlink(path_below(root, entry.path).c_str(), entry.detail.data(), PATH_MAX)));
+    entry.detail.shrink_to_fit();
+  }
+  return entry;
+}
+
 std::vector<Entry> scan(const std::string& root, const std::vector<std::string>& only) {
   std::vector<Entry> entries{entry_at(root, ".")};
   for (std::size_t at = 0; at < entries.size(); ++at) {
@@ -107,6 +113,24 @@ std::vector<Found> find(const Wanted& wanted) {
     if (std::optional<Found> match = look_at(wanted.folder, path)) matches.push_back(std::move(*match));
   }
   return matches;
+}
+
+void clear_the_way(const Put& put) {
+  for (const std::string& path : put.removed) {
+    if (!stays_below(path)) throw Error(path + " is outside what was asked for");
+    const std::string place = put.target + "/" + path;
+    // With its slash, the path of a link would stand for the link's target.
+    if (place.ends_with('/')) remove_tree(place.substr(0, place.size() - 1));
+    if (!place.ends_with('/')) std::ignore = std::remove(place.c_str());
+  }
+  const std::string folder = put.target + "/" + put.pruned;
+  if (put.pruned.empty() || !stays_below(put.pruned) || ::access(folder.c_str(), F_OK) != 0) return;
+  std::map<std::string, std::string> wanted;
+  for (const Entry& entry : put.entries) wanted[put.target + "/" + entry.path] = encode(entry.type);
+  for (const Entry& entry : scan(folder)) {
+    const std::string place = path_below(folder, entry.path);
+    if (wanted[place] != encode(entry.type)) remove_tree(place);
+  }
 }
 
 Slice whole_file(const std::string& path) {

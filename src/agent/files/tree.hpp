@@ -1,6 +1,8 @@
 #pragma once
 
-// Reads trees of files. These calls block, and throw `Error`.
+// Reads and clears trees of files. These calls block, and throw `Error`.
+
+#include <sys/stat.h>
 
 #include <functional>
 #include <memory>
@@ -17,9 +19,13 @@ std::string path_below(const std::string& root, const std::string& path);
 /// Whether a relative path cannot leave the folder that it starts in.
 bool stays_below(std::string_view path);
 
+/// The entry for one item below `root`, of which `status` is what lstat has said.
+Entry entry_for(const std::string& root, std::string path, const struct stat& status);
 /// Lists a tree, and follows no link. If `only` has names, the root's other items are left out.
 std::vector<Entry> scan(const std::string& root, const std::vector<std::string>& only = {});
 std::vector<Found> find(const Wanted& wanted);
+/// Removes what `put` names as `removed` and `pruned`.
+void clear_the_way(const Put& put);
 
 /// `size` bytes of an open file.
 struct Slice {

@@ -263,7 +263,8 @@ Task<> Server::tell_of_holder(Channel& channel, std::int64_t epoch) {
     return coordinator_ && coordinator_->epoch >= epoch ? coordinator_->link.last_heard() : asked;
   };
   if (coordinator_) coordinator_->link.ping();
-  while (heard() <= asked && now() < std::min(asked + answer_time, heard() + longest_silence)) co_await sleep_for(10ms);
+  while (epoch > 0 && heard() <= asked && now() < std::min(asked + answer_time, heard() + longest_silence))
+    co_await sleep_for(10ms);
   co_await channel.send(Kind::done, encode(Holder{heard() > asked, state_key_}));
 }
 

@@ -42,6 +42,7 @@ Task<> receive(Channel& channel, Arrival& arrival, Put put) {
     return ::stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
   };
   if (!put.name_inside.empty() && co_await run_blocking(is_folder)) put.target += "/" + put.name_inside;
+  if (!put.removed.empty() || !put.pruned.empty()) co_await shield(run_blocking([&put] { clear_the_way(put); }));
   co_await arrival.begin(put.target, std::move(put.entries), true);
   co_await channel.send(Kind::done, encode(Lacking{put.target, arrival.draft().lacking()}));
   while (true) {

@@ -67,8 +67,8 @@ enum class Kind : std::uint8_t {
   hosts,     ///< Lines for the pod's hosts file, in place of those that were sent before. The agent sends `done`.
   kill_all,  ///< The agent kills every process that it may signal.
   dismiss,   ///< The agent sends `done` after all else that it has to say, and exits when the channel is closed.
-  holder,    ///< The anchor's epoch. The agent tries to hear from that coordinator, and sends `done` with `Holder`.
-  inspect,   ///< `Inspect`. The agent sends `done` with `Inspection`.
+  holder,  ///< The anchor's epoch, or 0. The agent tries to hear from that coordinator, and sends `done` with `Holder`.
+  inspect,  ///< `Inspect`. The agent sends `done` with `Inspection`.
 
   done = 64,
   failed,  ///< Its body is a sentence.
@@ -266,6 +266,11 @@ struct Put {
   /// If `target` is a folder and this is given, the tree goes into it under this name.
   std::string name_inside;
   std::vector<Entry> entries;
+  /// These paths below `target` are removed first, in this order. A folder goes only if it is empty, or if its path
+  /// ends in a slash.
+  std::vector<std::string> removed;
+  /// In this folder below `target`, whatever is not among the entries is removed first too.
+  std::string pruned;
 };
 
 struct Lacking {

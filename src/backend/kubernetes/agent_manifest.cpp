@@ -114,7 +114,7 @@ void mount_hosts(JsonObject& spec) {
 BOOST_DESCRIBE_ENUM(AgentWay::Arrival, mounted, pushed, none)
 MUSTER_FIELDS(AgentWay, arrival, config_map, is_reachable)
 MUSTER_FIELDS(PodShape, is_wrapped, has_keeper, has_hold, writes_hosts, has_init_steps, has_stop_hook, port)
-MUSTER_FIELDS(PodNote, way, token, shape, restarts)
+MUSTER_FIELDS(PodNote, way, token, shape, restarts, design)
 
 std::string to_text(const PodNote& note) { return to_json_text(fields::write(note)); }
 

@@ -37,6 +37,8 @@ struct AgentSetup {
   /// It tells this pod's agents from those of an earlier pod of the same name.
   std::string token;
   Duration lease{};
+  /// As in `PodNote`.
+  Labels design;
 };
 
 /// Where a pod has agents, and what else its spec means for them.
@@ -64,6 +66,8 @@ struct PodNote {
   PodShape shape;
   /// The restarts that its member had had when it was made.
   int restarts = 0;
+  /// It is set for a warm pod, as `design_of` gives it.
+  Labels design;
 };
 std::string to_text(const PodNote& note);
 PodNote pod_note_from(const std::string& text);

@@ -14,7 +14,7 @@ using Arrival = AgentWay::Arrival;
 
 constexpr const char* architecture_label = "kubernetes.io/arch";
 
-bool needs_contact(const RoleSpec& role) { return !role.files.empty() || !role.collect.empty() || role.remote_shell; }
+bool needs_contact(const RoleSpec& role) { return awaits_release(role) || !role.collect.empty() || role.remote_shell; }
 
 std::string without_agent(const RoleSpec& role) {
   return fmt::format(

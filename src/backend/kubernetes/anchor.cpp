@@ -18,6 +18,9 @@ std::string new_holder() { return fmt::format("{}/{}/{}", host_name(), ::getpid(
 
 Duration renewal_interval(Duration lease) { return std::min<Duration>(lease / 4, 1min); }
 
+/// It stands in an idle anchor in the place of a saved state, so that no muster takes over agents that are not its own.
+std::string agents_version() { return fmt::format("agents {}", agent::protocol_version); }
+
 bool say_the_same(Labels a, Labels b) {
   a.erase(annotation::expires);
   b.erase(annotation::expires);
@@ -43,15 +46,16 @@ Labels Anchor::annotations() const {
              {annotation::holder, holder_},
              {annotation::identity, options_.identity},
              {annotation::epoch, std::to_string(epoch_)},
-             {annotation::expires, format_time(client_.server_time() + options_.lease)},
+             {annotation::expires, format_time(client_.server_time() + lease())},
              {annotation::status, to_json_text(to_json(listener_.summary()))}};
   if (!stop_heard_.empty()) all[annotation::stop_heard] = stop_heard_;
-  if (!custody_.key.empty()) all[annotation::state] = listener_.saved_state();
+  if (!custody_.key.empty()) all[annotation::state] = idle_time_ ? agents_version() : listener_.saved_state();
+  if (idle_time_ || was_idle_) all[annotation::idle] = idle_time_ ? "true" : "false";
   return all;
 }
 
 Labels Anchor::locked(Labels annotations) {
-  if (custody_.key.empty()) return annotations;
+  if (custody_.key.empty() || annotations[annotation::state].empty()) return annotations;
   std::string& state = annotations[annotation::state];
   state = lock_legacy({legacy_.agents_key, state}, custody_.key);
   if (state.size() <= largest_state) return annotations;
@@ -67,6 +71,7 @@ Task<bool> Anchor::try_create() {
     const Json created =
         co_await client_.create(collection(), anchor_manifest(owner_, options_.lease, locked(annotations())));
     owner_.anchor_uid = kube::meta_of(created).uid;
+    was_idle_ = false;
     co_return true;
   } catch (const kube::ApiError& error) {
     if (error.reason == "AlreadyExists") co_return false;
@@ -115,10 +120,46 @@ Task<> Anchor::claim() {
   owner_.anchor_is_job = custody_.anchor_is_job;
   if (!options_.inherited_anchor.empty()) co_return co_await inherit(options_.inherited_anchor);
   if (!custody_.anchor_uid.empty()) co_return co_await inherit(custody_.anchor_uid);
+  if (keys_ && co_await keys_->recall()) {
+    const Json likely_idle = co_await client_.look(path());
+    if (read_anchor(likely_idle).is_idle() && co_await take(likely_idle)) co_return;
+  }
   // A create that is under way gets a moment to finish, so that `release` knows what to delete.
   while (!co_await stoppable(try_create(), sleep_for(3s))) {
-    if (std::optional<Json> existing = co_await client_.find(path())) co_await displace(std::move(*existing));
+    std::optional<Json> existing = co_await client_.find(path());
+    if (existing && co_await take(std::move(*existing))) co_return;
   }
+}
+
+Task<bool> Anchor::take(Json existing) {
+  const AnchorObject anchor = read_anchor(existing);
+  // The answer to this coordinator's own write may have been lost.
+  const bool is_ours = was_idle_ && anchor.holder == holder_;
+  const bool is_usable = keys_ && anchor.is_idle() && anchor.version <= anchor_version && !anchor.meta.deleting &&
+                         !anchor.past_deadline && anchor.expires > client_.server_time();
+  const std::optional<Legacy> legacy = is_usable ? co_await keys_->open(anchor) : std::nullopt;
+  if (legacy && legacy->saved_state == agents_version()) {
+    epoch_ = anchor.epoch + 1;
+    legacy_.agents_key = legacy->agents_key;
+    stop_heard_ = anchor.stop_asked;
+    was_idle_ = true;
+    renewed_ = now();
+    const auto write = [&]() -> Task<> {
+      co_await write_anchor(client_, path(), existing, renewal(anchor, annotations()), may_patch_);
+      owner_.anchor_uid = anchor.meta.uid;
+    };
+    try {
+      co_await stoppable(write(), sleep_for(3s));
+    } catch (const kube::ApiError& error) {
+      if (error.status != 409 && error.status != 404) throw;
+    }
+  } else if (is_ours) {
+    owner_.anchor_uid = anchor.meta.uid;
+  } else {
+    was_idle_ = false;
+    co_await displace(std::move(existing));
+  }
+  co_return !owner_.anchor_uid.empty();
 }
 
 Task<> Anchor::displace(Json existing) {
@@ -134,7 +175,7 @@ Task<> Anchor::displace(Json existing) {
   const bool ending = anchor.meta.deleting || anchor.past_deadline || lapsed;
   if (!ending) refuse_if_results_wait(anchor);
   const bool ours = !options_.identity.empty() && anchor.identity == options_.identity;
-  if (!ending && !ours && !options_.take_over) {
+  if (!ending && !ours && !options_.take_over && !anchor.is_idle()) {
     throw NameTaken(
         fmt::format("{} by a session that is already running, held by {}; choose another with --name, end it "
                     "with `muster delete {}`, replace it with --take-over, or if its muster is gone, adopt it with "
@@ -143,14 +184,17 @@ Task<> Anchor::displace(Json existing) {
   }
   epoch_ = anchor.epoch + 1;
   try {
-    const JsonObject fence = annotate({{annotation::holder, holder_}, {annotation::epoch, std::to_string(epoch_)}},
-                                      anchor.meta.resource_version);
+    Labels notes{{annotation::holder, holder_}, {annotation::epoch, std::to_string(epoch_)}};
+    if (anchor.is_idle()) notes[annotation::idle] = "false";
+    const JsonObject fence = annotate(notes, anchor.meta.resource_version);
     if (!anchor.meta.deleting) co_await write_anchor(client_, path(), existing, fence, may_patch_);
   } catch (const kube::ApiError& error) {
     if (error.status != 409 && error.status != 404) throw;
     co_return;
   }
-  listener_.notice("waiting for the earlier session named " + owner_.session + " to go");
+  listener_.notice(anchor.is_idle()
+                       ? "the idle pods of " + owner_.session + " cannot serve this job, so they are removed"
+                       : "waiting for the earlier session named " + owner_.session + " to go");
   co_await client_.remove(path(), {.uid = anchor.meta.uid, .foreground = true});
   co_await kube::await_removal(client_, collection(), owner_.session, anchor.meta.uid);
 }
@@ -179,6 +223,16 @@ void Anchor::inspect(const AnchorObject& anchor) {
   }
 }
 
+JsonObject Anchor::renewal(const AnchorObject& anchor, const Labels& notes) {
+  JsonObject changes = annotate(locked(notes), anchor.meta.resource_version);
+  if (owner_.anchor_is_job) {
+    const WallTime start = anchor.started.value_or(client_.server_time());
+    // One second more, because the server's clock is known only to the second.
+    changes["spec"] = JsonObject{{"activeDeadlineSeconds", (client_.server_time() - start + lease() + 2s) / 1s}};
+  }
+  return changes;
+}
+
 Task<> Anchor::renew() {
   while (!loss_) {
     const TimePoint began = now();
@@ -186,18 +240,11 @@ Task<> Anchor::renew() {
     const Json current = (co_await client_.find(path())).value_or(nullptr);
     const AnchorObject anchor = read_anchor(current);
     inspect(anchor);
-    if (loss_) co_return;
+    if (loss_ || (idle_time_ && anchor.is_idle())) co_return;
     const std::uint64_t version = summary_version_;
     const Labels notes = annotations();
-    JsonObject changes = annotate(locked(notes), anchor.meta.resource_version);
-    if (owner_.anchor_is_job) {
-      const WallTime start = anchor.started.value_or(client_.server_time());
-      // One second more, because the server's clock is known only to the second.
-      changes["spec"] =
-          JsonObject{{"activeDeadlineSeconds", (client_.server_time() - start + options_.lease + 2s) / 1s}};
-    }
     try {
-      inspect(read_anchor(co_await write_anchor(client_, path(), current, std::move(changes), may_patch_)));
+      inspect(read_anchor(co_await write_anchor(client_, path(), current, renewal(anchor, notes), may_patch_)));
       renewed_ = began;
       written_version_ = version;
       written_ = notes;
@@ -281,8 +328,16 @@ Task<> Anchor::keep() {
   });
 }
 
+Task<> Anchor::leave_idle(Duration time) {
+  if (keys_) co_await keys_->keep(custody_.key);
+  const Semaphore::Permit permit = co_await writing_.acquire();
+  idle_time_ = time;
+  co_await renew();
+}
+
 Task<> Anchor::release(bool owns_nothing) {
   if (owner_.anchor_uid.empty() || taken_over_) co_return;
+  if (keys_) co_await keys_->forget();
   // A detached coordinator's own pod and rights go with the anchor, so it could not see the end.
   const bool detached = !options_.inherited_anchor.empty();
   if (co_await client_.remove(path(), {.uid = owner_.anchor_uid, .foreground = detached || !owns_nothing}) && !detached)

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "backend/kubernetes/anchor_object.hpp"
+#include "backend/kubernetes/warm_pods.hpp"
 
 namespace muster {
 
@@ -16,6 +16,8 @@ class Anchor {
 
   /// Call it before `claim`, for a session that can be adopted.
   void take_custody(Custody custody) { custody_ = std::move(custody); }
+  /// Call it before `claim`, which then takes over an idle anchor of this name, with its pods.
+  void use_warm_pods() { keys_.emplace(client_, options_, owner_.session); }
   Task<> claim();
   /// Renews the lease and watches the anchor. Returns once it is lost.
   Task<> keep();
@@ -30,13 +32,16 @@ class Anchor {
   /// Deletes it with all that it owns, and waits. If it `owns_nothing` by now, that need not wait for the garbage
   /// collector, which is slow just after many pods have gone.
   Task<> release(bool owns_nothing = false);
+  /// Leaves it with all that it owns, for the next run or until that time has passed.
+  Task<> leave_idle(Duration time);
 
   [[nodiscard]] std::int64_t epoch() const noexcept { return epoch_; }
   [[nodiscard]] const std::string& state_key() const noexcept { return custody_.key; }
   /// The agents' key, and the predecessor's saved state if there was one.
   [[nodiscard]] const Legacy& legacy() const noexcept { return legacy_; }
   [[nodiscard]] bool is_adopted() const noexcept { return !legacy_.saved_state.empty(); }
-  [[nodiscard]] Duration lease() const noexcept { return options_.lease; }
+  [[nodiscard]] bool was_idle() const noexcept { return was_idle_; }
+  [[nodiscard]] Duration lease() const noexcept { return idle_time_.value_or(options_.lease); }
   /// Why it is no longer ours. It has no code while it is.
   [[nodiscard]] const Cause& loss() const noexcept { return loss_; }
   /// Its objects are now a successor's to remove.
@@ -55,7 +60,10 @@ class Anchor {
   [[nodiscard]] Labels locked(Labels annotations);
   Task<bool> try_create();
   Task<> inherit(std::string uid);
+  /// Returns true once the anchor is ours. Whatever it cannot use, it removes or refuses.
+  Task<bool> take(Json existing);
   Task<> displace(Json existing);
+  [[nodiscard]] JsonObject renewal(const AnchorObject& anchor, const Labels& notes);
   Task<> renew();
   Task<> renew_forever();
   Task<> warn_until_expiry();
@@ -70,6 +78,10 @@ class Anchor {
   std::string holder_;
   Custody custody_;
   Legacy legacy_;
+  std::optional<WarmKeys> keys_;
+  bool was_idle_ = false;
+  /// It is set once the anchor is being left idle.
+  std::optional<Duration> idle_time_;
   bool has_told_of_size_ = false;
   std::int64_t epoch_ = 1;
   std::string stop_heard_;

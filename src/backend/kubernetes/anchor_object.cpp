@@ -86,7 +86,8 @@ Task<bool> ask_to_stop(kube::Client& client, kube::Collection collection, kube::
     try {
       const Json current = co_await client.get(path);
       const AnchorObject seen = read_anchor(current);
-      if (seen.meta.uid != anchor.uid || seen.meta.deleting || seen.expires < client.server_time()) co_return false;
+      if (seen.meta.uid != anchor.uid || seen.meta.deleting || seen.is_idle() || seen.expires < client.server_time())
+        co_return false;
       co_await write_anchor(client, path, current,
                             annotate({{annotation::stop_asked, token}}, seen.meta.resource_version), may_patch);
       const auto has_answered = [&](Field object) {

@@ -23,6 +23,8 @@ constexpr const char* status = "muster/status";
 constexpr const char* state = "muster/state";
 /// `muster attach` sets this, so that no pod of a detached session takes the session back.
 constexpr const char* attached = "muster/attached";
+/// It is `true` while the pods wait for the next run, and nobody holds them.
+constexpr const char* idle = "muster/idle";
 /// `muster delete` writes a random token into the first, and the coordinator answers with it in the second.
 constexpr const char* stop_asked = "muster/stop-asked";
 constexpr const char* stop_heard = "muster/stop-heard";
@@ -42,6 +44,7 @@ struct AnchorObject {
   bool past_deadline = false;
 
   [[nodiscard]] bool exists() const { return !meta.uid.empty(); }
+  [[nodiscard]] bool is_idle() const { return meta.annotation(annotation::idle) == "true"; }
   /// For a detached session, this is the name of its coordinator's pod.
   [[nodiscard]] std::string holders_host() const { return holder.substr(0, holder.find('/')); }
   [[nodiscard]] Summary summary() const;

@@ -25,7 +25,11 @@ class KubernetesBackend : public Backend {
   KubernetesBackend(const Plan& plan, const SessionOptions& options, BackendListener listener)
       : options_(options),
         listener_(std::move(listener)),
-        owner_{plan.name, options.namespace_name, plan.labels, plan.annotations} {}
+        owner_{plan.name, options.namespace_name, plan.labels, plan.annotations} {
+    for (const RoleSpec& role : plan.roles) {
+      for (int index = 0; index < role.replicas; ++index) planned_pods_.insert(pod_name(plan.name, role, index));
+    }
+  }
 
   [[nodiscard]] Traits traits() const override { return {.runs_probes = true, .assigns_addresses_late = true}; }
   [[nodiscard]] Place place() const override {
@@ -65,7 +69,10 @@ class KubernetesBackend : public Backend {
     anchor_->take_custody(custody_);
     anchor_->on_taken_over = [this] { pods_->let_go(); };
     if (!options_.owner_deployment.empty()) co_await find_owner();
+    pods_->makes_warm_pods = stay_.value_or(false);
+    if (stay_) anchor_->use_warm_pods();
     co_await anchor_->claim();
+    if (anchor_->was_idle()) co_return co_await take_stock();
     if (!anchor_->is_adopted()) co_return co_await make_basics();
     // The predecessor may have made objects that this coordinator never hears of.
     ++pods_->not_seen_gone;
@@ -73,6 +80,16 @@ class KubernetesBackend : public Backend {
   }
 
   void take_custody(const Custody& custody) override { custody_ = custody; }
+  void use_warm_replicas(bool stay) override { stay_ = stay; }
+
+  bool leave_idle(Duration time) override {
+    if (!owner_.anchor_is_job)
+      listener_.notice(
+          "the pods are not kept, since without the right to create Jobs nothing would remove them in time");
+    idle_time_ = time;
+    return pods_->leaves_pods = owner_.anchor_is_job && !anchor_->loss();
+  }
+
   [[nodiscard]] std::string inherited_state() const override { return anchor_->legacy().saved_state; }
   [[nodiscard]] std::int64_t epoch() const override { return anchor_->epoch(); }
 
@@ -112,6 +129,10 @@ class KubernetesBackend : public Backend {
 
   Task<> release() override {
     if (owner_.anchor_uid.empty()) co_return;
+    if (pods_->leaves_pods) {
+      if (co_await with_timeout(30s, anchor_->leave_idle(idle_time_))) co_return;
+      throw Error("the pods could not be left idle; the cluster removes them at the end of the session's lease");
+    }
     const auto limit = [this]() -> Task<> {
       if (pods_->stuck.empty() && !anchor_->cut_off()) co_await grace_period(55s);
       co_await sleep_for(5s);
@@ -235,6 +256,39 @@ class KubernetesBackend : public Backend {
     });
   }
 
+  /// Finds out what an idle anchor owns, and removes the pods that this session has no use for.
+  Task<> take_stock() {
+    ++pods_->not_seen_gone;
+    const http::Query owned = owned_by_anchor(owner_.anchor_uid);
+    std::vector<kube::Meta> needless;
+    co_await with_scope([&](Scope& scope) -> Task<> {
+      scope.spawn(pods_->supply.look_at_nodes());
+      scope.spawn([&]() -> Task<> {
+        for (Json& service : (co_await client_->list(services(), owned)).items) {
+          if (const kube::Meta meta = kube::meta_of(service); !meta.deleting) services_[meta.name] = std::move(service);
+        }
+        co_await create_own_service();
+      });
+      for (const Json& pod : (co_await client_->list(kube::pods(owner_.namespace_name), owned)).items) {
+        kube::Meta meta = kube::meta_of(pod);
+        planned_pods_.contains(meta.name) ? void(pods_->idle_pods.insert(meta.name)) : needless.push_back(meta);
+      }
+    });
+    pods_->not_seen_gone += static_cast<int>(services_.size());
+    const std::size_t found = pods_->idle_pods.size();
+    if (found < planned_pods_.size() || !needless.empty()) {
+      listener_.notice(
+          fmt::format("this run needs {}, and {} idle, so muster makes {} and removes {}",
+                      counted(std::ssize(planned_pods_), "pod"),
+                      found + needless.size() == 1 ? "1 was" : fmt::format("{} were", found + needless.size()),
+                      planned_pods_.size() - found, needless.size()));
+    }
+    co_await with_scope([&](Scope& scope) -> Task<> {
+      for (const kube::Meta& pod : needless) scope.spawn(remove_idle_pod(*client_, pod));
+      co_return;
+    });
+  }
+
   Task<> create_own_service() {
     return create_service(owner_.session, [this] { return headless_service_manifest(owner_); });
   }
@@ -251,6 +305,7 @@ class KubernetesBackend : public Backend {
   }
 
   Task<> create_service(std::string name, std::function<JsonObject()> manifest) {
+    if (stay_ && services_.contains(name)) co_return;
     const auto create = [&]() -> Task<> {
       Json created = co_await pods_->create(services(), manifest);
       services_[name] = std::move(created);
@@ -285,6 +340,11 @@ class KubernetesBackend : public Backend {
   BackendListener listener_;
   Ownership owner_;
   Custody custody_;
+  /// The names of the pods of its first plan.
+  std::set<std::string> planned_pods_;
+  /// It is set if the session uses warm pods.
+  std::optional<bool> stay_;
+  Duration idle_time_{};
   std::unique_ptr<kube::Client> client_;
   std::unique_ptr<Anchor> anchor_;
   std::unique_ptr<PodSet> pods_;

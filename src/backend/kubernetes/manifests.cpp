@@ -8,6 +8,7 @@
 #include "plan/graph.hpp"
 #include "plan/names.hpp"
 #include "plan/pod_fields.hpp"
+#include "plan/quantity.hpp"
 #include "plan/remote_shell.hpp"
 #include "runtime/text.hpp"
 
@@ -41,6 +42,11 @@ void set_unless_empty(JsonObject& object, std::string_view key, Json value) {
 std::vector<Volume> volumes_of(const RoleSpec& role) {
   std::vector<Volume> volumes = role.volumes;
   volumes.push_back({.name = workspace_volume, .path = pod_workspace});
+  const auto is_shared_memory = [](const Volume& volume) { return volume.path.starts_with(shared_memory_path); };
+  const bool has_own = std::any_of(volumes.begin(), volumes.end(), is_shared_memory) ||
+                       contains(role.pod.overlay, shared_memory_path) || contains(role.pod.overlay, "\"hostIPC\":true");
+  if (count_gpus(role.main.resources.limits) > 0 && !has_own)
+    volumes.push_back({.name = "muster-shm", .kind = Volume::Kind::memory, .path = shared_memory_path});
   return volumes;
 }
 
@@ -262,7 +268,7 @@ PodManifest pod_manifest(const Ownership& owner, const ReplicaRequest& request, 
   for (const auto& [host, address] : shape.writes_hosts ? Labels() : request.hosts) {
     append(merged.as_object(), "hostAliases", JsonObject{{"ip", address}, {"hostnames", json_array({host})}});
   }
-  annotations[note_annotation] = to_text({agent.way, agent.token, shape, request.restarts});
+  annotations[note_annotation] = to_text({agent.way, agent.token, shape, request.restarts, agent.design});
   if (shape.is_wrapped || agent.way.arrival == AgentWay::Arrival::mounted)
     annotations[agent_annotation] = shape.is_wrapped ? "resident" : "mounted";
 

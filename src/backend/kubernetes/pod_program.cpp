@@ -28,7 +28,7 @@ Task<> PodReplica::conduct() {
     // If the agent was lost because its container has ended, the pod's status tells why.
     if (error.cause.code == Code::outcome_unknown) co_return;
     is_mute_ = error.cause.code == Code::exec_refused && is_idle(request_.role) && !shape().has_hold &&
-               request_.role.files.empty();
+               !awaits_release(request_.role);
     if (!is_mute_) {
       conclude(pods_.supply.give_up(request_.role, agents_.setup.way,
                                     Exit::without_status(Exit::Kind::unavailable, error.cause)));
@@ -45,10 +45,11 @@ Task<> PodReplica::conduct() {
 }
 
 Task<> PodReplica::run_programs() {
+  const auto may_start = [this] { return is_released_ || request_.is_only_adopted; };
   do {
-    if (std::exchange(is_due_, false)) co_await run_program();
+    if (may_start() && std::exchange(is_due_, false)) co_await run_program();
     if (!request_.role.restart.in_place) co_return;
-    co_await news_.until([this] { return is_due_ || stopping_ || gone_; });
+    co_await news_.until([&] { return (is_due_ && may_start()) || stopping_ || gone_; });
   } while (!stopping_ && !gone_);
 }
 
@@ -81,7 +82,7 @@ Task<> PodReplica::await_turn() {
   agent_trouble_ = {};
   news_.notify();
   co_await admitted_.wait();
-  if (!request_.role.files.empty() && !request_.is_only_adopted) co_await released_.wait();
+  co_await news_.until([this] { return is_released_ || request_.is_only_adopted; });
 }
 
 Task<> PodReplica::end_hold() {
@@ -114,6 +115,7 @@ Task<> PodReplica::dismiss(std::shared_ptr<AgentClient> agent, Duration riders_p
 Command PodReplica::changes_to_spec() const {
   Command command = command_of(request_, request_.role.main);
   command.workdir.clear();
+  if (status.is_warm) return command;
   const Command known = is_inherited_ ? unchanging_part_of(request_) : in_spec_;
   if (command.argv == known.argv) command.argv.clear();
   // The shell that waits for a pushed agent drops the variables whose names it could not use.

@@ -6,6 +6,7 @@
 
 #include "logs/lines.hpp"
 #include "plan/graph.hpp"
+#include "plan/names.hpp"
 #include "runtime/trace.hpp"
 
 namespace muster {
@@ -17,6 +18,8 @@ constexpr Duration removal_patience = 60s;
 constexpr Duration hurried_patience = 20s;
 /// It is waited for beyond that, until none of the session's other pods has gone for this long.
 constexpr Duration progress_patience = 5s;
+/// The agent of a warm pod cannot know how long it will be kept. The anchor's lease ends it.
+constexpr Duration endless_lease = std::chrono::days(3650);
 
 /// How long a deletion waits for the log to be attached. Unless it is hurried, that outlasts one request with no reply.
 Task<> attach_patience() {
@@ -47,14 +50,33 @@ void PodReplica::admit(ReplicaRequest request) {
   request_.must_exist = request_.is_only_adopted = false;
   request_.hosts = std::move(request.hosts);
   request_.role.replicas = request.role.replicas;
+  request_.role.main.command = std::move(request.role.main.command);
+  request_.role.main.env = std::move(request.role.main.env);
+  must_stop_ = false;
+  is_due_ = true;
   if (admitted_.is_set()) {
     if (std::exchange(only_program_has_ended_, false)) verdict_.reset();
     status.exit.reset();
-    status.ready = program_has_started_ = must_stop_ = false;
-    is_due_ = true;
+    status.ready = program_has_started_ = false;
   }
   admitted_.set();
   news_.notify();
+}
+
+void PodReplica::release() {
+  is_released_ = true;
+  news_.notify();
+}
+
+bool PodReplica::can_stay() const {
+  const std::shared_ptr<AgentClient> agent = agents_.find(main_);
+  return status.is_warm && !pod_.node.empty() && is_conducted() && !state_.exit && !gone_ && !status.doomed &&
+         !(agent && agent->loss()) && (!verdict_ || only_program_has_ended_);
+}
+
+void PodReplica::rest() {
+  request_.forget_session();
+  is_released_ = !awaits_release(request_.role);
 }
 
 Launcher& PodReplica::container(const std::string& name) {
@@ -111,6 +133,7 @@ void PodReplica::take_up(const Json& object) {
     agents_.setup = {.way = note.way, .token = note.token};
     agents_.shape = note.shape;
   }
+  status.is_warm = !note.design.empty();
   uid_ = meta.uid;
   if (pod_.meta.uid != uid_) pod_ = kube::read_pod(object);
 }
@@ -120,8 +143,8 @@ Task<bool> PodReplica::inherit() {
   const Json found = (co_await pods_.client.find(path())).value_or(nullptr);
   const kube::Meta meta = kube::meta_of(found);
   // The predecessor may have gone on to this member's next run, and not have saved that.
-  if (meta.is_owned_by(pods_.owner.anchor_uid) &&
-      pod_note_from(meta.annotation(note_annotation)).restarts <= request_.restarts) {
+  const PodNote note = pod_note_from(meta.annotation(note_annotation));
+  if (meta.is_owned_by(pods_.owner.anchor_uid) && (note.restarts <= request_.restarts || !note.design.empty())) {
     ++pods_.not_seen_gone;
     take_up(found);
     co_return true;
@@ -133,12 +156,39 @@ Task<bool> PodReplica::inherit() {
   co_return true;
 }
 
+Task<bool> PodReplica::reuse() {
+  if (!pods_.idle_pods.contains(name_)) co_return false;
+  co_await pods_.is_watching.wait();
+  const Json found = (co_await pods_.client.find(path())).value_or(nullptr);
+  const kube::Pod pod = kube::read_pod(found);
+  pods_.idle_pods.erase(name_);
+  if (!pod.meta.is_owned_by(pods_.owner.anchor_uid)) co_return false;
+  const kube::PodState state = kube::diagnose(pod, main_);
+  std::string problem = misfit(pod_note_from(pod.meta.annotation(note_annotation)).design, design_of(request_.role));
+  if (problem.empty() && (state.exit || pod.meta.deleting)) problem = "its idle one has been ended meanwhile";
+  if (problem.empty()) {
+    ++pods_.not_seen_gone;
+    take_up(found);
+    co_return true;
+  }
+  pods_.listener.notice(fmt::format("{} gets a new pod, since {}", replica_name(role(), index()), problem));
+  co_await remove_idle_pod(pods_.client, pod.meta);
+  // What the watch has said meanwhile was about that pod.
+  pod_ = {};
+  co_return false;
+}
+
 Task<> PodReplica::create() {
+  if (co_await reuse()) co_return;
   const Semaphore::Permit permit = co_await pods_.creations.acquire();
   if (pods_.anchor.is_adopted() && co_await inherit()) co_return;
   if (stopping_ || !co_await pods_.anchor.confirm(5s) || stopping_) co_return;
   agents_.setup = {co_await pods_.supply.way_for(request_.role), pods_.routes.public_key(), random_token(8),
                    pods_.anchor.lease()};
+  if (pods_.makes_warm_pods) {
+    agents_.setup.lease = endless_lease;
+    agents_.setup.design = design_of(request_.role);
+  }
   if (stopping_) co_return;
   // Without an agent to hold it, the pod has to wait for its turn before it is made.
   if (const AgentWay& way = agents_.setup.way;
@@ -147,7 +197,8 @@ Task<> PodReplica::create() {
     co_return changed.notify();
   }
   const Json created = co_await pods_.create(kube::pods(pods_.owner.namespace_name), [this] {
-    PodManifest manifest = pod_manifest(pods_.owner, request_, agents_.setup);
+    PodManifest manifest =
+        pod_manifest(pods_.owner, pods_.makes_warm_pods ? without_program(request_) : request_, agents_.setup);
     agents_.shape = manifest.shape;
     in_spec_ = command_of(request_, request_.role.main);
     return std::move(manifest.object);
@@ -274,7 +325,7 @@ void PodReplica::update(Scope& logs) {
   if (only_agent_runs) status.waiting = agent_trouble_ ? agent_trouble_ : Cause{Code::reaching_agent};
   status.open = status.open || (state_.running && !status.host.empty() && has_answered && admitted_.is_set());
   status.ready = status.ready || (status.open && state_.ready && (program_has_started_ || !is_conducted()));
-  status.has_had_program = agent && agent->welcome().has_had_program;
+  status.has_had_program = !status.is_warm && agent && agent->welcome().has_had_program;
   status.is_followed = status.is_followed || program_has_started_ || !is_conducted() || !state_.running;
   status.doomed = status.doomed || (state_.exit && state_.exit->kind == Exit::Kind::disrupted);
   status.can_restart = request_.role.restart.in_place && is_conducted() && !state_.exit && !status.doomed && agent &&
@@ -334,6 +385,7 @@ Task<> PodReplica::kill_everything() {
 }
 
 Task<> PodReplica::remove() {
+  if (pods_.leaves_pods) co_return;
   stopping_ = true;
   news_.notify();
   changed.notify();

@@ -17,7 +17,9 @@ class PodReplica : public Replica {
   Task<> live() override;
   void admit(ReplicaRequest request) override;
   Task<> halt() override;
-  void release() override { released_.set(); }
+  void release() override;
+  [[nodiscard]] bool can_stay() const override;
+  void rest() override;
   Task<agent::Inspection> inspect(agent::Inspect wanted) override;
   Task<Exit> run(Command command, ProcessIo io) override;
   std::shared_ptr<AgentClient> agent() override { return agents_.in(main_); }
@@ -51,6 +53,8 @@ class PodReplica : public Replica {
   Task<> create();
   /// Returns true if nothing is to be created: an earlier coordinator's pod has been taken over, or is missed.
   Task<bool> inherit();
+  /// Returns true if an idle pod has been taken over. One that does not fit is removed.
+  Task<bool> reuse();
   void take_up(const Json& object);
   void begin_log(const std::string& container);
   Task<> track(Scope& logs);
@@ -115,7 +119,7 @@ class PodReplica : public Replica {
 
   Latch creation_settled_;
   Latch admitted_;
-  Latch released_;
+  bool is_released_ = !awaits_release(request_.role);
   /// Its program is to start, or to stop.
   bool is_due_ = true;
   bool must_stop_ = false;

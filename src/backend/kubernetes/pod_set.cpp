@@ -39,7 +39,7 @@ Task<Json> PodSet::create(kube::Collection collection, std::function<JsonObject(
     }
     if (!name_taken) continue;
     const std::string name = kube::meta_of(Json(manifest())).name;
-    if (anchor.is_adopted()) {
+    if (anchor.is_adopted() || anchor.was_idle()) {
       Json existing = (co_await client.find(collection.path(name))).value_or(nullptr);
       if (const kube::Meta meta = kube::meta_of(existing); meta.is_owned_by(owner.anchor_uid) && !meta.deleting)
         co_return existing;

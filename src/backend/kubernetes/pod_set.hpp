@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "backend/kubernetes/agent_supply.hpp"
@@ -36,6 +37,13 @@ class PodSet {
   Latch out_of_touch;
   /// The watch has listed the pods, so it will tell of each change from now on.
   Latch is_watching;
+
+  /// New pods are made so that they can serve later sessions.
+  bool makes_warm_pods = false;
+  /// A cancelled replica leaves its pod as it is.
+  bool leaves_pods = false;
+  /// The pods that an earlier session has left idle, and that no replica has looked at yet.
+  std::set<std::string> idle_pods;
 
   /// Live replicas by pod name, for the watches to report to.
   std::map<std::string, PodReplica*> replicas;

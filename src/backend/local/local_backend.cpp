@@ -6,9 +6,11 @@
 #include <set>
 
 #include "backend/capacity.hpp"
+#include "backend/local/gpus.hpp"
 #include "backend/local/local_replica.hpp"
 #include "plan/graph.hpp"
 #include "plan/names.hpp"
+#include "plan/quantity.hpp"
 #include "plan/validate.hpp"
 #include "runtime/socket.hpp"
 #include "runtime/worker.hpp"
@@ -24,8 +26,17 @@ constexpr Duration memory_interval = 2s;
 
 class LocalBackend : public Backend {
  public:
-  LocalBackend(const std::string& session, const SessionOptions& options)
-      : session_(session), folder_(work_folder(options.state_folder, session)), preferred_(options.preferred_ports) {}
+  LocalBackend(const Plan& plan, const SessionOptions& options, BackendListener listener)
+      : session_(plan.name),
+        state_folder_(options.state_folder),
+        folder_(work_folder(options.state_folder, session_)),
+        listener_(std::move(listener)),
+        preferred_(options.preferred_ports),
+        wants_gpus_(gpus_of(plan) > 0) {
+    for (const RoleSpec& role : plan.roles) {
+      for (int index = 0; index < role.replicas; ++index) planned_.insert(replica_name(role.name, index));
+    }
+  }
 
   [[nodiscard]] Traits traits() const override { return {.shares_one_machine = true}; }
   [[nodiscard]] Place place() const override { return {"local"}; }
@@ -52,13 +63,21 @@ class LocalBackend : public Backend {
   }
 
   Task<> claim() override {
-    lock_ = co_await shield(run_blocking([folder = folder_] {
-      Fd lock = lock_folder(folder);
+    if (wants_gpus_) co_await gpus_.look();
+    bool took_idle = false;
+    // It is shielded, so it may refer to this.
+    lock_ = co_await shield(run_blocking([this, &took_idle] {
+      std::ignore = find_idle_work(state_folder_);
+      Fd lock = lock_folder(folder_);
       if (!lock) return lock;
-      // Anything in this folder was left by a coordinator that was killed.
-      for (const fs::directory_entry& entry : fs::directory_iterator(folder)) remove_tree(entry.path());
+      took_idle = take_idle(folder_) && takes_idle_;
+      // Anything else in this folder is not needed any more, or was left by a coordinator that was killed.
+      for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
+        if (!took_idle || !planned_.contains(entry.path().filename())) remove_tree(entry.path());
+      }
       return lock;
     }));
+    shared_.are_warm = shared_.are_warm || took_idle;
     if (!lock_) {
       throw NameTaken(
           fmt::format("the name \"{0}\" is in use by a session that is already running on this machine; choose "
@@ -67,10 +86,26 @@ class LocalBackend : public Backend {
     }
   }
 
-  Task<> maintain() override { return alongside(agent_.keep(), measure_memory()); }
+  void use_warm_replicas(bool stay) override {
+    takes_idle_ = true;
+    shared_.are_warm = stay;
+  }
+
+  bool leave_idle(Duration time) override {
+    idle_time_ = time;
+    shared_.leave_folders = true;
+    return true;
+  }
+
+  Task<> maintain() override { return alongside(shared_.agent.keep(), measure_memory()); }
 
   Task<> release() override {
-    if (lock_) co_await run_blocking([folder = folder_] { remove_tree(folder); });
+    if (lock_ && shared_.leave_folders) {
+      co_await run_blocking([folder = folder_, until = std::chrono::system_clock::now() + idle_time_,
+                             summary = to_json(listener_.summary())] { mark_idle(folder, until, summary); });
+    } else if (lock_) {
+      co_await run_blocking([folder = folder_] { remove_tree(folder); });
+    }
     lock_.close();
   }
 
@@ -83,7 +118,9 @@ class LocalBackend : public Backend {
 
   std::shared_ptr<Replica> make_replica(ReplicaRequest request) override {
     std::string folder = folder_of(request.role, request.index);
-    const auto replica = std::make_shared<LocalReplica>(std::move(request), std::move(folder), agent_);
+    Environment gpus = gpus_for(request);
+    const auto replica =
+        std::make_shared<LocalReplica>(std::move(request), std::move(folder), std::move(gpus), shared_);
     replicas_.push_back(replica);
     return replica;
   }
@@ -128,6 +165,19 @@ class LocalBackend : public Backend {
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> objects(const Plan&) const override { return {}; }
 
  private:
+  Environment gpus_for(const ReplicaRequest& request) {
+    const std::int64_t wanted = count_gpus(request.role.main.resources.limits);
+    if (wanted == 0 || !wants_gpus_ || request.role.main.env.contains(visible_gpus_variable)) return {};
+    const std::optional<std::string> devices = gpus_.assign(replica_name(request.role.name, request.index), wanted);
+    if ((!devices || gpus_.are_shared()) && !std::exchange(has_told_of_gpus_, true)) {
+      listener_.notice(
+          devices ? fmt::format("muster sees only {} on this machine, which is too few, so the replicas share them",
+                                counted(static_cast<std::int64_t>(gpus_.size()), "GPU"))
+                  : "muster sees no GPU on this machine, so the replicas get none");
+    }
+    return devices ? Environment{{visible_gpus_variable, *devices}} : Environment();
+  }
+
   Task<> measure_memory() {
     while (true) {
       co_await sleep_for(memory_interval);
@@ -164,10 +214,19 @@ class LocalBackend : public Backend {
   }
 
   std::string session_;
+  std::string state_folder_;
   std::string folder_;
+  BackendListener listener_;
   Ports preferred_;
+  /// The names of the replicas of its first plan.
+  std::set<std::string> planned_;
+  bool takes_idle_ = false;
+  Duration idle_time_{};
+  bool wants_gpus_;
+  bool has_told_of_gpus_ = false;
+  Gpus gpus_;
   Fd lock_;
-  SharedAgent agent_;
+  LocalReplica::Shared shared_;
   std::vector<std::weak_ptr<LocalReplica>> replicas_;
   std::map<std::string, int> ports_;
   std::set<int> taken_;
@@ -175,8 +234,8 @@ class LocalBackend : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_local_backend(const std::string& session, const SessionOptions& options) {
-  return std::make_unique<LocalBackend>(session, options);
+std::unique_ptr<Backend> make_local_backend(const Plan& plan, const SessionOptions& options, BackendListener listener) {
+  return std::make_unique<LocalBackend>(plan, options, std::move(listener));
 }
 
 }  // namespace muster

@@ -5,6 +5,6 @@
 namespace muster {
 
 /// Replicas as groups of processes on this machine, with their folders in the state folder.
-std::unique_ptr<Backend> make_local_backend(const std::string& session, const SessionOptions& options);
+std::unique_ptr<Backend> make_local_backend(const Plan& plan, const SessionOptions& options, BackendListener listener);
 
 }  // namespace muster

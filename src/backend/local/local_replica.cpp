@@ -25,22 +25,47 @@ Task<> SharedAgent::keep() {
   }
 }
 
-LocalReplica::LocalReplica(ReplicaRequest request, std::string folder, SharedAgent& agent)
+LocalReplica::LocalReplica(ReplicaRequest request, std::string folder, Environment own, Shared& shared)
     : request_(std::move(request)),
       folder_(std::move(folder)),
-      agent_(agent),
-      main_(command_of(request_, request_.role.main)) {
-  status = {.host = loopback, .is_followed = true, .env = main_.env, .workdir = main_.workdir};
+      own_(std::move(own)),
+      shared_(shared),
+      main_(main_of(request_)) {
+  status = {
+      .host = loopback, .is_followed = true, .is_warm = shared.are_warm, .env = main_.env, .workdir = main_.workdir};
   launcher_.python_hook = request_.python_hook;
 }
 
+Command LocalReplica::main_of(const ReplicaRequest& request) const {
+  Command command = command_of(request, request.role.main);
+  command.env.insert(own_.begin(), own_.end());
+  return command;
+}
+
 Task<> LocalReplica::live() {
-  return finally(run_containers(), run_blocking([folder = folder_] { remove_tree(folder); }), 5min);
+  const auto remove = [this]() -> Task<> {
+    if (!shared_.leave_folders) co_await run_blocking([folder = folder_] { remove_tree(folder); });
+  };
+  co_await finally(run_containers(), remove(), 5min);
+}
+
+void LocalReplica::release() {
+  is_released_ = true;
+  changed.notify();
+}
+
+void LocalReplica::rest() {
+  request_.forget_session();
+  measured_ = {};
+  is_released_ = !awaits_release(request_.role);
 }
 
 void LocalReplica::admit(ReplicaRequest request) {
   // The sidecars refer to the role, which stays as it is.
-  main_ = command_of(request, request.role.main);
+  main_ = main_of(request);
+  request_.evaluate = std::move(request.evaluate);
+  request_.io = std::move(request.io);
+  launcher_.python_hook = request.python_hook;
   status.env = main_.env;
   status.exit.reset();
   status.ready = false;
@@ -95,9 +120,8 @@ Task<> LocalReplica::run_containers() {
   changed.notify();
   co_await with_scope([&](Scope& scope) -> Task<> {
     for (const Container& sidecar : role.sidecars) scope.spawn(run_helper(sidecar));
-    if (!role.files.empty()) co_await released_.wait();
     while (true) {
-      co_await changed.until([this] { return std::exchange(is_due_, false); });
+      co_await changed.until([this] { return is_released_ && std::exchange(is_due_, false); });
       program_runs_ = true;
       co_await run_until(run_program(), changed.until([this, before = halts_] { return halts_ != before; }));
       program_runs_ = false;

@@ -24,17 +24,27 @@ class SharedAgent {
 /// A replica as a group of processes on this machine.
 class LocalReplica : public Replica {
  public:
-  /// `folder` holds the workspace and the scratch volumes.
-  LocalReplica(ReplicaRequest request, std::string folder, SharedAgent& agent);
+  /// What a session's replicas share. It outlives them.
+  struct Shared {
+    SharedAgent agent;
+    /// As `ReplicaStatus::is_warm`.
+    bool are_warm = false;
+    bool leave_folders = false;
+  };
+
+  /// `folder` holds the workspace and the scratch volumes. Each of its programs gets the variables `own`.
+  LocalReplica(ReplicaRequest request, std::string folder, Environment own, Shared& shared);
 
   Task<> live() override;
   void admit(ReplicaRequest request) override;
   Task<> halt() override;
-  void release() override { released_.set(); }
+  void release() override;
+  [[nodiscard]] bool can_stay() const override { return status.can_restart; }
+  void rest() override;
   Task<Exit> run(Command command, ProcessIo io) override { return launcher_.run(std::move(command), std::move(io)); }
   Task<agent::Inspection> inspect(agent::Inspect wanted) override { return launcher_.inspect(wanted); }
-  std::shared_ptr<AgentClient> agent() override { return agent_.get(); }
-  std::shared_ptr<AgentClient> keeper() override { return agent_.get(); }
+  std::shared_ptr<AgentClient> agent() override { return shared_.agent.get(); }
+  std::shared_ptr<AgentClient> keeper() override { return shared_.agent.get(); }
   Launcher& container(const std::string&) override { return launcher_; }
   Task<bool> listens_on(int port) override;
   Task<std::unique_ptr<ByteStream>> connect(int port) override;
@@ -44,6 +54,7 @@ class LocalReplica : public Replica {
   void note_memory(const std::map<pid_t, std::uint64_t>& by_guard);
 
  private:
+  [[nodiscard]] Command main_of(const ReplicaRequest& request) const;
   Task<> run_containers();
   Task<> run_helper(const Container& container);
   Task<> run_program();
@@ -51,11 +62,12 @@ class LocalReplica : public Replica {
 
   ReplicaRequest request_;
   std::string folder_;
-  SharedAgent& agent_;
+  Environment own_;
+  Shared& shared_;
   Command main_;
   LocalLauncher launcher_{main_.env, main_.workdir};
   std::function<void(std::uint64_t)> measured_;
-  Latch released_;
+  bool is_released_ = !awaits_release(request_.role);
   /// Its program is to run, and whether it does.
   bool is_due_ = true;
   bool program_runs_ = false;

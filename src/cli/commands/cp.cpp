@@ -34,7 +34,7 @@ Task<> copy_in(Replicas replicas, std::string local, std::string remote) {
     const Semaphore::Permit permit = co_await uploads.acquire();
     co_await replica.visit([&](std::shared_ptr<AgentClient> agent) -> Task<> {
       try {
-        co_await courier.send(agent, package, remote, last_step(local));
+        co_await courier.send(agent, package, remote, {last_step(local)});
       } catch (const Error& error) {
         throw Error(replica.name + ": " + error.what());
       }

@@ -1,12 +1,12 @@
 #include <fmt/core.h>
 
 #include "cli/commands/commands.hpp"
+#include "cli/common/forwarding.hpp"
 #include "cli/common/place.hpp"
 #include "runtime/socket.hpp"
 
 namespace muster::cli {
 namespace {
-using namespace std::chrono_literals;
 
 struct Options {
   std::string replica;
@@ -14,24 +14,6 @@ struct Options {
   std::string address = "127.0.0.1";
   Place place;
 };
-
-Task<> relay(ByteStream& near, ByteStream& far) {
-  std::size_t received = 0;
-  const auto pour = [](ByteStream& from, ByteStream& to, std::size_t& count) -> Task<> {
-    for (auto bytes = co_await from.read(); !bytes.empty(); bytes = co_await from.read()) {
-      ++count;
-      co_await to.write(bytes);
-    }
-  };
-  // A forwarded port cannot be half closed, so a client that has finished sending is served until the far side is
-  // quiet.
-  const auto send = [&]() -> Task<> {
-    std::size_t sent = 0;
-    co_await pour(near, far, sent);
-    for (std::size_t seen = received + 1; std::exchange(seen, received) != received;) co_await sleep_for(10s);
-  };
-  co_await race(pour(far, near, received), send());
-}
 
 /// The replica is looked up for each connection, so a replaced one is found.
 Task<> forward_connection(Context& context, Jobs& jobs, std::string replica, Fd socket, std::string port) {

@@ -40,7 +40,7 @@ Task<> add_silences(Context& context, Place place, Statuses& statuses) {
   };
   co_await with_scope([&](Scope& scope) -> Task<> {
     for (JobStatus& job : statuses) {
-      if (job.via == "session" && !job.ended) scope.spawn(add(job));
+      if (job.via == "session" && !job.ended && job.phase != Phase::idle) scope.spawn(add(job));
     }
     co_return;
   });
@@ -51,7 +51,7 @@ std::string table_of(const ListOptions& options, const Statuses& statuses, bool 
   const bool notebooks = options.place.type == notebook_type;
   Row heading{"NAME", "STATUS", "READY", "TYPE", "AGE", "DURATION"};
   if (options.place.all_namespaces) heading.insert(heading.begin(), "NAMESPACE");
-  if (wide) heading.insert(heading.end(), {"VIA", "GPUS", "CHIEF", "NODE", "HOLDER", "SILENT"});
+  if (wide) heading.insert(heading.end(), {"VIA", "GPUS", "CHIEF", "NODE", "HOLDER", "SILENT", "ARGUMENTS"});
   if (notebooks) heading.insert(heading.end(), {"OWNER", "URL"});
   heading.emplace_back("REASON");
   std::vector<Row> rows{heading};
@@ -60,8 +60,9 @@ std::string table_of(const ListOptions& options, const Statuses& statuses, bool 
             job.type, age_of(job.started),   format_duration(job.duration)};
     if (options.place.all_namespaces) row.insert(row.begin(), job.namespace_name);
     if (wide) {
-      row.insert(row.end(), {job.via, fmt::format("{}/{}", job.gpus_allocated.value_or(0), job.gpus_requested),
-                             job.chief, job.node, job.holder.value_or(""), silence_of(job)});
+      row.insert(row.end(),
+                 {job.via, fmt::format("{}/{}", job.gpus_allocated.value_or(0), job.gpus_requested), job.chief,
+                  job.node, job.holder.value_or(""), silence_of(job), job.arguments.value_or("")});
     }
     if (notebooks) row.insert(row.end(), {job.owner.value_or(""), job.url.value_or("")});
     const bool went_well = job.phase == Phase::succeeded && code_named(job.code) != Code::finished_with_failures;

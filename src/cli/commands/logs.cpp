@@ -80,7 +80,8 @@ Task<int> status_after_following(Context& context, Jobs& jobs, JobStatus first, 
     last.reset();
   }
   // The record of an earlier run says nothing about this one.
-  if (last && last->outcome && (last->ended >= first.started || last->object.uid == first.object.uid)) {
+  if (last && last->outcome &&
+      (last->phase == Phase::idle || last->ended >= first.started || last->object.uid == first.object.uid)) {
     const bool was_told = narrator.told && narrator.told->reason == last->outcome->reason;
     if (is_detached && last->outcome->status != 0 && !was_told)
       context.console.say("error: " + describe(*last->outcome));

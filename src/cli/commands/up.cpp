@@ -57,6 +57,7 @@ void add_up(Command& muster) {
   add_recovery_flags(command, options.recovery);
   add_dry_run_flag(command, options.session.dry_run);
   add_session_flags(command, options.session);
+  add_forward_flag(command, options.session);
   add_detach_flags(command, options.detach);
 }
 

@@ -12,16 +12,12 @@ namespace {
 
 Task<DetachOptions> options_for(SessionFlags flags, DetachFlags detach) {
   if (flags.lifeline) throw InputError("--lifeline is for a session that is not detached");
+  if (flags.forward)
+    throw InputError("--forward is for a session that is not detached; `muster forward` reaches one that is");
   if (flags.place.local && !detach.given.store.empty())
     throw InputError("--store needs a cluster; on this machine, `collect` copies the results to their folders");
   if (!flags.place.local) detach.given.coordinator = co_await coordinator_image(detach.given.coordinator);
   co_return detach.given;
-}
-
-/// The flags that another command needs in order to find the same job.
-std::string place_of(const Place& place) {
-  if (place.local) return " --local";
-  return place.cluster.namespace_name.empty() ? "" : " -n " + place.cluster.namespace_name;
 }
 
 std::string what_is_kept(const Keeping& keeping, const std::string& fetch) {

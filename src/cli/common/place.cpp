@@ -39,6 +39,11 @@ void add_exec_via_flag(Command& command, Place& place) {
       .one_of({"websocket", "kubectl"});
 }
 
+std::string place_of(const Place& place) {
+  if (place.local) return " --local";
+  return place.cluster.namespace_name.empty() ? "" : " -n " + place.cluster.namespace_name;
+}
+
 Task<kube::Config> read_kubeconfig(kube::ConfigChoice choice) {
   return run_blocking([choice = std::move(choice)] { return kube::load_config(choice); });
 }

@@ -28,6 +28,9 @@ void add_type_flag(Command& command, Place& place);
 void add_all_namespaces_flag(Command& command, Place& place);
 void add_exec_via_flag(Command& command, Place& place);
 
+/// The flags that another command needs in order to find the same job.
+std::string place_of(const Place& place);
+
 Task<kube::Config> read_kubeconfig(kube::ConfigChoice choice);
 /// A client for a command that makes a few requests, and gives up on an outage after half a minute.
 Task<std::unique_ptr<kube::Client>> open_client(Context& context, Place place);

@@ -5,6 +5,7 @@
 
 #include <limits>
 
+#include "cli/common/forwarding.hpp"
 #include "cli/terminal/progress.hpp"
 #include "control/server.hpp"
 #include "plan/names.hpp"
@@ -66,6 +67,16 @@ void add_session_flags(Command& command, SessionFlags& flags) {
   add_exec_via_flag(command, flags.place);
 }
 
+void add_forward_flag(Command& command, SessionFlags& flags) {
+  command.add("--forward", flags.forward, "Forward the session's ports to this machine, and print their addresses");
+}
+
+void check_attached(const SessionFlags& flags) {
+  std::ignore = flags.view.filter();
+  if (struct stat kind{}; flags.lifeline && (::fstat(*flags.lifeline, &kind) != 0 || !S_ISFIFO(kind.st_mode)))
+    throw InputError("--lifeline takes the descriptor of an open pipe");
+}
+
 kube::ConfigChoice cluster_of(const SessionOptions& options) {
   return {options.kubeconfig, options.context, options.namespace_name};
 }
@@ -93,35 +104,59 @@ Task<> await_hang_up(std::optional<int> fd) {
 }
 
 Task<int> run_attached(Context& context, SessionFlags flags, Plan plan, SessionOptions options, Driver* driver,
-                       Succession succession) {
+                       Succession succession, Seat seat) {
+  check_attached(flags);
   Console& console = context.console;
   const LogFilter filter = flags.view.filter();
   const LogStyle style = flags.view.style(console);
 
-  Progress progress(console, plan.name);
+  const bool draws_bars = console.is_one_screen() && !style.json;
+  Progress progress(console, seat.label.empty() ? plan.name : seat.label);
   control::Server control;
 
-  options.on_log = [&, storage = std::string()](LogLines lines) mutable {
-    if (driver != nullptr) driver->hear(lines);
+  std::string storage;
+  const auto labelled = [&](std::string_view source) {
+    return (seat.label.empty() ? "" : seat.label + " ").append(source);
+  };
+  const auto show = [&](LogLines lines) {
     lines.text = filter.apply(lines, storage);
+    const std::string source = seat.label.empty() ? "" : labelled(lines.source);
+    if (!source.empty()) lines.source = source;
     if (!lines.text.empty()) console.print(lines, style);
+  };
+  const auto print_event = [&](JsonObject event) {
+    if (!seat.label.empty()) event["run"] = seat.label;
+    console.print(to_json_text(event) + "\n");
+  };
+  options.on_log = [&](const LogLines& lines) {
+    if (driver != nullptr) driver->hear(lines);
+    if (!draws_bars) show(lines);
   };
   options.log_room = [&] { return console.out().room(); };
   options.on_event = [&](const Event& event) {
     progress.show(event);
     control.publish(event);
     if (driver != nullptr) driver->on_event(event);
-    if (style.json) console.print(to_json_text(to_json(event)) + "\n");
+    if (style.json) print_event(to_json(event));
   };
-  if (struct stat kind{}; flags.lifeline && (::fstat(*flags.lifeline, &kind) != 0 || !S_ISFIFO(kind.st_mode))) {
-    throw InputError("--lifeline takes the descriptor of an open pipe");
-  }
-  Coordinator coordinator(std::move(plan), std::move(options), make_backend, std::move(succession));
+  Coordinator coordinator(std::move(plan), std::move(options), seat.make, std::move(succession));
   if (flags.dry_run) {
     console.print(coordinator.dry_run());
     co_return 0;
   }
 
+  if (draws_bars) {
+    coordinator.journal().screen = [&](LogLines lines, std::string_view bar) {
+      show(lines);
+      const std::string line = std::string(bar) + "\n";
+      lines.text = line;
+      console.show_bar(labelled(lines.source), bar.empty() || filter.apply(lines, storage).empty() ? "" : bar);
+    };
+  }
+  if (context.debuggers.are_possible() && !style.json)
+    coordinator.on_breakpoint = [&](std::unique_ptr<ByteStream> caller) {
+      return context.debuggers.attend(std::move(caller));
+    };
   if (driver != nullptr) {
     control.more_routes = [&](const http::Request& request) { return driver->route(coordinator, request); };
     coordinator.before_release = [&] { return driver->before_release(coordinator); };
@@ -129,22 +164,23 @@ Task<int> run_attached(Context& context, SessionFlags flags, Plan plan, SessionO
   }
   if (style.json) {
     control.listening = [&](const std::string& socket) {
-      console.print(to_json_text(json_object({{"type", "control"},
-                                              {"time", format_time(std::chrono::system_clock::now())},
-                                              {"name", coordinator.plan().name},
-                                              {"socket", socket}})) +
-                    "\n");
+      print_event(json_object({{"type", "control"},
+                               {"time", format_time(std::chrono::system_clock::now())},
+                               {"name", coordinator.plan().name},
+                               {"socket", socket}}));
     };
   }
   const auto helpers = [&](Scope& scope) -> Task<> {
     scope.spawn(serve_control(control, coordinator, console));
     scope.spawn(progress.tick());
     if (driver != nullptr) scope.spawn(driver->run(coordinator));
+    if (flags.forward) scope.spawn(forward_ports(console, coordinator, flags.forwarded_numbers, style.json));
     co_await await_hang_up(flags.lifeline);
     coordinator.stop("stopped, because its lifeline was closed", 128 + SIGHUP);
   };
 
-  auto usual_interrupt = std::exchange(context.interrupt, [&](const std::string& reason, int status, bool again) {
+  Interrupt& interrupt = seat.interrupt != nullptr ? *seat.interrupt : context.interrupt;
+  auto usual_interrupt = std::exchange(interrupt, [&](const std::string& reason, int status, bool again) {
     if (driver != nullptr && driver->interrupted(status)) return;
     coordinator.stop(reason, status);
     if (again) {
@@ -158,7 +194,7 @@ Task<int> run_attached(Context& context, SessionFlags flags, Plan plan, SessionO
     co_return outcome;
   };
   const auto restore = [&]() -> Task<> {
-    context.interrupt = std::move(usual_interrupt);
+    interrupt = std::move(usual_interrupt);
     co_return;
   };
   const Outcome outcome = co_await finally(alongside(run(), with_scope(helpers)), restore(), 1s);

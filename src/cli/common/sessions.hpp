@@ -17,6 +17,9 @@ struct SessionFlags {
   bool no_save = false;
   bool dry_run = false;
   std::optional<int> lifeline;
+  bool forward = false;
+  /// As `forward_ports` takes them.
+  std::vector<int> forwarded_numbers;
 
   [[nodiscard]] SessionOptions options() const;
 };
@@ -37,6 +40,7 @@ void add_timeout_flag(Command& command, Duration& timeout);
 void add_dry_run_flag(Command& command, bool& dry_run);
 /// Declares the place, the output and the session's settings, each under its heading, but not --timeout or --dry-run.
 void add_session_flags(Command& command, SessionFlags& flags);
+void add_forward_flag(Command& command, SessionFlags& flags);
 void add_coordinator_image_flags(Command& command, CoordinatorImage& image);
 void add_detach_flags(Command& command, DetachFlags& flags);
 
@@ -44,10 +48,21 @@ kube::ConfigChoice cluster_of(const SessionOptions& options);
 /// Chooses the destination of what a command creates. The namespace of `options` outranks the document's.
 ChooseDestination destination_for(Context& context, SessionOptions options, bool dry_run);
 
+/// Where a session stands among others that the same muster runs.
+struct Seat {
+  BackendFactory make = make_backend;
+  /// If it is set, the session takes this over instead of `Context::interrupt`.
+  Interrupt* interrupt = nullptr;
+  /// If there is one, it stands before the session's sources, and in its JSON events as `run`.
+  std::string label;
+};
+
+/// Throws `InputError` for flags that a session in the foreground cannot use.
+void check_attached(const SessionFlags& flags);
 /// Runs a plan in the foreground, with its output, progress and control socket, or prints it for a dry run. Meanwhile
 /// signals stop the session instead of cancelling the command. Returns muster's exit status.
 Task<int> run_attached(Context& context, SessionFlags flags, Plan plan, SessionOptions options,
-                       Driver* driver = nullptr, Succession succession = {});
+                       Driver* driver = nullptr, Succession succession = {}, Seat seat = {});
 /// Waits until the far end of the pipe `fd` has been closed, and for ever if there is no such pipe.
 Task<> await_hang_up(std::optional<int> fd);
 

@@ -99,6 +99,7 @@ void add_job_flags(Command& command, JobFlags& flags) {
   add_dry_run_flag(command, flags.session.dry_run);
   command.add("--stand-in", flags.stand_ins, "With --local, a folder in place of a volume").form("VOLUME=FOLDER");
   add_session_flags(command, flags.session);
+  add_forward_flag(command, flags.session);
   add_detach_flags(command, flags.detach);
 }
 
@@ -118,6 +119,8 @@ void add_notebook_flags(Command& command, NotebookOptions& options) {
 
 Task<> check_submission(JobFlags flags, Submission submission, Afterwards afterwards) {
   const Order* order = std::get_if<Order>(&submission.what);
+  if (order == nullptr && flags.session.forward)
+    throw InputError("--forward needs a session; use --via session, or `muster forward` once the job runs");
   if (order == nullptr) co_return refuse_keeping(flags.detach, "use --via session");
   if (!is_detached(flags, afterwards)) co_return refuse_keeping(flags.detach, "add --detach");
   co_await check_detaching(flags.session, flags.detach, *order);

@@ -74,6 +74,13 @@ Flag Command::add_duration(const std::string& name, std::function<void(Duration)
   return in_topic(app_.add_option_function<std::string>(name, read, help)).form("DURATION");
 }
 
+std::vector<std::string> Command::long_flags() const {
+  std::vector<std::string> names;
+  for (const CLI::Option* option : app_.get_options())
+    names.insert(names.end(), option->get_lnames().begin(), option->get_lnames().end());
+  return names;
+}
+
 void Command::add_verbose() { add("-v,--verbose", verbose_, "Show each request to the cluster"); }
 
 }  // namespace muster::cli

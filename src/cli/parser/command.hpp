@@ -86,6 +86,8 @@ class Command {
   /// It gets all words that are not the command's own flags, in order.
   std::vector<std::string>* foreign_words = nullptr;
 
+  /// The names of its own flags, without their dashes.
+  [[nodiscard]] std::vector<std::string> long_flags() const;
   [[nodiscard]] CLI::App& app() const noexcept { return app_; }
   [[nodiscard]] const std::list<Command>& commands() const noexcept { return commands_; }
 

@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "cli/parser/completion.hpp"
+#include "cli/parser/defaults.hpp"
 #include "cli/parser/mistakes.hpp"
 #include "runtime/text.hpp"
 #include "status/exit.hpp"
@@ -34,10 +35,8 @@ Words sift(const Command& command, const Words& words) {
 }
 
 void add_flags_of(const Command& command, Words& flags) {
-  for (const CLI::Option* option : command.app().get_options()) {
-    for (const std::string& name : option->get_lnames()) {
-      if (std::count(flags.begin(), flags.end(), "--" + name) == 0) flags.push_back("--" + name);
-    }
+  for (const std::string& name : command.long_flags()) {
+    if (std::count(flags.begin(), flags.end(), "--" + name) == 0) flags.push_back("--" + name);
   }
   for (const Command& inner : command.commands()) add_flags_of(inner, flags);
 }
@@ -117,7 +116,13 @@ Request parse(Words arguments, const std::function<void(Command& muster)>& decla
   words.erase(dashes, words.end());
   if (named != nullptr && named->foreign_words != nullptr && command_named(*named, words, 1) == nullptr)
     words = sift(*named, words);
+  Words defaults;
   try {
+    // They come first, so that the command line's own flags outrank them.
+    if (named != nullptr && named->commands().empty() && std::count(words.begin(), words.end(), "--help") == 0) {
+      defaults = project_defaults(*named, *command_named(muster, {"run"}, 0));
+      words.insert(words.begin() + 1, defaults.begin(), defaults.end());
+    }
     app.parse(Words(words.rbegin(), words.rend()));
     const Command& chosen = chosen_in(muster);
     if (&chosen == &completion) {
@@ -135,6 +140,10 @@ Request parse(Words arguments, const std::function<void(Command& muster)>& decla
     std::cerr << (is_bare ? app.help()
                           : "muster: " + printable(explain_stray_word(muster).value_or(error.what())) + "\nSee `" +
                                 help_command_for(chosen_in(muster)) + "`.\n");
+    if (!defaults.empty()) std::cerr << "pyproject.toml has added: " << printable(join(defaults, " ")) << "\n";
+    request.exit_status = status_bad_input;
+  } catch (const Error& error) {
+    std::cerr << "muster: error: " << printable(error.what()) << "\n";
     request.exit_status = status_bad_input;
   }
   return request;

@@ -21,6 +21,12 @@ bool streams_are_one() {
          out.st_ino == err.st_ino;
 }
 
+/// The start of `text` that has at most that many characters.
+std::string cut_to(const std::string& text, std::size_t columns) {
+  const auto is_beyond = [&](unsigned char byte) { return (byte & 0xC0) != 0x80 && columns-- == 0; };
+  return {text.begin(), std::find_if(text.begin(), text.end(), is_beyond)};
+}
+
 bool is_capable_terminal(int fd) { return ::isatty(fd) == 1 && environment_value("TERM") != "dumb"; }
 
 }  // namespace
@@ -41,6 +47,7 @@ Task<> Console::run() {
 }
 
 Task<> Console::flush() {
+  bars_.clear();
   show_status({});
   co_await out_.flush();
   co_await err().flush();
@@ -80,9 +87,26 @@ void Console::show_status(std::vector<std::string> lines) {
   changed_.notify();
 }
 
+void Console::show_bar(const std::string& source, std::string_view text) {
+  if (text.empty() && bars_.erase(source) == 0) return;
+  if (!text.empty()) bars_[source] = fmt::format("[{}] {}", source, text);
+  status_stale_ = true;
+  changed_.notify();
+}
+
+void Console::show_prompt(std::string text) {
+  if (!text.empty()) erase_status();
+  prompt_ = std::move(text);
+  prompt_is_drawn_ = !prompt_.empty();
+  err().write(prompt_);
+  status_stale_ = true;
+  changed_.notify();
+}
+
 void Console::erase_status() {
-  if (drawn_lines_ == 0) return;
-  err().write(fmt::format("\x1b[{}F\x1b[J", std::exchange(drawn_lines_, 0)));
+  if (drawn_lines_ == 0 && !prompt_is_drawn_) return;
+  err().write(std::exchange(prompt_is_drawn_, false) ? "\r\x1b[K"
+                                                     : fmt::format("\x1b[{}F\x1b[J", std::exchange(drawn_lines_, 0)));
   status_stale_ = true;
   changed_.notify();
 }
@@ -90,15 +114,21 @@ void Console::erase_status() {
 Task<> Console::draw_status() {
   while (true) {
     co_await changed_.until([this] { return status_stale_; });
-    erase_status();
+    if (prompt_.empty()) erase_status();
     status_stale_ = false;
+    if (!prompt_.empty()) {
+      if (!std::exchange(prompt_is_drawn_, true)) err().write(prompt_);
+      continue;
+    }
+    std::vector<std::string> rows = status_;
+    for (const auto& [source, bar] : bars_) rows.push_back(bar);
     winsize size{};
     ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
     const std::size_t columns = size.ws_col > 1 ? size.ws_col - 1 : 79;
-    drawn_lines_ = std::min<std::size_t>(status_.size(), size.ws_row > 1 ? size.ws_row - 1 : 23);
+    drawn_lines_ = std::min<std::size_t>(rows.size(), size.ws_row > 1 ? size.ws_row - 1 : 23);
     for (std::size_t row = 0; row < drawn_lines_; ++row) {
-      const std::string line = replace_all(replace_all(printable(status_[row]), "\n", " "), "\t", " ");
-      err().write("\x1b[2m" + valid_utf8(line.substr(0, columns)) + "\x1b[0m\n");
+      const std::string line = replace_all(replace_all(printable(valid_utf8(rows[row])), "\n", " "), "\t", " ");
+      err().write((row < status_.size() ? "\x1b[2m" : "") + cut_to(line, columns) + "\x1b[0m\n");
     }
     co_await sleep_for(80ms);
   }

@@ -95,13 +95,14 @@ void check_adoptable(const AnchorObject& anchor) {
   if (anchor.version > anchor_version)
     throw Error(fmt::format("the anchor of {} has version {}, which needs a newer muster", name, anchor.version));
   if (anchor.meta.deleting || anchor.past_deadline) throw Error(name + " is being removed from the cluster");
+  if (anchor.is_idle()) throw Error(fmt::format("nothing runs in {}, whose pods wait for the next `muster run`", name));
   if (anchor.summary().ended) throw Error(fmt::format("{0} has ended; `muster fetch {0}` copies its results", name));
   if (anchor.meta.annotation(annotation::state).empty()) {
-    throw Error(fmt::format(
-        "{0} cannot be adopted, since its coordinator has saved no state: it is only just starting, runs GraphScope, "
-        "or is "
-        "of an older muster or of another program; `muster logs {0} -f` follows it, and `muster delete {0}` ends it",
-        name));
+    throw Error(
+        fmt::format("{0} cannot be adopted, since its coordinator has saved no state: it is only just starting, runs "
+                    "GraphScope, a sweep or --watch, or is of an older muster or of another program; `muster logs {0} "
+                    "-f` follows it, and `muster delete {0}` ends it",
+                    name));
   }
 }
 

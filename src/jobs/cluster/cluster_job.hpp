@@ -13,6 +13,8 @@ class ClusterJob {
  public:
   virtual ~ClusterJob() = default;
   [[nodiscard]] virtual std::string type() const = 0;
+  /// Whether it is only pods that wait for the next run.
+  [[nodiscard]] virtual bool is_idle() const { return false; }
   virtual Task<JobStatus> status() = 0;
   virtual Task<std::vector<JobPod>> pods() = 0;
   virtual Task<> logs(LogQuery query, LogHandler handle) = 0;

@@ -48,7 +48,8 @@ class AllJobs : public Jobs {
       if (!error.is_denied() || statuses.empty()) throw;
       notice_(fmt::format("sessions are left out: {}", error.what()));
     }
-    // A job hides the records of its name and type, and a record hides the copy that this machine has of that run.
+    // A job hides the records of its name and type unless ended ones are wanted, and a record hides the copy that this
+    // machine has of that run.
     std::map<std::tuple<std::string, std::string, std::string>, std::size_t> jobs;
     std::set<std::tuple<std::string, std::string, std::optional<WallTime>>> runs;
     for (std::size_t at = 0; at < statuses.size(); ++at)
@@ -57,7 +58,10 @@ class AllJobs : public Jobs {
       const auto [job, is_new] =
           jobs.emplace(std::tuple(record.namespace_name, record.name, record.type), statuses.size());
       if (!is_new) take_outcome_from(record, statuses.at(job->second));
-      if (!is_new) continue;
+      const bool is_earlier_run =
+          !is_new && record.arguments &&
+          (record.object.uid.empty() || record.object.uid != statuses.at(job->second).object.uid);
+      if (!is_new && !(with_ended && is_earlier_run)) continue;
       runs.emplace(record.namespace_name, record.name, record.started);
       statuses.push_back(without_its_job(std::move(record)));
     }
@@ -84,6 +88,7 @@ class AllJobs : public Jobs {
       for (const std::unique_ptr<ClusterJob>& record :
            status.ended ? co_await find_records(client_, name) : ClusterJobs())
         take_outcome_from(co_await record->status(), status);
+      if (status.phase == Phase::idle) status.outcome = co_await last_outcome(name);
       co_return status;
     }
     const Finished finished = co_await find_finished(name);
@@ -98,8 +103,10 @@ class AllJobs : public Jobs {
     std::string type = view_.type;
     if (job) {
       type = job->type();
+      const bool ends_only_pods = !found && job->is_idle();
       found = true;
       co_await remove_in_time(*job, name);
+      if (ends_only_pods) co_return;
     }
     for (const std::unique_ptr<ClusterJob>& record : co_await find_records(client_, name)) {
       if (!type.empty() && record->type() != type) continue;
@@ -127,7 +134,9 @@ class AllJobs : public Jobs {
     }
     // The job that was just removed may have hidden a record of the same name, which has to go too.
     for (const JobStatus& each : co_await list_records(client_, status.namespace_name, notice_)) {
-      if (each.object.uid == target.uid && each.record)
+      const bool is_earlier =
+          status.record && each.name == status.name && each.type == status.type && each.started <= status.started;
+      if ((each.object.uid == target.uid || is_earlier) && each.record)
         co_await client_.remove(each.record->path, {.uid = each.record->uid});
     }
   }
@@ -390,6 +399,15 @@ class AllJobs : public Jobs {
     finished.ran_here = saved && saved->started >= finished.status.started;
     if (saved && saved->started > finished.status.started) finished.record.reset();
     co_return finished;
+  }
+
+  Task<std::optional<Outcome>> last_outcome(std::string name) {
+    try {
+      const Finished finished = co_await find_finished(name);
+      co_return (finished.record ? finished.status : co_await here_.get(name)).outcome;
+    } catch (const NotFound&) {
+      co_return std::nullopt;
+    }
   }
 
   /// Gives the record of a finished job whose operator has removed its pods, and otherwise null.

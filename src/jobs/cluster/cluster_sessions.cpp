@@ -98,6 +98,9 @@ JobStatus status_of(const AnchorObject& anchor, const std::vector<JobPod>& pods,
                    .results = summary.results};
   if (anchor.meta.annotations.contains(submarine_spec_annotation))
     status.submarine_spec = anchor.meta.annotation(submarine_spec_annotation);
+  if (!summary.arguments.empty()) status.arguments = summary.arguments;
+  if (anchor.is_idle() || status.phase == Phase::idle)
+    status.show_as_idle(anchor.is_idle() ? std::optional(anchor.expires.value_or(now) - now) : std::nullopt);
   if (anchor.meta.deleting && !summary.ended) status.phase = Phase::stopping;
   if (anchor.version > anchor_version) {
     status.phase = Phase::unknown;
@@ -152,6 +155,8 @@ class SessionJob : public ClusterJob {
 
   [[nodiscard]] std::string type() const override { return anchor_.anchor.summary().type; }
 
+  [[nodiscard]] bool is_idle() const override { return anchor_.anchor.summary().phase == Phase::idle; }
+
   Task<JobStatus> status() override {
     const std::vector<JobPod> replicas = co_await pods();
     JobEvents events = co_await read_events(client_, replicas, anchor_.uid());
@@ -163,6 +168,7 @@ class SessionJob : public ClusterJob {
   Task<std::vector<JobPod>> pods() override { return pods_of_session(client_, anchor_.anchor); }
 
   Task<> logs(LogQuery query, LogHandler handle) override {
+    if (anchor_.anchor.summary().phase == Phase::idle) throw NotFound("nothing runs in " + name_);
     const std::vector<JobPod> present = co_await pods();
     const auto coordinator = std::find_if(present.begin(), present.end(), is_coordinator);
     if (coordinator == present.end() &&
@@ -199,8 +205,10 @@ class SessionJob : public ClusterJob {
       const kube::WatchHandlers handlers{
           .changed = [&](const Json& pod) { logs.pod_changed(scope, replica_in(pod)); },
           .removed = [&](const std::string&, const std::string& uid) { logs.pod_removed(uid); }};
-      co_await race(await_end(), kube::watch(client_, kube::pods(client_.namespace_name()),
-                                             owned_by_anchor(anchor_.uid()), handlers));
+      const auto is_idle = [](Field object) { return read_anchor(object).is_idle(); };
+      co_await race(
+          race(await_end(), kube::await_object(client_, anchor_.collection, name_, is_idle)),
+          kube::watch(client_, kube::pods(client_.namespace_name()), owned_by_anchor(anchor_.uid()), handlers));
       logs.all_removed();
     });
   }

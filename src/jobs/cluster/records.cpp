@@ -16,6 +16,8 @@ using namespace std::chrono_literals;
 constexpr std::size_t most_spec_bytes = 250'000;
 constexpr std::size_t most_members = 200;
 constexpr std::size_t longest_reason = 2000;
+/// Records count against a namespace's quotas, and the machine that has run them keeps them all.
+constexpr int earlier_runs_kept = 2;
 
 kube::Collection holders(const std::string& namespace_name) { return anchors(true, namespace_name); }
 kube::Collection contents(const std::string& namespace_name) { return anchors(false, namespace_name); }
@@ -139,8 +141,12 @@ Task<> create_record(kube::Client& client, RecordSettings settings, JobStatus st
       contents(namespace_name),
       {{"apiVersion", "v1"}, {"kind", "ConfigMap"}, {"metadata", metadata}, {"data", json_object(data)}});
 
+  int kept = 0;
   for (const Holder& each : older) {
-    if (each.status.type == status.type)
+    if (each.status.type != status.type) continue;
+    // A detached coordinator writes its record again when its results have been fetched.
+    const bool is_same_run = !status.object.uid.empty() && each.status.object.uid == status.object.uid;
+    if (is_same_run || !status.arguments || ++kept > earlier_runs_kept)
       co_await client.remove(holders(namespace_name).path(each.meta.name), {.uid = each.meta.uid});
   }
 }

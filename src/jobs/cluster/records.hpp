@@ -22,7 +22,8 @@ struct RecordSettings {
   Duration lifetime{};
 };
 
-/// It replaces older records of the same name and type. A failure is only told to `notice`.
+/// It replaces older records of the same name and type, except that those of `muster run` keep a few. A failure is only
+/// told to `notice`.
 Task<> write_record(kube::Client& client, RecordSettings settings, JobStatus status, RecordedLog log,
                     kube::Notice notice);
 

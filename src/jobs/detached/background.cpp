@@ -63,6 +63,7 @@ Task<> start_in_background(Order order) {
   if (!Field(answer)["outcome"].exists()) co_return;
   const Outcome outcome = outcome_from(Field(answer)["outcome"]);
   if (outcome.status == status_bad_input) throw InputError(describe(outcome));
+  if (code_named(outcome.code) == Code::name_taken) throw NameTaken(describe(outcome));
   throw Error(describe(outcome));
 }
 

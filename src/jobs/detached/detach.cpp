@@ -130,7 +130,9 @@ class Handover {
       make_results_portable(order.plan, std::filesystem::current_path());
       return order;
     });
-    if (!brings_muster()) secret_ = co_await run_blocking([order = order_] { return pack_for_secret(order); });
+    choices_ = co_await settle_choices(order_.plan);
+    if (!brings_muster())
+      secret_ = co_await run_blocking([order = order_, choices = choices_] { return pack_for_secret(order, choices); });
     pod_.has_kit = !secret_;
   }
 
@@ -236,8 +238,9 @@ class Handover {
 
   Task<> supply_kit(kube::Client& client, kube::Notice notice) {
     if (!pod_.has_kit) co_return co_await arrange_replacement(client, {}, notice);
-    Kit kit =
-        co_await run_blocking([order = order_, with_muster = brings_muster()] { return pack_kit(order, with_muster); });
+    Kit kit = co_await run_blocking([order = order_, choices = choices_, with_muster = brings_muster()] {
+      return pack_kit(order, choices, with_muster);
+    });
     co_await arrange_replacement(client, co_await run_blocking([kit] { return digests_of(kit); }), notice);
     co_await changed_.until([this] { return seen_.container(receiver).running; });
     // In an image with muster, that has become the agent, wherever it lies.
@@ -275,6 +278,7 @@ class Handover {
   }
 
   Order order_;
+  Choices choices_;
   Ownership owner_;
   CoordinatorPod pod_;
   /// The account whose pull secrets the job's image needs, if there may be any.

@@ -43,7 +43,10 @@ Task<> copy_kept(AgentClient& agent, std::string kept, Fetch fetch) {
       const std::string real = std::filesystem::canonical(path, absent);
       return absent ? path : real;
     });
-    Fetcher fetcher(agent, {found[0].front().real_path}, fetch.notice);
+    std::vector<std::string> folders = fetch.status.results.value_or(KeptResults()).folders;
+    for (std::string& folder : folders) folder = std::filesystem::path(to) / folder;
+    EarlierResults earlier(fetch.state_folder, fetch.status.name, fetch.notice);
+    Fetcher fetcher(agent, {found[0].front().real_path}, fetch.notice, earlier.below(std::move(folders)));
     co_await fetcher.fetch({{found[0].front(), to}});
   }
   if (found[1].empty()) {

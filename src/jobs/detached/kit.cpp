@@ -65,9 +65,9 @@ std::vector<std::string> command_in_kit() {
   return {folder + "/" + last_step(loader), "--library-path", folder, program};
 }
 
-Kit pack_kit(Order order, bool with_muster) {
+Kit pack_kit(Order order, Choices choices, bool with_muster) {
   Kit kit;
-  for (const auto& [place, source] : move_files_to_kit(order.plan)) kit[place] = pack(source);
+  for (const auto& [place, source] : move_files_to_kit(order.plan)) kit[place] = pack(source, choices[source]);
   kit[order_file] = pack(agent::memory_file(encode_order(std::move(order)), false), 0600);
   if (!with_muster) return kit;
   // This is the program that runs, even if its file has been replaced since.
@@ -89,21 +89,24 @@ Labels digests_of(const Kit& kit) {
 
 Task<> send_kit(kube::Client& client, kube::AgentExec receiver, Kit kit, kube::Notice notice) {
   const auto agent = std::make_shared<AgentClient>(1);
-  std::uint64_t size = 0;
+  Tally all;
   for (const auto& [place, package] : kit) {
-    for (const agent::Entry& entry : package->entries) size += entry.size;
+    for (const agent::Entry& entry : package->entries) all.size += entry.size;
   }
+  Tally present;
   const auto send_all = [&]() -> Task<> {
     Courier courier;
-    for (const auto& [place, package] : kit)
-      co_await courier.send(agent, package, fmt::format("{}/{}", kit_folder, place));
+    for (const auto& [place, package] : kit) {
+      co_await courier.send(agent, package, fmt::format("{}/{}", kit_folder, place), {.tally = &present});
+      all.sent += std::exchange(present, {}).size;
+    }
     co_await agent->dismiss();
     // The agent exits when it hears that the dismissal's channel is closed, so the connection has to last until then.
     co_await forever();
   };
   const auto say_if_slow = [&]() -> Task<> {
-    co_await sleep_for(2s);
-    if (!agent->is_dismissed()) notice(fmt::format("sending {} MB to the coordinator's pod", size / 1'000'000));
+    for (co_await sleep_for(2s); !agent->is_dismissed(); co_await sleep_for(5s))
+      notice("sending files to the coordinator's pod: " + Tally{all.sent + present.sent, all.size}.text());
   };
   co_await alongside(alongside(send_all(), stay_connected(client, std::move(receiver), *agent)), say_if_slow());
 }

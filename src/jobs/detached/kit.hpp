@@ -14,7 +14,7 @@ std::vector<std::string> command_in_kit();
 using Kit = std::map<std::string, Package>;
 
 /// It blocks, and throws `Error` for a file that cannot be read.
-Kit pack_kit(Order order, bool with_muster);
+Kit pack_kit(Order order, Choices choices, bool with_muster);
 
 /// The digests of all but the plan's files, by their places. It blocks.
 Labels digests_of(const Kit& kit);

@@ -6,10 +6,10 @@
 #include <filesystem>
 #include <set>
 
-#include "agent/files/tree.hpp"
 #include "agent/protocol/handshake.hpp"
 #include "jobs/submit/archive.hpp"
 #include "plan/codec.hpp"
+#include "session/files/package.hpp"
 
 namespace muster {
 namespace {
@@ -24,12 +24,9 @@ constexpr std::size_t largest_order = std::size_t{256} << 20;
 constexpr std::string_view kit_files = "files/";
 
 /// It spares a large folder from being packed, only to be found too large.
-std::uint64_t size_of_files(const std::string& path) {
-  std::error_code absent;
-  const std::string root = fs::canonical(path, absent);
-  if (absent) throw Error("cannot read " + path + ": " + absent.message());
+std::uint64_t size_of_files(const std::string& path, const Chosen& chosen) {
   std::uint64_t size = 0;
-  for (const agent::Entry& entry : agent::scan(root)) size += entry.type == agent::Entry::Type::file ? entry.size : 0;
+  for (const agent::Entry& entry : entries_of(path, chosen)) size += entry.size;
   return size;
 }
 
@@ -115,15 +112,26 @@ void make_results_portable(Plan& plan, const std::string& here) {
   }
 }
 
-std::optional<Labels> pack_for_secret(Order order) {
+Task<Choices> settle_choices(Plan& plan) {
+  Choices choices;
+  for (RoleSpec& role : plan.roles) {
+    for (Transfer& file : role.files) {
+      if (!choices.contains(file.local)) choices[file.local] = co_await choose_files(file);
+      file = {file.local, file.remote};
+    }
+  }
+  co_return choices;
+}
+
+std::optional<Labels> pack_for_secret(Order order, Choices choices) {
   Labels data;
   Labels keys;
   std::size_t size = 0;
   for (RoleSpec& role : order.plan.roles) {
     for (Transfer& file : role.files) {
       if (!keys.contains(file.local)) {
-        if (size + size_of_files(file.local) > largest_secret) return std::nullopt;
-        Parcel parcel = parcel_of(file.local, largest_secret);
+        if (size + size_of_files(file.local, choices[file.local]) > largest_secret) return std::nullopt;
+        Parcel parcel = parcel_of(file.local, largest_secret, choices[file.local]);
         size += parcel.size;
         const std::string key =
             fmt::format("{}.{}", keys.size(), parcel.is_folder ? "tar" : std::to_string(parcel.mode));

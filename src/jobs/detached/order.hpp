@@ -4,6 +4,7 @@
 
 #include "jobs/cluster/records.hpp"
 #include "muster/session.hpp"
+#include "session/files/choice.hpp"
 
 namespace muster {
 
@@ -38,8 +39,14 @@ Order decode_order(const std::string& text);
 /// below `here` keeps its path, and any other only its name.
 void make_results_portable(Plan& plan, const std::string& here);
 
+/// By the paths of a plan's files.
+using Choices = std::map<std::string, Chosen>;
+/// Makes the choices of the plan's files here, where git is. The plan is then for copies that have only what was
+/// chosen.
+Task<Choices> settle_choices(Plan& plan);
+
 /// The data of a Secret with the order and the plan's files, or nothing if they do not fit. It blocks.
-std::optional<Labels> pack_for_secret(Order order);
+std::optional<Labels> pack_for_secret(Order order, Choices choices = {});
 /// Renames the plan's files to their places in a kit, and gives the path on this machine for each of those places.
 Labels move_files_to_kit(Plan& plan);
 /// Reads the order from a Secret's folder or a kit. It blocks, and unpacks a Secret's files below `scratch`.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "control/client.hpp"
 #include "jobs/inspect/replicas.hpp"
@@ -11,6 +12,7 @@
 #include "process/local_launcher.hpp"
 #include "runtime/socket.hpp"
 #include "runtime/worker.hpp"
+#include "status/summary.hpp"
 #include "store/saved_log.hpp"
 
 namespace muster {
@@ -103,11 +105,28 @@ Task<bool> LocalJobs::is_running(std::string name) {
   co_return std::any_of(found.begin(), found.end(), [](const Run& run) { return run.live; });
 }
 
-Task<std::vector<JobStatus>> LocalJobs::list(bool with_ended) {
+Task<std::vector<JobStatus>> LocalJobs::idle_work() {
   std::vector<JobStatus> statuses;
+  for (const IdleWork& idle : co_await run_blocking([folder = state_folder_] { return find_idle_work(folder); })) {
+    const Summary summary = summary_from(idle.summary);
+    JobStatus status{.name = idle.session,
+                     .backend = "local",
+                     .type = summary.type,
+                     .ready = summary.ready,
+                     .replicas = summary.replicas,
+                     .expires = format_time(idle.until)};
+    status.show_as_idle(idle.until - std::chrono::system_clock::now());
+    if (wanted_(status)) statuses.push_back(std::move(status));
+  }
+  co_return statuses;
+}
+
+Task<std::vector<JobStatus>> LocalJobs::list(bool with_ended) {
+  std::vector<JobStatus> statuses = co_await idle_work();
   const std::vector<Run> all = co_await runs("");
   std::map<std::string, const Run*> newest;
   for (const Run& run : all) newest[run.status.name] = &run;
+  for (const JobStatus& idle : statuses) newest[idle.name] = nullptr;
   for (const Run& run : all) {
     const bool is_result = run.status.is_job() && newest[run.status.name] == &run;
     if (!run.live && !with_ended && !is_result) continue;
@@ -127,6 +146,14 @@ Task<std::string> LocalJobs::explain_emptiness(bool filtered) {
 Task<JobStatus> LocalJobs::get(std::string name) { co_return co_await status_of(co_await latest(std::move(name))); }
 
 Task<> LocalJobs::remove(std::string name) {
+  for (const JobStatus& idle : co_await idle_work()) {
+    const auto remove_unless_taken = [folder = work_folder(state_folder_, name)] {
+      const Fd lock = lock_folder(folder);
+      if (lock) remove_tree(folder);
+      return static_cast<bool>(lock);
+    };
+    if (idle.name == name && co_await run_blocking(remove_unless_taken)) co_return;
+  }
   const Run run = co_await latest(name);
   if (!run.live && !run.status.is_job()) throw NotFound(fmt::format("the session \"{}\" has already ended", name));
   if (run.live) {
@@ -209,9 +236,18 @@ std::vector<std::string> collect_garbage(const std::string& state_folder, Durati
         std::max(fs::last_write_time(run.folder.log(), absent), fs::last_write_time(run.folder.path, absent));
     if (!run.live && written + age <= fs::file_time_type::clock::now()) remove(run.folder.path);
   }
-  for (const fs::path& path :
-       std::vector<fs::path>(fs::directory_iterator(work_folder(state_folder, ""), absent), {})) {
-    if (const Fd lock = lock_folder(path)) remove(path);
+  const auto items_in = [&](const std::string& folder) {
+    return std::vector<fs::path>(fs::directory_iterator(folder, absent), {});
+  };
+  std::set<std::string> idle;
+  for (const IdleWork& each : find_idle_work(state_folder)) idle.insert(each.session);
+  for (const fs::path& path : items_in(work_folder(state_folder, ""))) {
+    if (const Fd lock = idle.contains(path.filename()) ? Fd() : lock_folder(path)) remove(path);
+  }
+  for (const auto folder_in : {warm_keys_folder, projects_folder, result_ledgers_folder}) {
+    for (const fs::path& path : items_in(folder_in(state_folder))) {
+      if (!dry_run && fs::last_write_time(path, absent) + age <= fs::file_time_type::clock::now()) remove_tree(path);
+    }
   }
   return removed;
 }

@@ -38,6 +38,8 @@ class LocalJobs : public Jobs {
   Task<Run> latest(std::string name);
   /// Throws `NotFound` if it has ended.
   Task<Run> running(std::string name);
+  /// The workspaces that wait for the next run.
+  Task<std::vector<JobStatus>> idle_work();
   static Task<JobStatus> status_of(Run run);
 
   std::string state_folder_;

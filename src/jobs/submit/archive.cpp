@@ -11,6 +11,7 @@
 
 #include "muster/error.hpp"
 #include "runtime/text.hpp"
+#include "session/files/package.hpp"
 
 namespace muster {
 namespace {
@@ -43,14 +44,12 @@ void add_entry(const Archive& tar, const fs::path& path, const fs::path& name) {
   }
 }
 
-Fd tar_of(const fs::path& folder) {
+Fd tar_of(const fs::path& folder, const Chosen& chosen) {
   Fd file = open_scratch_file();
   const Archive tar(archive_write_new(), archive_write_free);
   check(tar, archive_write_set_format_gnutar(tar.get()));  // It keeps names as bytes, whatever the locale.
   check(tar, archive_write_open_fd(tar.get(), file.get()));
-  add_entry(tar, folder / ".", ".");
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder))
-    add_entry(tar, entry.path(), entry.path().lexically_relative(folder));
+  for (const agent::Entry& entry : entries_of(folder, chosen)) add_entry(tar, folder / entry.path, entry.path);
   check(tar, archive_write_close(tar.get()));
   return file;
 }
@@ -109,12 +108,12 @@ void move_into_place(const fs::path& from, const fs::path& to) {
 
 }  // namespace
 
-Parcel parcel_of(const std::string& path, std::size_t limit) try {
+Parcel parcel_of(const std::string& path, std::size_t limit, const Chosen& chosen) try {
   const fs::file_status status = fs::status(path);
   if (!fs::exists(status)) throw Error(path + " does not exist");
   if (!fs::is_directory(status) && !fs::is_regular_file(status)) throw Error(path + " is neither a file nor a folder");
   Parcel parcel{fs::is_directory(status), static_cast<unsigned>(status.permissions()) & 0777};
-  const Fd file = parcel.is_folder ? tar_of(path) : open_file(path, O_RDONLY);
+  const Fd file = parcel.is_folder ? tar_of(path, chosen) : open_file(path, O_RDONLY);
   parcel.size = ::lseek(file.get(), 0, SEEK_END);
   if (parcel.size <= limit) parcel.bytes = read_at(file.get(), 0, parcel.size);
   return parcel;

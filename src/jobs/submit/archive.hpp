@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/file.hpp"
+#include "session/files/choice.hpp"
 
 namespace muster {
 
@@ -17,7 +18,7 @@ struct Parcel {
   /// It is empty if `size` is over the limit.
   std::string bytes;
 };
-Parcel parcel_of(const std::string& path, std::size_t limit);
+Parcel parcel_of(const std::string& path, std::size_t limit, const Chosen& chosen = {});
 
 /// Entries go by the names that they have in the tar file.
 struct Unpacked {

@@ -27,7 +27,9 @@ std::string namespace_or_default(const Destination& destination) {
 }
 
 Task<JsonObject> code_map(Script script) {
-  const Parcel code = co_await run_blocking([path = script.path] { return parcel_of(path, largest_code); });
+  const Parcel code = co_await run_blocking([path = script.path, chosen = co_await choose_files(code_of(script))] {
+    return parcel_of(path, largest_code, chosen);
+  });
   if (code.size > largest_code) {
     throw InputError(fmt::format(
         "{} is {} bytes, but an operator's job gets its code from a ConfigMap, which holds 1 MB; use --via session",
@@ -99,6 +101,9 @@ Task<Submission> prepare_job(JobManifest manifest, std::optional<Script> script,
   JobPlan made = script ? plan_script(*script, where) : plan_job(manifest, where);
   submission.notes.insert(submission.notes.end(), made.notes.begin(), made.notes.end());
   apply_recovery(made.plan, options);
+  for (RoleSpec& role : made.plan.roles) {
+    if (options.keeps_replicas) role.restart = made_in_place(role.restart);
+  }
   const auto restarts = [](const RoleSpec& role) { return role.restart.when != Restart::When::never; };
   if (options.in_place && std::none_of(made.plan.roles.begin(), made.plan.roles.end(), restarts)) {
     submission.notes.push_back(fmt::format("--in-place changes nothing, since this job never restarts; {}",

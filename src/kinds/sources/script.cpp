@@ -6,9 +6,12 @@
 #include <filesystem>
 
 #include "kinds/registry.hpp"
+#include "kinds/sources/setup_sh.hpp"
 #include "kinds/sources/submarine.hpp"
 #include "kinds/training/training.hpp"
 #include "plan/names.hpp"
+#include "plan/quantity.hpp"
+#include "plan/secrets.hpp"
 #include "plan/validate.hpp"
 #include "runtime/text.hpp"
 
@@ -17,8 +20,11 @@ namespace {
 
 enum class Family : std::uint8_t { tensorflow, pytorch, mpi };
 
-constexpr const char* code_folder = "code";
 constexpr const char* folder_in_operators_pod = "/muster/code";
+/// Puts the packages that setup.sh has installed before a program. It runs in the code's folder, also as one of MPI's
+/// ranks.
+constexpr const char* with_packages =
+    R"sh(env=${PWD%/*}/.muster/env; export PATH="$env/bin:$PATH" PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$env/packages"; exec "$@")sh";
 
 Family family_of(const ScriptOptions& options) {
   if (options.framework == "mpi") return Family::mpi;
@@ -75,6 +81,26 @@ std::string main_file(const Script& script) {
   return script.is_folder ? script.options.main : std::filesystem::path(script.path).filename().string();
 }
 
+std::string python_of(const Script& script) {
+  const bool names_one =
+      script.is_project && std::filesystem::path(script.arguments.front()).filename().string().starts_with("python");
+  return names_one ? script.arguments.front() : script.options.python;
+}
+
+/// What the user has asked to run, as a shell would take it.
+std::string typed_arguments(const Script& script) {
+  std::vector<std::string> words = script.arguments;
+  if (!script.is_project) words.insert(words.begin(), main_file(script));
+  const Json safe = without_secrets(json_array(words));
+  words.clear();
+  for (const Field each : Field(safe).items()) {
+    const std::string word = valid_utf8(each.text());
+    const bool is_plain = !word.empty() && word.find_first_of(" \t\n'\"\\$&|;<>()") == std::string::npos;
+    words.push_back(is_plain ? word : "'" + replace_all(word, "'", "'\\''") + "'");
+  }
+  return valid_utf8(join(words, " ").substr(0, 1000));
+}
+
 std::vector<std::string> command_of(const Script& script) {
   const ScriptOptions& options = script.options;
   std::vector<std::string> words;
@@ -88,11 +114,14 @@ std::vector<std::string> command_of(const Script& script) {
              "-n",
              std::to_string(options.workers * options.processes)};
   }
-  words.push_back(options.python);
-  if (family_of(options) == Family::pytorch && options.processes > 1)
-    words.insert(words.end(), {"-m", "torch.distributed.run"});
-  const std::string file = main_file(script);
-  words.push_back(file.starts_with('-') ? "./" + file : file);
+  if (!script.setup.requirements.empty()) words.insert(words.end(), {"sh", "-c", with_packages, "sh"});
+  const bool starts_torchrun = script.is_project && script.arguments.front().ends_with("torchrun");
+  const bool needs_torchrun = family_of(options) == Family::pytorch && options.processes > 1 && !starts_torchrun;
+  if (needs_torchrun || !script.is_project) words.push_back(python_of(script));
+  if (needs_torchrun) words.insert(words.end(), {"-m", "torch.distributed.run"});
+  if (needs_torchrun && script.is_project) words.emplace_back("--no-python");
+  if (const std::string file = main_file(script); !script.is_project)
+    words.push_back(file.starts_with('-') ? "./" + file : file);
   words.insert(words.end(), script.arguments.begin(), script.arguments.end());
   for (std::string& word : words) word = escape_dollars(word);
   return words;
@@ -120,7 +149,7 @@ struct Mounts {
   }
 };
 
-Mounts mounts_of(const ScriptOptions& options) {
+Mounts mounts_of(const ScriptOptions& options, bool has_gpus) {
   Mounts all;
   for (const std::string& entry : options.volumes) {
     const std::vector<std::string> parts = split(entry, ':');
@@ -135,15 +164,20 @@ Mounts mounts_of(const ScriptOptions& options) {
       all.add(parts[0], "persistentVolumeClaim", {{"claimName", parts[0]}}, parts[1], read_only);
     }
   }
-  if (options.shared_memory.empty()) return all;
-  std::ignore = parse_resource_string("memory=" + options.shared_memory);
-  all.add("shared-memory", "emptyDir", {{"medium", "Memory"}, {"sizeLimit", options.shared_memory}}, "/dev/shm");
+  JsonObject in_memory{{"medium", "Memory"}};
+  if (!options.shared_memory.empty()) {
+    std::ignore = parse_resource_string("memory=" + options.shared_memory);
+    in_memory["sizeLimit"] = options.shared_memory;
+  } else if (!has_gpus || Field(Json(all.mounts)).find("mountPath", shared_memory_path).exists()) {
+    return all;
+  }
+  all.add("shared-memory", "emptyDir", in_memory, shared_memory_path);
   return all;
 }
 
 JsonObject pod_of(const Script& script, const Training& kind, const std::string& role, bool unpacks) {
   const ScriptOptions& options = script.options;
-  Mounts all = mounts_of(options);
+  Mounts all = mounts_of(options, count_gpus(resources_of(options, role)) > 0);
   JsonObject container{{"name", kind.container.empty() ? "mpi" : kind.container},
                        {"image", options.image},
                        {"env", variables_of(options)},
@@ -210,6 +244,15 @@ std::string name_for_script(const std::string& path) {
   return name.empty() ? "script" : name;
 }
 
+std::string place_of_code(const Script& script) {
+  return script.is_folder ? code_folder : fmt::format("{}/{}", code_folder, main_file(script));
+}
+
+Transfer code_of(const Script& script) {
+  return {script.path, place_of_code(script),
+          script.is_project ? Transfer::Choice::project : Transfer::Choice::unignored, script.left_out};
+}
+
 JobManifest script_manifest(const Script& script) { return manifest_of(script, false); }
 
 JobManifest script_for_operator(const Script& script) {
@@ -222,13 +265,26 @@ std::string code_map_name(const std::string& job) { return job + "-code"; }
 JobPlan plan_script(const Script& script, const JobPlace& place) {
   JobPlan made = plan_job(script_manifest(script), place);
   for (RoleSpec& role : made.plan.roles) {
-    role.files = {{script.path, script.is_folder ? code_folder : fmt::format("{}/{}", code_folder, main_file(script))}};
+    role.files = {code_of(script)};
+    if (const ScriptSetup& setup = script.setup; !setup.empty()) {
+      role.files.insert(role.files.end(), setup.inputs.begin(), setup.inputs.end());
+      role.setup = {"sh",
+                    "-c",
+                    setup_sh,
+                    "setup",
+                    python_of(script),
+                    setup.requirements_checksum,
+                    setup.commands_checksum,
+                    setup.commands};
+      role.setup.insert(role.setup.end(), setup.requirements.begin(), setup.requirements.end());
+    }
     for (const std::string& path : script.options.collect)
-      role.collect.push_back({"results", fmt::format("{}/{}", code_folder, path)});
+      role.collect.push_back({script.options.results, fmt::format("{}/{}", code_folder, path)});
     // The folder is not there yet when the container starts.
     std::vector<Value>& command = role.main.command;
     if (!command.empty()) command.insert(command.begin(), {"sh", "-c", R"(cd "./$0" && exec "$@")", code_folder});
   }
+  made.plan.arguments = typed_arguments(script);
   validate(made.plan);
   return made;
 }

@@ -34,7 +34,25 @@ struct ScriptOptions {
   std::vector<std::string> collect;
   /// The file to run, within the folder.
   std::string main;
+  std::string results = "results";
 };
+
+/// What is done in each replica before the program starts.
+struct ScriptSetup {
+  /// The lines of a requirements file, which name its `inputs` as they lie in a replica.
+  std::vector<std::string> requirements;
+  std::vector<Transfer> inputs;
+  /// A shell script.
+  std::string commands;
+  /// Each of the two is done again only when its checksum has changed.
+  std::string requirements_checksum;
+  std::string commands_checksum;
+
+  [[nodiscard]] bool empty() const { return requirements.empty() && commands.empty(); }
+};
+
+/// The folder in each workspace that gets the code.
+constexpr const char* code_folder = "code";
 
 struct Script {
   std::string name;
@@ -43,7 +61,16 @@ struct Script {
   bool is_folder = false;
   std::vector<std::string> arguments;
   ScriptOptions options;
+  /// `arguments` is then the whole command, and the folder is delivered as git sees it.
+  bool is_project = false;
+  /// As in `Transfer`.
+  std::vector<std::string> left_out;
+  ScriptSetup setup;
 };
+
+/// The file or folder, and its place below a workspace.
+Transfer code_of(const Script& script);
+std::string place_of_code(const Script& script);
 
 /// Makes a job's name from a file's name, such as `train-net` from `Train_Net.py`.
 std::string name_for_script(const std::string& path);

@@ -6,6 +6,7 @@
 
 #include "agent/files/content.hpp"
 #include "agent/protocol/handshake.hpp"
+#include "plan/quantity.hpp"
 #include "runtime/at_exit.hpp"
 #include "runtime/trace.hpp"
 
@@ -24,10 +25,12 @@ bool can_hold(const AgentClient& agent) { return !agent.address.empty() && agent
 
 }  // namespace
 
-Task<> Courier::send(std::shared_ptr<AgentClient> agent, Package package, std::string remote, std::string name_inside) {
-  if (remote.ends_with('/') && !name_inside.empty()) remote += std::exchange(name_inside, {});
+std::string Tally::text() const { return format_bytes(std::min(sent, size)) + " of " + format_bytes(size); }
+
+Task<> Courier::send(std::shared_ptr<AgentClient> agent, Package package, std::string remote, Errand errand) {
+  if (remote.ends_with('/')) remote += std::exchange(errand.name_inside, {});
   try {
-    co_await put(std::move(agent), std::move(package), remote, std::move(name_inside));
+    co_await put(std::move(agent), std::move(package), remote, std::move(errand));
   } catch (const CausedError& error) {
     const std::string advice = hint(error.cause);
     throw CausedError(error.cause,
@@ -37,9 +40,10 @@ Task<> Courier::send(std::shared_ptr<AgentClient> agent, Package package, std::s
   }
 }
 
-Task<> Courier::put(std::shared_ptr<AgentClient> agent, Package package, std::string remote, std::string name_inside) {
-  std::string request =
-      co_await run_blocking([=] { return agent::encode(agent::Put{remote, name_inside, package->entries}); });
+Task<> Courier::put(std::shared_ptr<AgentClient> agent, Package package, std::string remote, Errand errand) {
+  std::string request = co_await run_blocking([=] {
+    return agent::encode(agent::Put{remote, errand.name_inside, package->entries, errand.removed, errand.pruned});
+  });
   const std::unique_ptr<agent::Channel> channel =
       co_await agent->ask(Kind::put, std::move(request), agent::large_window);
   const auto lacking = agent::decode<agent::Lacking>(co_await channel->expect(Kind::done));
@@ -49,6 +53,10 @@ Task<> Courier::put(std::shared_ptr<AgentClient> agent, Package package, std::st
       throw Error("the agent asks for a file that there is not");
     size += package->entries[number].size;
   }
+
+  Tally untold;
+  Tally& tally = errand.tally != nullptr ? *errand.tally : untold;
+  tally = {0, size};
 
   const bool is_spread = size >= worth_passing_on && !agent->address.empty();
   Spread unshared;
@@ -62,7 +70,7 @@ Task<> Courier::put(std::shared_ptr<AgentClient> agent, Package package, std::st
     const auto open = [package, files = lacking.files](std::size_t at) { return package->open(files[at]); };
     const auto send_all = [&]() -> Task<> {
       const auto reader = std::make_shared<agent::ContentReader>(lacking.files.size(), open);
-      co_await run_until(agent::send_content(*channel, reader), channel->until_closed());
+      co_await run_until(agent::send_content(*channel, reader, &tally.sent), channel->until_closed());
     };
     // The agent's own words for a failure come before it closes the channel, and so are heard first.
     co_await alongside(channel->expect(Kind::done), send_all());

@@ -8,13 +8,30 @@
 
 namespace muster {
 
+/// How many bytes of a transfer have left this machine.
+struct Tally {
+  std::uint64_t sent = 0;
+  std::uint64_t size = 0;
+
+  /// As in `12Mi of 190Mi`.
+  [[nodiscard]] std::string text() const;
+};
+
+/// What a transfer does besides bringing files. The first three are as in `agent::Put`.
+struct Errand {
+  std::string name_inside;
+  std::vector<std::string> removed;
+  std::string pruned;
+  /// If there is one, it is kept up to date. It must outlive the transfer.
+  Tally* tally = nullptr;
+};
+
 /// Sends packages to agents. Each gets only the files that it lacks. The first gets them from here, and the others from
 /// agents that have them already, so that they cross the API server once. Where that fails, they are sent from here.
 class Courier {
  public:
-  /// If `remote` is an existing folder and `name_inside` is given, the package goes into it under that name. No file
-  /// gets its name before all have been checked. Failures throw `Error`.
-  Task<> send(std::shared_ptr<AgentClient> agent, Package package, std::string remote, std::string name_inside = "");
+  /// No file gets its name before all have been checked. Failures throw `Error`.
+  Task<> send(std::shared_ptr<AgentClient> agent, Package package, std::string remote, Errand errand = {});
   /// Waits until nobody is fetching from an agent that is about to go, and sends nobody else there.
   Task<> withdraw(const AgentClient& agent);
 
@@ -34,7 +51,7 @@ class Courier {
     int failures = 0;
   };
 
-  Task<> put(std::shared_ptr<AgentClient> agent, Package package, std::string remote, std::string name_inside);
+  Task<> put(std::shared_ptr<AgentClient> agent, Package package, std::string remote, Errand errand);
   /// Returns false if the content has to come from here.
   Task<bool> pass_on(Spread& spread, agent::Channel& channel);
   /// Gives `done`, `not_pulled` or `not_reached`.

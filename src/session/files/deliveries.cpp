@@ -46,13 +46,16 @@ std::optional<Delivery> Deliveries::first_after(std::int64_t number) const {
   return found == all_.end() ? std::nullopt : std::optional(*found);
 }
 
-Task<> Deliveries::send(Delivery delivery, std::shared_ptr<Replica> replica, Evaluator evaluate) {
+Task<> Deliveries::send(Delivery delivery, std::shared_ptr<Replica> replica, Evaluator evaluate, Tally* tally) {
   if (!delivery.package)
     throw Error(delivery.local + " is not on the machine of the coordinator that has adopted the session");
   std::string remote = evaluate(delivery.remote);
-  if (!remote.starts_with('/')) remote = evaluate(Reference{Reference::Kind::workspace}) + "/" + remote;
+  const std::string workspace = evaluate(Reference{Reference::Kind::workspace});
+  if (!remote.starts_with('/')) remote = workspace + "/" + remote;
   const Semaphore::Permit permit = co_await transfers_.acquire();
-  co_await courier_.send(replica->agent(), delivery.package, remote);
+  co_await (delivery.mirror && replica->status.is_warm
+                ? delivery.mirror->send(courier_, replica->agent(), workspace, tally)
+                : courier_.send(replica->agent(), delivery.package, remote, {.tally = tally}));
 }
 
 }  // namespace muster

@@ -5,7 +5,7 @@
 
 #include "backend/backend.hpp"
 #include "runtime/semaphore.hpp"
-#include "session/files/courier.hpp"
+#include "session/files/mirror.hpp"
 
 namespace muster {
 
@@ -17,6 +17,8 @@ struct Delivery {
   std::string local;
   /// It rises from 1 in the order in which they were added.
   std::int64_t number = 0;
+  /// If there is one, it serves the replicas that are warm.
+  std::shared_ptr<Mirror> mirror;
 };
 
 /// What a new replica of one role has to be given, in order.
@@ -32,7 +34,7 @@ class Deliveries {
   [[nodiscard]] std::int64_t last() const noexcept { return added_; }
   [[nodiscard]] const std::vector<Delivery>& all() const noexcept { return all_; }
   /// Sends one to a replica that is open, whether or not it has been added. Throws `Error`.
-  Task<> send(Delivery delivery, std::shared_ptr<Replica> replica, Evaluator evaluate);
+  Task<> send(Delivery delivery, std::shared_ptr<Replica> replica, Evaluator evaluate, Tally* tally = nullptr);
 
  private:
   Semaphore& transfers_;

@@ -76,7 +76,7 @@ Task<> Fetcher::fetch(std::vector<std::pair<Found, std::string>> all) {
 /// With one name, `local` is its copy, and with several it is the folder that gets them.
 Task<> Fetcher::fetch_from(std::string folder, std::vector<std::string> names, std::string local,
                            std::vector<std::string> outer) {
-  const Downloaded downloaded = co_await download(agent_, folder, names, local);
+  const Downloaded downloaded = co_await download(agent_, folder, names, local, make_room_);
   const std::string root = normal(names.size() == 1 ? folder + "/" + names.front() : folder);
   const auto copy_of = [&](const std::string& remote) {
     return normal(local / fs::path(remote).lexically_relative(root));
@@ -101,6 +101,7 @@ Task<> Fetcher::fetch_from(std::string folder, std::vector<std::string> names, s
       notice_(fmt::format("left out {}, a link that leads nowhere", entry));
     } else if (std::any_of(copied.begin(), copied.end(),
                            [&](const std::string& each) { return is_within(real, each); })) {
+      if (make_room_) co_await make_room_({{place}});
       co_await run_blocking([place, target = copy_of(real)] { link_to(place, target); });
     } else if (!is_in_bounds(real)) {
       notice_(fmt::format("left out {}, a link that leads outside, to {}", entry, real));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "process/agent_client.hpp"
+#include "session/files/earlier_results.hpp"
 
 namespace muster {
 
@@ -20,8 +21,9 @@ class Fetcher {
  public:
   /// A link is followed only if it leads into one of the real paths `bounds`. `notice` hears of each one that is not,
   /// and of each that leads nowhere. The agent must outlive this.
-  Fetcher(AgentClient& agent, std::vector<std::string> bounds, std::function<void(const std::string&)> notice)
-      : agent_(agent), bounds_(std::move(bounds)), notice_(std::move(notice)) {}
+  Fetcher(AgentClient& agent, std::vector<std::string> bounds, std::function<void(const std::string&)> notice,
+          MakeRoom make_room = {})
+      : agent_(agent), bounds_(std::move(bounds)), notice_(std::move(notice)), make_room_(std::move(make_room)) {}
 
   /// Copies each file or folder to the path on this machine that is paired with it.
   Task<> fetch(std::vector<std::pair<Found, std::string>> all);
@@ -35,6 +37,7 @@ class Fetcher {
   AgentClient& agent_;
   std::vector<std::string> bounds_;
   std::function<void(const std::string&)> notice_;
+  MakeRoom make_room_;
 };
 
 }  // namespace muster

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "agent/files/tree.hpp"
+#include "session/files/choice.hpp"
 
 namespace muster {
 
@@ -19,11 +20,19 @@ struct Contents {
   std::string checksum;
   /// Its relative links whose targets it does not hold, so that they will lead nowhere once it is delivered.
   std::vector<std::string> loose_links;
+  /// When one of its files was last changed in any way, in nanoseconds since 1970.
+  std::int64_t changed = 0;
+  /// It is set if some files have not been copied yet, and copies those that are still as they were.
+  std::function<void()> copy_the_rest;
 };
 using Package = std::shared_ptr<const Contents>;
 
+std::string about_loose_link(const std::string& link);
+
 /// The files are not copied, so they must not change while the package is in use.
-Package pack(const std::string& path);
+Package pack(const std::string& path, const Chosen& chosen = {});
+/// The same list, without reading any file. A chosen path that is gone is left out.
+std::vector<agent::Entry> entries_of(const std::string& path, const Chosen& chosen = {});
 /// One file that is open, and need not have a name any more.
 Package pack(Fd file, std::uint32_t mode);
 
@@ -33,7 +42,9 @@ Package pack(Fd file, std::uint32_t mode);
 class Depot {
  public:
   Depot();
-  [[nodiscard]] Package keep(const std::string& path) const;
+  /// With a `cache`, which is a folder, files that an earlier call has seen as they are now are neither read nor
+  /// copied.
+  [[nodiscard]] Package keep(const std::string& path, const Chosen& chosen = {}, const std::string& cache = "") const;
 
  private:
   struct Shared;

@@ -58,7 +58,7 @@ std::vector<std::vector<std::string>> names_for(const std::vector<Wanted>& wante
 
 }  // namespace
 
-Task<> collect_results(Replica& replica, RoleSpec role, std::string name, Evaluator evaluate,
+Task<> collect_results(Replica& replica, RoleSpec role, std::string name, Evaluator evaluate, EarlierResults& earlier,
                        std::function<void(const std::string&)> notice) {
   const auto tell = [&](const std::string& text) { notice(name + ": " + text); };
   std::vector<std::string> roots{evaluate(Reference{Reference::Kind::workspace})};
@@ -79,7 +79,7 @@ Task<> collect_results(Replica& replica, RoleSpec role, std::string name, Evalua
     for (std::size_t at = wanted.size(); at < found.size(); ++at) {
       for (const Found& root : found[at]) bounds.push_back(root.real_path);
     }
-    Fetcher fetcher(*keeper, bounds, tell);
+    Fetcher fetcher(*keeper, bounds, tell, earlier.below({folder}));
     const std::vector<std::vector<std::string>> names = names_for(wanted, found, roots.front());
     for (std::size_t at = 0; at < wanted.size(); ++at) {
       const std::string asked = wanted[at].folder + "/" + wanted[at].pattern;

@@ -27,12 +27,19 @@ Downloaded make_safe(std::vector<Entry>& entries, const std::string& root) {
 }
 
 Task<Downloaded> receive(AgentClient& agent, agent::Arrival& arrival, agent::Get get, std::string root,
-                         std::string local) {
+                         std::string local, MakeRoom make_room) {
   const std::unique_ptr<agent::Channel> channel =
       co_await agent.ask(agent::Kind::get, agent::encode(get), agent::large_window);
   auto listing = agent::decode<agent::Listing>(co_await channel->expect(agent::Kind::done));
   Downloaded result = make_safe(listing.entries, root);
   if (listing.entries.empty()) throw Error("it is neither a file nor a folder");
+  if (make_room) {
+    std::vector<Taken> taken;
+    taken.reserve(listing.entries.size());
+    for (const Entry& entry : listing.entries)
+      taken.push_back({agent::path_below(local, entry.path), entry.type == Entry::Type::folder});
+    co_await make_room(std::move(taken));
+  }
   co_await arrival.begin(std::move(local), std::move(listing.entries), false);
   co_await arrival.receive(*channel, {agent::Kind::bytes});
   co_await arrival.commit();
@@ -46,14 +53,29 @@ std::string last_step(std::string path) {
   return std::filesystem::path(path).filename();
 }
 
-Task<Downloaded> download(AgentClient& agent, std::string folder, std::vector<std::string> names, std::string local) {
+Task<std::string> read_from(AgentClient& agent, std::string path) {
+  const auto channel = co_await agent.ask(agent::Kind::get, agent::encode(agent::Get{path}), agent::large_window);
+  co_await channel->expect(agent::Kind::done);
+  std::string content;
+  for (agent::Message message; (message = co_await channel->receive()).kind != agent::Kind::end;) {
+    if (message.kind != agent::Kind::bytes) throw Error(message.body);
+    // An empty run of bytes ends the file, and only its checksum follows.
+    agent::Reader reader(message.body);
+    for (std::string_view bytes; !reader.at_end() && !(bytes = reader.next<std::string_view>()).empty();)
+      content += bytes;
+  }
+  co_return content;
+}
+
+Task<Downloaded> download(AgentClient& agent, std::string folder, std::vector<std::string> names, std::string local,
+                          MakeRoom make_room) {
   const bool is_one = names.size() == 1;
   const std::string remote = is_one ? (std::filesystem::path(folder) / names.front()).string() : folder;
   if (is_one && names.front().empty()) throw InputError("name the file or folder to copy, instead of " + remote);
   agent::Arrival arrival;
   try {
     co_return co_await finally(receive(agent, arrival, {remote, is_one ? std::vector<std::string>() : names},
-                                       is_one ? "./" + names.front() : ".", std::move(local)),
+                                       is_one ? "./" + names.front() : ".", std::move(local), std::move(make_room)),
                                arrival.clean_up(), 1min);
   } catch (const CausedError& error) {
     throw Error(fmt::format("the copy from {} {}", remote, error.what()));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "process/agent_client.hpp"
+#include "session/files/earlier_results.hpp"
 
 namespace muster {
 
@@ -23,7 +24,10 @@ struct Downloaded {
 
 /// Copies the entries `names` of a folder, and follows no link. With one name, `local` is its copy, and with several it
 /// is the folder that gets them. An existing folder is added to. The agent need not be trusted. Failures throw `Error`.
-Task<Downloaded> download(AgentClient& agent, std::string folder, std::vector<std::string> names, std::string local);
+Task<Downloaded> download(AgentClient& agent, std::string folder, std::vector<std::string> names, std::string local,
+                          MakeRoom make_room = {});
+/// The content of one file.
+Task<std::string> read_from(AgentClient& agent, std::string path);
 
 /// The last step of a path, whether or not it ends in a slash.
 std::string last_step(std::string path);

@@ -69,7 +69,8 @@ Summary summary_of(const SessionState& state) {
   Summary summary{.phase = state.stage >= Stage::releasing ? Phase::stopping : phase_of(state),
                   .type = state.plan.type,
                   .chief = chief_of(state.plan),
-                  .gpus_requested = gpus_of(state.plan)};
+                  .gpus_requested = gpus_of(state.plan),
+                  .arguments = state.plan.arguments};
   if (state.verdict) {
     const Outcome outcome = to_outcome(*state.verdict);
     summary.reason = outcome.reason;

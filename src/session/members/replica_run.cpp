@@ -1,13 +1,20 @@
 #include "kube/api_error.hpp"
 #include "plan/graph.hpp"
 #include "plan/quantity.hpp"
+#include "runtime/trace.hpp"
 #include "session/members/probe.hpp"
 #include "session/members/remote_shell.hpp"
 #include "session/members/run.hpp"
 
 namespace muster {
 namespace {
+using namespace std::chrono_literals;
 using State = Member::State;
+
+/// It lies beside the folder of the agent's Python module.
+constexpr const char* debug_socket_in_pod = "/muster-run/debug.sock";
+constexpr Duration progress_interval = 2s;
+constexpr const char* setup_source = "setup";
 
 class ReplicaRun {
  public:
@@ -27,7 +34,8 @@ class ReplicaRun {
     while (true) {
       run_.replica = context_.backend.make_replica(request);
       delivered_ = 0;
-      co_await race(run_.replica->live(), attend());
+      is_set_up_ = false;
+      co_await race(context_.backend.host(run_.replica), attend());
     }
   }
 
@@ -122,7 +130,7 @@ class ReplicaRun {
   }
 
   Task<> attend_program() {
-    co_await alongside(await_exit(), get_ready());
+    co_await alongside(alongside(await_exit(), serve_breakpoints()), get_ready());
     if (status().exit->cause.code == Code::agent_unfit) co_return;
     if (adoption().was_open && !is_idle(role_)) run_.log->mark_if_unread(turn_.program);
     LogSource& culprit = log_of(status().culprit);
@@ -143,6 +151,22 @@ class ReplicaRun {
       if (status().is_followed && !status().exit) run_.taken_up.set();
       return status().exit.has_value();
     });
+  }
+
+  Task<> serve_breakpoints() {
+    if (!context_.on_breakpoint || role_.main.args) co_return;
+    co_await run_.replica->changed.until([this] { return status().open; });
+    // The callers' streams must not outlive the agent.
+    const std::shared_ptr<AgentClient> agent = run_.replica->agent();
+    try {
+      co_await with_scope([&](Scope& scope) {
+        return agent->listen(debug_socket_in_pod, [&](const std::string&, std::unique_ptr<ByteStream> caller) {
+          scope.spawn(context_.on_breakpoint(std::move(caller)));
+        });
+      });
+    } catch (const Error& error) {
+      trace(run_.name + " has no debugger: " + error.what());
+    }
   }
 
   Task<> get_ready() {
@@ -176,18 +200,48 @@ class ReplicaRun {
   Task<> receive_files(State state) {
     while (const std::optional<Delivery> next = deliveries_.first_after(delivered_)) {
       report(state, {Code::receiving_files});
-      co_await deliveries_.send(*next, run_.replica, evaluate_);
+      Tally tally;
+      const auto show_progress = [&]() -> Task<> {
+        while (true) {
+          co_await sleep_for(progress_interval);
+          if (tally.sent > 0) report(state, {.code = Code::receiving_files, .message = tally.text()});
+        }
+      };
+      co_await alongside(deliveries_.send(*next, run_.replica, evaluate_, &tally), show_progress());
       delivered_ = next->number;
     }
+  }
+
+  /// If the setup fails, this reports that and never returns.
+  Task<> set_up() {
+    Container step = role_.main;
+    step.command = role_.setup;
+    LogSource& log = log_of(setup_source);
+    const auto tell_if_slow = [this]() -> Task<> {
+      co_await sleep_for(1s);
+      report(State::starting, {Code::setting_up});
+    };
+    const Exit exit = co_await alongside(
+        run_.replica->run(command_of({role_, run_.id.index, evaluate_}, step), {log.new_writer().output}),
+        tell_if_slow());
+    log.flush();
+    if (exit.ok()) co_return;
+    if (exit.kind == Exit::Kind::unknown) throw CausedError(exit.cause);
+    const Exit failed =
+        Exit::without_status(Exit::Kind::unavailable, {.code = Code::setup_failed, .because = {exit.cause}});
+    context_.report(machine::input::Exited{run_.id, Failure::of(run_.name, failed, log.last_lines()), status().host});
+    co_await forever();
   }
 
   Task<> bring_up() {
     co_await show_until(State::starting, status().open);
     // A program that has begun may have changed its files, and keeps them as they are.
-    if (!is_restarted_ && (status().has_had_program || adoption().was_ready || adoption().is_over))
-      delivered_ = deliveries_.last();
+    const bool has_begun = status().has_had_program || adoption().was_ready || adoption().is_over;
+    if (!is_restarted_ && has_begun) delivered_ = deliveries_.last();
     co_await receive_files(State::starting);
-    if (!role_.files.empty()) run_.replica->release();
+    if (!role_.setup.empty() && !has_begun && !is_set_up_) co_await set_up();
+    is_set_up_ = true;
+    if (awaits_release(role_)) run_.replica->release();
     const State meanwhile = role_.ready ? State::running : State::starting;
     if (!status().ready) co_await show_until(meanwhile, status().ready);
     // The kubelet's probe runs only until it has passed once.
@@ -209,6 +263,7 @@ class ReplicaRun {
   Turn turn_;
   /// Its program has been started again in the same replica.
   bool is_restarted_ = false;
+  bool is_set_up_ = false;
   NamedReplicas hosts_;
   /// By source.
   std::map<std::string, LogSource> logs_;

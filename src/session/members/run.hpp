@@ -67,6 +67,9 @@ struct Run {
   std::uint64_t peak_memory = 0;
 };
 
+/// Serves one stop of a Python debugger, as src/agent/inspect/sitecustomize.py describes it. It must not throw `Error`.
+using BreakpointHandler = std::function<Task<>(std::unique_ptr<ByteStream>)>;
+
 /// What a run needs of its session, which outlives it.
 struct RunContext {
   const std::string& session;
@@ -75,6 +78,8 @@ struct RunContext {
   const Values& values;
   std::function<void(machine::Input)> report;
   std::function<void(const std::string&)> notice;
+  /// It is empty where replicas need not offer it.
+  BreakpointHandler on_breakpoint;
 };
 
 /// Brings the replica up and keeps it, also after its program has exited. Cancellation stops and removes it.

@@ -16,6 +16,7 @@ from typing import IO, Any, Callable
 
 from muster.control import Control, GoneError, InputError, MusterError, is_failure
 from muster.control import SessionError as SessionError
+from muster.flags import flags_from
 
 # A coordinator that was killed stops answering a moment before its exit is seen. This many seconds cover that moment.
 _EXIT_PATIENCE = 5.0
@@ -32,7 +33,7 @@ def find_binary() -> str:
     return "muster"
 
 
-def _print_line(source: str, line: str) -> None:
+def print_line(source: str, line: str) -> None:
     print(f"[{source}] {line}", flush=True)
 
 
@@ -48,7 +49,7 @@ class Session(Control):
         self,
         arguments: Sequence[str],
         *,
-        on_line: Callable[[str, str], None] = _print_line,
+        on_line: Callable[[str, str], None] = print_line,
         stdin: str = "",
         on_event: Callable[[dict[str, Any]], None] | None = None,
     ) -> None:
@@ -66,6 +67,7 @@ class Session(Control):
 
     def _reset(self) -> None:
         self.endpoints: dict[str, str] = {}
+        self.forwarded: dict[str, str] = {}
         self.outcome: dict[str, Any] | None = None
         self._ending: dict[str, Any] | None = None
         self._ready = False
@@ -230,7 +232,9 @@ class Session(Control):
         if kind == "log":
             self._on_line(event["source"], event["line"])
             return
-        if kind == "control":
+        if kind == "forward":
+            self.forwarded[event["name"]] = event["address"]
+        elif kind == "control":
             self.path = event["socket"]
             self._has_socket = True
         elif kind == "ready":
@@ -283,10 +287,11 @@ def up(
     session: str | os.PathLike[str] | Mapping[str, Any],
     *flags: str,
     local: bool = False,
-    on_line: Callable[[str, str], None] = _print_line,
+    on_line: Callable[[str, str], None] = print_line,
+    **options: Any,
 ) -> Session:
-    """`muster up`, for a session file or for a mapping with the same keys."""
-    flags += ("--local",) if local else ()
+    """`muster up`, for a session file or for a mapping with the same keys. The options are more flags."""
+    flags += (*flags_from(options), *(["--local"] if local else []))
     if isinstance(session, Mapping):
         return Session(["up", "-", *flags], on_line=on_line, stdin=json.dumps(session))
     return Session(["up", os.path.abspath(session), *flags], on_line=on_line)

@@ -21,6 +21,8 @@ IMAGES = {
 }
 # States whose details say only that all is well.
 _ROUTINE = ("creating its", "waiting for a node", "starting on", "receiving files", "for ", "exited with status 0")
+# The cells of one kernel that keep their pods share them.
+_WARM_NAME = f"cell-{secrets.token_hex(3)}"
 
 Write = Callable[[str, str], None]
 
@@ -36,7 +38,8 @@ def _arguments(script: Path, flags: Sequence[str], images: Mapping[str, str]) ->
     flags = [*shlex.split(os.environ.get("MUSTER_RUN_FLAGS", "")), *flags]
     own = flags[: [*flags, "--"].index("--")]
     defaults = {
-        "--name": f"cell-{secrets.token_hex(3)}",
+        "--name": _WARM_NAME if _value_of("--keep", own) else f"cell-{secrets.token_hex(3)}",
+        "--keep": "0",
         "--record-ttl": "0",
         "--image": images.get(_value_of("--framework", own) or "pytorch"),
     }
@@ -60,7 +63,7 @@ def _print_only(arguments: Sequence[str], write: Write) -> None:
 def run_cell(code: str, flags: Sequence[str], write: Write, images: Mapping[str, str] = IMAGES) -> None:
     """Passes output to `write(stream, text)` as it comes, on this thread. Raises `MusterError` if the job fails.
 
-    Whatever ends the call, an interrupt included, the job is gone afterwards.
+    Whatever ends the call, an interrupt included, the job is gone afterwards, except for pods that it keeps.
     """
     # Bounded, so that a slow front end slows the job instead of filling memory.
     output: queue.Queue[tuple[str, str]] = queue.Queue(10000)

@@ -19,7 +19,7 @@ from muster.jupyter.cell import IMAGES
 ROLES = ("master", "ps", "worker")
 LIMITS = ("cpu", "memory", "gpu")
 KEYS = ("kubeconfig", "namespace", "s2i", "images", *ROLES)
-MAGICS = ("framework", "cleanPolicy", "image", *ROLES)
+MAGICS = ("framework", "cleanPolicy", "image", "keep", *ROLES)
 
 
 @dataclass
@@ -114,7 +114,7 @@ def read_cell(cell: str, config: Mapping[str, Any]) -> Job:
     for role in ROLES:
         if counts[role] and limits[role]:
             flags.append(f"--resources={role}:" + ",".join(f"{key}={amount}" for key, amount in limits[role].items()))
-    flags += [f"--image={settings['image']}"] if "image" in settings else []
+    flags += [f"--{key}={settings[key]}" for key in ("image", "keep") if key in settings]
     flags += [f"--namespace={config['namespace']}"] if config.get("namespace") else []
     flags += [f"--kubeconfig={os.path.expanduser(config['kubeconfig'])}"] if config.get("kubeconfig") else []
 
@@ -125,5 +125,7 @@ def read_cell(cell: str, config: Mapping[str, Any]) -> Job:
             f'no image is built: muster delivers the code itself, so s2i.provider "{provider}" is not used'
         )
     if settings.get("cleanPolicy", "all").lower() != "all":
-        job.notices.append("%cleanPolicy has no effect: the pods are always removed, once all their lines are shown")
+        job.notices.append(
+            "%cleanPolicy has no effect: the pods are removed once all their lines are shown, unless %keep is given"
+        )
     return job

@@ -1,0 +1,1 @@
+"""Tells three interleaved spirals apart."""

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "runtime/json.hpp"
+
+namespace muster {
+
+constexpr const char* pyproject_file = "pyproject.toml";
+
+/// Reads TOML. Throws an `InputError` whose message starts with `file:line`.
+Json parse_toml(std::string_view bytes, const std::string& file);
+
+}  // namespace muster

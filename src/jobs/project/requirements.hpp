@@ -1,0 +1,18 @@
+#pragma once
+
+#include "kinds/sources/script.hpp"
+
+namespace muster {
+
+/// The flags --requirements, --pip and --setup, as typed.
+struct SetupFlags {
+  std::vector<std::string> files;
+  std::vector<std::string> packages;
+  std::vector<std::string> commands;
+};
+
+/// Makes one list of all that the flags and their files ask for, and finds the wheels and other files of this machine
+/// that it names. It blocks, and throws `InputError`.
+ScriptSetup read_setup(const SetupFlags& flags);
+
+}  // namespace muster

@@ -1,0 +1,57 @@
+#include "logs/bars.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "logs/lines.hpp"
+
+namespace muster {
+namespace {
+
+/// Bars within bars go down with a newline, and come back with this.
+constexpr std::string_view cursor_up = "\x1b[A";
+constexpr std::size_t longest_bar = 2000;
+
+}  // namespace
+
+std::string BarSplitter::feed(std::string_view bytes) {
+  std::string lines;
+  while (!bytes.empty()) {
+    const std::size_t end = std::min(bytes.find_first_of("\r\n"), bytes.size());
+    if (end > 0 && std::exchange(is_overwritten_next_, false)) current_.clear();
+    current_ += bytes.substr(0, end);
+    if (current_.size() > longest_line) lines += finish();
+    if (end == bytes.size()) break;
+    if (bytes[end] == '\r') {
+      is_bar_ = is_overwritten_next_ = true;
+    } else if (is_bar_ && current_.ends_with(cursor_up)) {
+      is_overwritten_next_ = true;
+    } else {
+      lines += current_.empty() ? "\n" : finish();
+      is_bar_ = is_overwritten_next_ = false;
+    }
+    bytes.remove_prefix(end + 1);
+  }
+  return lines;
+}
+
+std::string BarSplitter::finish() {
+  const std::string line = is_bar_ && current_.ends_with(cursor_up) ? bar() : current_;
+  current_.clear();
+  is_bar_ = is_overwritten_next_ = false;
+  return line.empty() ? "" : line + "\n";
+}
+
+std::string BarSplitter::bar() const {
+  std::string text;
+  for (std::size_t at = 0; is_bar_ && at < std::min(current_.size(), longest_bar); ++at) {
+    if (current_.compare(at, 2, "\x1b[") == 0) {
+      at = std::min(current_.find_first_not_of("0123456789;?", at + 2), current_.size());
+    } else if (static_cast<unsigned char>(current_[at]) >= ' ') {
+      text += current_[at];
+    }
+  }
+  return text;
+}
+
+}  // namespace muster
