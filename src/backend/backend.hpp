@@ -168,6 +168,8 @@ class Backend {
   /// It is called before `claim`, which then takes over the replicas that an earlier session has left idle under this
   /// name. With `stay`, new replicas are made so that they can serve later sessions too.
   virtual void use_warm_replicas(bool /*stay*/) {}
+  /// How many of the idle replicas that it has taken over have not been looked at yet.
+  [[nodiscard]] virtual std::size_t untouched_replicas() const { return 0; }
   /// From now on a cancelled replica is left as it is, and `release` leaves them all idle for that long. It returns
   /// false, and has said why, if that cannot be done.
   virtual bool leave_idle(Duration) { return false; }

@@ -167,6 +167,10 @@ Summary ReplicaPool::summary() const {
     summary.ready = ++summary.replicas;
     summary.gpus_requested += kept->gpus;
   }
+  if (left_idle_ > 0) {
+    summary.phase = Phase::idle;
+    summary.ready = summary.replicas = static_cast<std::int64_t>(left_idle_);
+  }
   return summary;
 }
 
@@ -245,7 +249,8 @@ Task<> ReplicaPool::close() {
   if (settings_.keep > 0s && !loss_) {
     co_await drop([](const Kept& kept) { return !kept.is_live || kept.drop.is_set() || !kept.replica->can_stay(); });
     std::erase_if(kept_, [](const auto& entry) { return entry.second->drop.is_set(); });
-    if (!kept_.empty() && !loss_ && backend_->leave_idle(settings_.keep)) left_idle_ = kept_.size();
+    const std::size_t staying = kept_.size() + backend_->untouched_replicas();
+    if (staying > 0 && !loss_ && backend_->leave_idle(settings_.keep)) left_idle_ = staying;
   }
   co_await drop([](const Kept&) { return true; });
   co_await backend_->release();

@@ -79,6 +79,11 @@ inline NotFound has_ended(const JobStatus& job) {
                   "), and its replicas are gone with their files; " + advice};
 }
 
+inline std::string only_idle_removed(const std::string& name) {
+  return "only the idle replicas of " + name +
+         " are removed; its earlier runs stay listed until you delete it once more";
+}
+
 using Replicas = std::vector<std::unique_ptr<ReplicaAccess>>;
 
 /// Views of the jobs in one place. docs/jobs.md lists a status's fields.

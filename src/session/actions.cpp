@@ -198,7 +198,7 @@ Task<> Coordinator::collect(std::shared_ptr<Run> run) {
     const Semaphore::Permit permit = co_await transfers_.acquire();
     RoleSpec role = *find_role(plan(), run->id.unit);
     for (Transfer& result : role.collect) result.local = std::filesystem::path(results_folder) / result.local;
-    co_await collect_results(replica, role, run->name, values_.evaluator(run->id), earlier_results_,
+    co_await collect_results(replica, role, run->name, values_.evaluator(run->id), earlier_results_, began_,
                              [this](const std::string& text) { notice(text); });
   };
   Cause problem{Code::results_lost, run->name};

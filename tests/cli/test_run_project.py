@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 
@@ -86,9 +87,9 @@ def test_it_restarts_in_place_and_takes_a_free_name(local):
 
 def test_defaults_stand_in_the_projects_file_and_flags_outrank_them(local):
     project = Project(
-        local, {"pyproject.toml": '[tool.muster]\nworkers = 2\npull_policy = "Never"\nenv = {A = 1, B = "b c"}\n'}
+        local, {"pyproject.toml": '[tool.muster]\nworkers = 2\npull_policy = "Never"\nenv = {A = 0.001, B = "b c"}\n'}
     )
-    assert project.sh("echo $WORLD_SIZE $A $B").exits(0).lines("worker-0") == ["2 1 b c"]
+    assert project.sh("echo $WORLD_SIZE $A $B").exits(0).lines("worker-0") == ["2 0.001 b c"]
     assert project.sh("echo $WORLD_SIZE $A $B", "--workers=1", "-e", "A=2").exits(0).lines("master-0") == ["1 2 b c"]
     for line, complaint in {
         "wrokers = 2": 'tool.muster.wrokers: `muster run` has no such flag; did you mean "workers"',
@@ -132,7 +133,33 @@ def test_packages_are_installed_without_root_or_a_network_and_only_when_they_cha
     assert run.out == "[master-0] 1.0\n" * 3
     make_wheel(project.folder / "my wheels", "first", "2.0")
     assert project.sh(script, *flags).exits(0).lines("master-0") == ["2.0", "1.0", "1.0", "2.0"]
+    next((project.folder / "my wheels").glob("first-2.0*")).unlink()
+    assert project.sh("first", *flags).exits(0).lines("master-0") == ["1.0"]
     project.end()
+
+
+def test_a_package_that_is_a_folder_of_the_project_is_installed_again_after_an_edit(local):
+    backend = "import shutil\ndef build_wheel(to, *_, **__): return shutil.copy(WHEEL, to).rpartition('/')[2]\nWHEEL = "
+    project = Project(
+        local, {"lib/pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "own"\nbackend-path = ["."]\n'}
+    )
+    for version in ("1.0", "2.0"):
+        project.write({"lib/own.py": backend + repr(str(make_wheel(local.folder, "built", version)))})
+        run = project.sh("built", "--keep=5m", "--python=/usr/bin/python3", "--pip=./lib")
+        assert run.exits(0).lines("master-0") == [version]
+    project.end()
+
+
+def test_a_command_that_cannot_start_gets_advice(local):
+    project = Project(local, {"train.py": "", "go": "#!/bin/sh\r\n"})
+    (project.folder / "go").chmod(0o755)
+    for word, advice in {
+        "train.py": "`-- python3 train.py`",
+        "go": "as ./go",
+        "./go": "Windows line ends",
+        "sh go": "separate words",
+    }.items():
+        project.run("--", word).exits(127, advice)
 
 
 def test_a_failed_install_shows_the_installers_error_and_the_program_never_starts(local):
@@ -168,19 +195,24 @@ def test_results_are_never_overwritten_and_earlier_runs_stay_listed(muster):
     for number in range(5):
         run = project.sh(f"mkdir -p out; echo {number} >out/model; : --token=abc{number}", *flags).exits(0)
         assert ("results were in the way, and have moved to kept/demo-" in run.err) == (number > 0)
+        assert "older than this run" not in run.err
     assert (project.folder / "kept/master-0/out/model").read_text() == "4\n"
     earlier = project.folder.glob("kept/demo-*/master-0/out/model")
     assert sorted(file.read_text() for file in earlier) == ["0\n", "1\n", "2\n", "3\n"]
+    project.sh("exit 6", "--keep=5m", "--collect=out").exits(
+        6, "code/out has been collected, but is older than this run"
+    )
     project.end()
+    assert muster("list").exits(0).out.endswith("master-0 exited with status 6\n")
     rows = muster("list", "--ended", "-o", "wide").exits(0).out
     assert (
         [f"echo {number} >" in rows for number in range(5)] == [True] * 5
-        and rows.count("\n") == 6
+        and rows.count("\n") == 7
         and "abc" not in rows
     )
     if muster.namespace:
         elsewhere = json.loads(muster("list", "--ended", "-o", "json", env=muster.elsewhere()).exits(0).out)
-        assert [job["arguments"].split("echo ")[1][0] for job in elsewhere] == ["2", "3", "4"]
+        assert [re.search(r"(echo|exit) (\d)", job["arguments"])[2] for job in elsewhere] == ["3", "4", "6"]
 
 
 def test_each_local_replica_gets_gpus_of_its_own_among_those_that_muster_sees(local):

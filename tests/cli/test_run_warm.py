@@ -128,6 +128,18 @@ def test_pods_that_do_not_fit_or_have_gone_are_replaced(kube):
     )
 
 
+def test_a_run_that_is_stopped_at_any_request_leaves_the_warm_pods(kube):
+    project = Project(kube)
+    project.sh("touch ../mark", KEEP, "--workers=2").exits(0)
+    pods = project.pods()
+    for requests in range(1, 14, 2):
+        run = project.sh("exec sleep 300", KEEP, "--workers=2", "-v")
+        run.says(r"(GET|PATCH) /", requests)
+        run.stop()
+        assert listed(kube)["demo"]["phase"] == "Idle" and project.pods() == pods, run
+    project.sh("test -e ../mark", "--workers=2").exits(0)
+
+
 def test_idle_replicas_go_by_themselves(muster):
     project = Project(muster)
     project.sh("touch ../mark", "--keep=1ms").exits(0, "keeping 1 ")
@@ -160,13 +172,17 @@ def test_each_save_runs_it_again_in_the_same_replicas(muster):
     assert run.prints(r"master-0\] third(.*)") == " 2"
     run.says("waiting for a file to be saved", 2)
     assert project.pods() == pods and run.err.count("a file has been saved") == 1
-    muster("delete", "demo").exits(0) if muster.namespace else run.stop()
-    assert run.wait() == (143 if muster.namespace else 130)
+    if muster.namespace:
+        muster("delete", "demo").exits(0)
+        run.exits(143)
+    else:
+        muster("delete", "demo").exits(1, "end that with Ctrl-C")
+        run.stop()
 
 
 def test_a_sweep_runs_every_combination_apart_and_goes_on_after_a_failure(muster):
     project = Project(muster, {"tracked": "as delivered"})
-    script = 'echo $(ls) $(cat tracked) $MUSTER_SESSION; echo spoilt >tracked\n'
+    script = "echo $(ls) $(cat tracked) $MUSTER_SESSION; echo spoilt >tracked\n"
     script += 'test "$1$B" != 1b/c || exit 7; echo $1 $B >out'
     flags = ["--each=a=1,2,3", "--each=b=x,b/c", "--parallel=2", "--collect=out", "-e", "B={{b}}", "--setup=touch made"]
     run = project.run(*flags, "--", "sh", "-c", script, "sh", "{{a}}").exits(7)
@@ -189,7 +205,9 @@ def test_a_stopped_sweep_says_what_has_not_run_and_a_wrong_one_runs_nothing(loca
     run = project.sh("echo {{n}}; exec sleep 300", "--each=n=1,2", "-o", "json")
     run.prints('"line":"1"')
     assert [each["phase"] for each in run.stop().events("sweep")[0]["runs"]] == ["Stopped", "Not run"]
-    project.sh("echo {{m}}", "--each=n=1").exits(2, "no argument has {{n}}")
+    assert "] 1,2." in project.sh("echo {{n}}.", "--each=n= 1\\,2 ").exits(0).out
+    project.sh("true", "--each=n=1").exits(2, "no argument has {{n}}")
+    project.sh("echo {{n}}", "--each=n=1,").exits(2, "no empty value")
     project.sh("echo {{m}} {{n}}", "--each=n=1").exits(2, "no --each gives values for m")
     project.sh("echo {{n}}", "--each=n").exits(2, "--each takes NAME=a,b,c")
     many = ",".join(map(str, range(200)))

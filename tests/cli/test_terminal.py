@@ -55,6 +55,12 @@ def test_each_rank_that_stops_gets_its_own_prompt_in_turn(muster):
 def test_ctrl_c_or_ctrl_d_at_a_prompt_ends_the_job(local, key, status):
     with in_terminal(local, "breakpoint()\nprint('goes on')") as terminal:
         assert terminal.prompts() == "master-0 rank 0"
+        terminal.type("interact\n")
+        terminal.shows(r"^>>>\Z")
+        terminal.type("6 * 7\n")
+        terminal.shows(r"^42\n>>>\Z")
+        terminal.type("\x04")
+        terminal.prompts()
         terminal.type(key)
         terminal.exits(status)
 

@@ -35,7 +35,7 @@ def test_keywords_become_flags():
         "local": True,
         "image": None,
         "pip": ["a", "b"],
-        "each": {"n": [1, 2]},
+        "each": {"n": [1, [2, 3]]},
         "keep": datetime.timedelta(minutes=1),
     }
     assert flags_from(options) == [
@@ -43,7 +43,7 @@ def test_keywords_become_flags():
         "--local=true",
         "--pip=a",
         "--pip=b",
-        "--each=n=1,2",
+        "--each=n=1,2\\,3",
         "--keep=60000ms",
     ]
 
@@ -77,6 +77,10 @@ def test_a_function_that_cannot_run_there_says_why(place):
         client.run(print, python="/opt/muster-mars/bin/python3", **place)
     with pytest.raises(client.InputError, match="cannot be sent"):
         client.run(print, threading.Lock(), **place)
+    with pytest.raises(client.InputError, match="no option end=; the function's own keywords go into kwargs="):
+        client.run(print, end="x", **place)
+    with pytest.raises(client.MusterError, match="SystemExit: 0"):
+        client.run(sys.exit, 0, python=PYTHON, **place)
     with pytest.raises(client.SessionError, match="exited with status 9"):
         client.run(os._exit, 9, python=PYTHON, **place)
 

@@ -53,6 +53,14 @@ def break_in_terminal(*_, **__):  # type: (object, object) -> None
             typed = self.lines.readline()
             return "" if typed == "\4\n" else typed
 
+        def do_interact(self, arg):  # type: (str) -> None
+            usual = sys.stdin, sys.stdout, sys.stderr
+            sys.stdin, sys.stdout, sys.stderr = self, self.stdout, self.stdout
+            try:
+                pdb.Pdb.do_interact(self, arg)
+            finally:
+                sys.stdin, sys.stdout, sys.stderr = usual
+
         def interaction(self, *arguments):  # type: ignore[no-untyped-def]
             # The whole path may be too long for a socket's address.
             folder = os.open(os.path.dirname(HERE), os.O_RDONLY)

@@ -78,7 +78,8 @@ Task<> serve_find(Channel& channel, Search search) {
 }
 
 Task<> serve_get(Channel& channel, Get get) {
-  const Listing listing{co_await run_blocking([get] { return scan(get.root, get.only); })};
+  const Listing listing{co_await run_blocking([get] { return scan(get.root, get.only); }),
+                        std::chrono::system_clock::now().time_since_epoch() / 1ns};
   co_await channel.send(Kind::done, encode(listing));
   std::vector<std::string> paths;
   for (const Entry& entry : listing.entries) {

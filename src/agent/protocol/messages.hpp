@@ -259,6 +259,8 @@ struct Get {
 
 struct Listing {
   std::vector<Entry> entries;
+  /// When it was made, by the same clock as the entries' times.
+  std::int64_t time = 0;
 };
 
 struct Put {

@@ -9,6 +9,7 @@
 #include "plan/names.hpp"
 #include "plan/validate.hpp"
 #include "process/agent_files.hpp"
+#include "runtime/at_exit.hpp"
 #include "runtime/socket.hpp"
 #include "runtime/trace.hpp"
 #include "runtime/worker.hpp"
@@ -71,6 +72,10 @@ class KubernetesBackend : public Backend {
     if (!options_.owner_deployment.empty()) co_await find_owner();
     pods_->makes_warm_pods = stay_.value_or(false);
     if (stay_) anchor_->use_warm_pods();
+    // A claim that is cut short must not cost the user the idle pods.
+    const AtExit count_them_as_there([this] {
+      if (anchor_->was_idle() && !owner_.anchor_uid.empty() && !has_taken_stock_) pods_->idle_pods = planned_pods_;
+    });
     co_await anchor_->claim();
     if (anchor_->was_idle()) co_return co_await take_stock();
     if (!anchor_->is_adopted()) co_return co_await make_basics();
@@ -81,6 +86,8 @@ class KubernetesBackend : public Backend {
 
   void take_custody(const Custody& custody) override { custody_ = custody; }
   void use_warm_replicas(bool stay) override { stay_ = stay; }
+
+  [[nodiscard]] std::size_t untouched_replicas() const override { return pods_ ? pods_->idle_pods.size() : 0; }
 
   bool leave_idle(Duration time) override {
     if (!owner_.anchor_is_job)
@@ -274,6 +281,7 @@ class KubernetesBackend : public Backend {
         planned_pods_.contains(meta.name) ? void(pods_->idle_pods.insert(meta.name)) : needless.push_back(meta);
       }
     });
+    has_taken_stock_ = true;
     pods_->not_seen_gone += static_cast<int>(services_.size());
     const std::size_t found = pods_->idle_pods.size();
     if (found < planned_pods_.size() || !needless.empty()) {
@@ -344,6 +352,7 @@ class KubernetesBackend : public Backend {
   std::set<std::string> planned_pods_;
   /// It is set if the session uses warm pods.
   std::optional<bool> stay_;
+  bool has_taken_stock_ = false;
   Duration idle_time_{};
   std::unique_ptr<kube::Client> client_;
   std::unique_ptr<Anchor> anchor_;

@@ -38,7 +38,7 @@ PodReplica::PodReplica(PodSet& pods, ReplicaRequest request)
         agent_trouble_ = std::move(cause);
         news_.notify();
       }) {
-  status.waiting = {Code::creating_pod};
+  status.waiting = {pods.idle_pods.contains(name_) ? Code::reaching_agent : Code::creating_pod};
   if (!request_.is_early) admitted_.set();
 }
 
@@ -54,6 +54,10 @@ void PodReplica::admit(ReplicaRequest request) {
   request_.role.main.env = std::move(request.role.main.env);
   must_stop_ = false;
   is_due_ = true;
+  // A container that the cluster has added, such as a mesh's proxy, runs on from one session to the next.
+  if (std::exchange(is_resting_, false)) {
+    for (auto& [container, log] : logs_) log.io = request_.io(container);
+  }
   if (admitted_.is_set()) {
     if (std::exchange(only_program_has_ended_, false)) verdict_.reset();
     status.exit.reset();
@@ -77,6 +81,8 @@ bool PodReplica::can_stay() const {
 void PodReplica::rest() {
   request_.forget_session();
   is_released_ = !awaits_release(request_.role);
+  is_resting_ = true;
+  for (auto& [container, log] : logs_) log.io = request_.io(container);
 }
 
 Launcher& PodReplica::container(const std::string& name) {
@@ -161,6 +167,7 @@ Task<bool> PodReplica::reuse() {
   co_await pods_.is_watching.wait();
   const Json found = (co_await pods_.client.find(path())).value_or(nullptr);
   const kube::Pod pod = kube::read_pod(found);
+  if (stopping_) co_return true;
   pods_.idle_pods.erase(name_);
   if (!pod.meta.is_owned_by(pods_.owner.anchor_uid)) co_return false;
   const kube::PodState state = kube::diagnose(pod, main_);
@@ -283,6 +290,7 @@ void PodReplica::begin_log(const std::string& container) {
   };
   log.follower =
       std::make_unique<kube::LogFollower>(pods_.client, reference_to(container), kube::LogFollower::Options{}, deliver);
+  if (log.io.bookmark == nullptr) return;
   const std::string name = container == main_ ? request_.program : container;
   const std::uint64_t saved_until = log.io.bookmark->resume(name + "@" + agents_.setup.token, {}, {}).out;
   if (saved_until > 0) log.follower->skip_until(WallTime(saved_until * 1ns));
@@ -343,7 +351,7 @@ Task<> PodReplica::follow_log(std::string container) {
     problem = error.what();
   }
   if (!problem.empty()) co_await log.io.output(Stream::merged, gap_marker(problem));
-  co_await log.io.bookmark->secure(true);
+  if (log.io.bookmark != nullptr) co_await log.io.bookmark->secure(true);
   log.done = true;
   news_.notify();
 }

@@ -53,7 +53,8 @@ class PodReplica : public Replica {
   Task<> create();
   /// Returns true if nothing is to be created: an earlier coordinator's pod has been taken over, or is missed.
   Task<bool> inherit();
-  /// Returns true if an idle pod has been taken over. One that does not fit is removed.
+  /// Returns true if nothing is to be created, as when an idle pod has been taken over. One that does not fit is
+  /// removed.
   Task<bool> reuse();
   void take_up(const Json& object);
   void begin_log(const std::string& container);
@@ -124,6 +125,7 @@ class PodReplica : public Replica {
   bool is_due_ = true;
   bool must_stop_ = false;
   bool is_inherited_ = false;
+  bool is_resting_ = false;
   /// It is unset where an earlier coordinator may have written others.
   std::optional<Labels> written_hosts_;
   /// It is idle, and exec is refused, so its agent is left alone.

@@ -73,7 +73,8 @@ class LocalBackend : public Backend {
       took_idle = take_idle(folder_) && takes_idle_;
       // Anything else in this folder is not needed any more, or was left by a coordinator that was killed.
       for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
-        if (!took_idle || !planned_.contains(entry.path().filename())) remove_tree(entry.path());
+        const bool stays = took_idle && planned_.contains(entry.path().filename());
+        stays ? void(untouched_.insert(entry.path().filename())) : remove_tree(entry.path());
       }
       return lock;
     }));
@@ -90,6 +91,8 @@ class LocalBackend : public Backend {
     takes_idle_ = true;
     shared_.are_warm = stay;
   }
+
+  [[nodiscard]] std::size_t untouched_replicas() const override { return untouched_.size(); }
 
   bool leave_idle(Duration time) override {
     idle_time_ = time;
@@ -118,6 +121,7 @@ class LocalBackend : public Backend {
 
   std::shared_ptr<Replica> make_replica(ReplicaRequest request) override {
     std::string folder = folder_of(request.role, request.index);
+    untouched_.erase(replica_name(request.role.name, request.index));
     Environment gpus = gpus_for(request);
     const auto replica =
         std::make_shared<LocalReplica>(std::move(request), std::move(folder), std::move(gpus), shared_);
@@ -220,6 +224,7 @@ class LocalBackend : public Backend {
   Ports preferred_;
   /// The names of the replicas of its first plan.
   std::set<std::string> planned_;
+  std::set<std::string> untouched_;
   bool takes_idle_ = false;
   Duration idle_time_{};
   bool wants_gpus_;

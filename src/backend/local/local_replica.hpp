@@ -39,7 +39,9 @@ class LocalReplica : public Replica {
   void admit(ReplicaRequest request) override;
   Task<> halt() override;
   void release() override;
-  [[nodiscard]] bool can_stay() const override { return status.can_restart; }
+  [[nodiscard]] bool can_stay() const override {
+    return status.can_restart || (request_.role.init.empty() && !status.open);
+  }
   void rest() override;
   Task<Exit> run(Command command, ProcessIo io) override { return launcher_.run(std::move(command), std::move(io)); }
   Task<agent::Inspection> inspect(agent::Inspect wanted) override { return launcher_.inspect(wanted); }

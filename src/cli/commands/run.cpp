@@ -85,6 +85,7 @@ const char* only_for_sessions(const RunRequest& request) {
                                         {!request.each.empty(), "--each"},
                                         {!setup.files.empty() || !setup.packages.empty(), "installing packages"},
                                         {!setup.commands.empty(), "--setup"},
+                                        {request.script.options.finish_within.has_value(), "--finish-within"},
                                         {request.flags.session.forward, "--forward"}}) {
     if (is_given) return words;
   }
@@ -219,6 +220,8 @@ void add_run(Command& muster) {
 
   command.topic("Ranks and their program");
   command.add("--procs", script.processes, "Ranks in each worker, under torchrun or mpirun").between(1, 1024);
+  command.add("--finish-within", script.finish_within,
+              "How long the other ranks get to end once the chief has succeeded; 30s unless given");
   command.add("--master", script.masters, "1 for a master or chief besides the workers").between(0, 1);
   command.add("--ps", script.servers, "TensorFlow's parameter servers").between(0, most);
   command.add("--python", script.python, "The interpreter, where the script runs; python3 unless given");

@@ -68,7 +68,9 @@ void add_session_flags(Command& command, SessionFlags& flags) {
 }
 
 void add_forward_flag(Command& command, SessionFlags& flags) {
-  command.add("--forward", flags.forward, "Forward the session's ports to this machine, and print their addresses");
+  command.add(
+      "--forward", flags.forward,
+      "Forward the ports that the session names to this machine, and print their addresses; `run` takes --port");
 }
 
 void check_attached(const SessionFlags& flags) {
@@ -112,6 +114,7 @@ Task<int> run_attached(Context& context, SessionFlags flags, Plan plan, SessionO
 
   const bool draws_bars = console.is_one_screen() && !style.json;
   Progress progress(console, seat.label.empty() ? plan.name : seat.label);
+  progress.is_brief = seat.is_brief;
   control::Server control;
 
   std::string storage;

@@ -55,6 +55,8 @@ struct Seat {
   Interrupt* interrupt = nullptr;
   /// If there is one, it stands before the session's sources, and in its JSON events as `run`.
   std::string label;
+  /// It does not tell of the steps of a start that goes well.
+  bool is_brief = false;
 };
 
 /// Throws `InputError` for flags that a session in the foreground cannot use.

@@ -21,6 +21,10 @@ bool is_among(const std::string& word, const Words& words) { return std::count(w
 
 std::string word_of(const std::string& key, const Json& value) {
   if (value.is_structured()) refuse(key, "expected a value, a list of values, or a table of them");
+  if (value.is_double()) {
+    const std::string shortest = fmt::format("{}", value.get_double());
+    return shortest.find_first_of(".e") == std::string::npos ? shortest + ".0" : shortest;
+  }
   return value.is_string() ? Field(value).text() : to_json_text(value);
 }
 

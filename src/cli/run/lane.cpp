@@ -57,8 +57,8 @@ Task<Version> read_code(const RunRequest& request) {
   try {
     co_return co_await run_blocking([script = request.script, setup = request.setup, chosen, cache,
                                      is_warm = request.is_warm(), is_exact = !request.each.empty()]() mutable {
-      script.setup = read_setup(setup);
       Package package = Depot().keep(script.path, chosen, is_warm && script.is_folder ? cache : "");
+      script.setup = read_setup(setup, package->entries);
       return Version{script, std::make_shared<Mirror>(std::move(package), place_of_code(script), cache, is_exact)};
     });
   } catch (const Error& error) {
@@ -146,19 +146,20 @@ Task<Outcome> Lane::run(Version code, std::string label) {
   RunDriver driver(code, recorder);
   SessionFlags flags = request_.flags.session;
   flags.lifeline.reset();
-  co_await run_attached(context_, flags, std::move(order.plan), order.options, &driver,
-                        is_series ? Succession() : succession_, {pool_->factory(), &of_session_, std::move(label)});
+  co_await run_attached(
+      context_, flags, std::move(order.plan), order.options, &driver, is_series ? Succession() : succession_,
+      {pool_->factory(), &of_session_, std::move(label), request_.is_warm() || code.script.is_project});
   const std::string advice = driver.outcome.cause != Outcome::Cause::failed
                                  ? ""
                                  : co_await run_blocking([script = code.script, outcome = driver.outcome] {
-                                     return advice_on_missing_module(script, outcome);
+                                     return advice_on_failure(script, outcome);
                                    });
   if (!advice.empty()) context_.console.say(advice);
   co_return driver.outcome;
 }
 
 void Lane::stop_session(const std::string& reason) {
-  if (of_session_) of_session_(reason, 0, false);
+  if (of_session_) of_session_(reason, 128 + SIGTERM, false);
 }
 
 void Lane::interrupt(const std::string& reason, int status, bool again) {

@@ -37,7 +37,8 @@ void Progress::show(const Event& event, WallTime time) {
     case Event::Type::notice: console_.say(event.message); break;
     case Event::Type::ready:
       console_.say(fmt::format("{} is ready after {}", session_, elapsed));
-      for (const auto& [name, address] : event.endpoints) console_.say(fmt::format("{} is at {}", name, address));
+      for (const auto& [name, address] : is_brief ? Endpoints() : event.endpoints)
+        console_.say(fmt::format("{} is at {}", name, address));
       break;
     case Event::Type::ending:
       ending_ = true;
@@ -59,6 +60,11 @@ void Progress::member_changed(const Member& member) {
   if (member.state != State::waiting && member.unit == last_wait_.first) last_wait_ = {};
   if (starting_ && console_.has_status_block() && member.state != State::restarting) return;
   if (member.state <= State::starting && member.detail.empty()) return;
+  const Code code = code_named(member.code);
+  const bool is_step = (code == Code::reaching_agent || code == Code::receiving_files) && !contains(member.detail, ":");
+  if (is_brief && (is_step || member.state == State::ready || member.state == State::done ||
+                   (member.state == State::waiting && member.restarts == 0)))
+    return;
   // The members of a unit often wait for the same thing, and that is said once.
   if (member.state == State::waiting) {
     const auto before = std::exchange(last_wait_, {member.unit, member.detail});
@@ -68,7 +74,7 @@ void Progress::member_changed(const Member& member) {
   if (member.state == State::running && ++known.probe_reports > 3 && now() - known.last_report < 30s) return;
   known.last_report = now();
   Member shown = member;
-  if (member.state == State::waiting && code_named(member.code) != Code::waiting_for_replica) shown.name = member.unit;
+  if (member.state == State::waiting && code != Code::waiting_for_replica) shown.name = member.unit;
   if (member.state == State::done) shown.detail.clear();
   console_.say(line_about(shown));
 }

@@ -21,6 +21,9 @@ class Progress {
   /// Keeps the block's clock going, until start-up is over.
   Task<> tick();
 
+  /// It leaves out the addresses, and the steps that take no time.
+  bool is_brief = false;
+
  private:
   struct Known {
     Member member;

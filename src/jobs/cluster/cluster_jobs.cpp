@@ -106,7 +106,7 @@ class AllJobs : public Jobs {
       const bool ends_only_pods = !found && job->is_idle();
       found = true;
       co_await remove_in_time(*job, name);
-      if (ends_only_pods) co_return;
+      if (ends_only_pods) co_return notice_(only_idle_removed(name));
     }
     for (const std::unique_ptr<ClusterJob>& record : co_await find_records(client_, name)) {
       if (!type.empty() && record->type() != type) continue;
@@ -262,7 +262,7 @@ class AllJobs : public Jobs {
   /// Whoever has followed an operator's job has seen its lines, and so knows better than its operator why it has
   /// failed.
   static void take_outcome_from(const JobStatus& record, JobStatus& job) {
-    if (!job.ended || job.object.uid != record.object.uid || record.problem) return;
+    if (!job.ended || job.record || job.object.uid != record.object.uid || record.problem) return;
     job.reason = record.reason;
     job.code = record.code;
     if (record.outcome) job.outcome = record.outcome;

@@ -152,10 +152,16 @@ Task<> LocalJobs::remove(std::string name) {
       if (lock) remove_tree(folder);
       return static_cast<bool>(lock);
     };
-    if (idle.name == name && co_await run_blocking(remove_unless_taken)) co_return;
+    if (idle.name == name && co_await run_blocking(remove_unless_taken)) co_return notice_(only_idle_removed(name));
   }
   const Run run = co_await latest(name);
   if (!run.live && !run.status.is_job()) throw NotFound(fmt::format("the session \"{}\" has already ended", name));
+  const auto is_held = [folder = work_folder(state_folder_, name)] {
+    std::error_code absent;
+    return fs::exists(folder, absent) && !lock_folder(folder);
+  };
+  if (!run.live && co_await run_blocking(is_held))
+    throw Error(name + " is held by a `muster run --watch` that waits for a save; end that with Ctrl-C");
   if (run.live) {
     // A coordinator of the first release knows no codes, and goes by the reason and the status.
     co_await control::call(

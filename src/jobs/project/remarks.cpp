@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 
 #include <filesystem>
-#include <set>
+#include <fstream>
 #include <unordered_set>
 
 #include "plan/quantity.hpp"
@@ -62,6 +62,42 @@ Task<std::vector<std::string>> ignored_among(std::string folder, const std::vect
   co_return names;
 }
 
+std::string advice_on_missing_module(const Script& script, const Outcome& outcome) {
+  constexpr std::string_view complaint = "ModuleNotFoundError: No module named '";
+  const std::string said = outcome.reason + "\n" + join(outcome.last_lines, "\n");
+  const std::size_t start = said.rfind(complaint);
+  if (start == std::string::npos) return "";
+  std::string name = said.substr(start + complaint.size());
+  name.resize(std::min(name.find_first_of(".'"), name.size()));
+  const fs::path folder = script.is_folder ? script.path : fs::path(script.path).parent_path().string();
+  const auto is_in = [&](const fs::path& place) {
+    std::error_code absent;
+    return fs::exists(place / (name + ".py"), absent) || fs::is_directory(place / name, absent);
+  };
+  const bool is_local = is_in(folder) || is_in(".");
+  if (!is_local)
+    return fmt::format("if {} is a package that the image lacks, --pip or --requirements installs it", name);
+  if (script.is_folder && is_in(folder)) return "";
+  const fs::path file = script.is_folder ? folder / script.options.main : fs::path(script.path);
+  return fmt::format(
+      "{} is on this machine, but was not delivered; `muster run [flags] -- {} {}` runs in a copy of the whole current "
+      "folder",
+      name, script.options.python, fs::proximate(file).string());
+}
+
+std::string advice_on_command(const std::string& word) {
+  if (std::error_code absent; !fs::is_regular_file(word, absent))
+    return contains(word, " ") ? "no shell reads the command, so give it as separate words, or as `-- sh -c '...'`"
+                               : "";
+  if (word.ends_with(".py")) return fmt::format("name the interpreter too, as in `-- python3 {}`", word);
+  if (!contains(word, "/")) return fmt::format("a program in this folder is called as ./{}", word);
+  std::string first_line;
+  std::getline(std::ifstream(word), first_line);
+  return first_line.starts_with("#!") && first_line.ends_with('\r')
+             ? word + " has Windows line ends, so its first line names no interpreter; save it with plain ones"
+             : "";
+}
+
 }  // namespace
 
 Task<std::vector<std::string>> remarks_on(Script script, const std::vector<Entry>& entries) {
@@ -88,27 +124,9 @@ Task<std::vector<std::string>> remarks_on(Script script, const std::vector<Entry
   co_return remarks;
 }
 
-std::string advice_on_missing_module(const Script& script, const Outcome& outcome) {
-  constexpr std::string_view complaint = "ModuleNotFoundError: No module named '";
-  const std::string said = outcome.reason + "\n" + join(outcome.last_lines, "\n");
-  const std::size_t start = said.rfind(complaint);
-  if (start == std::string::npos) return "";
-  std::string name = said.substr(start + complaint.size());
-  name.resize(std::min(name.find_first_of(".'"), name.size()));
-  const fs::path folder = script.is_folder ? script.path : fs::path(script.path).parent_path().string();
-  const auto is_in = [&](const fs::path& place) {
-    std::error_code absent;
-    return fs::exists(place / (name + ".py"), absent) || fs::is_directory(place / name, absent);
-  };
-  const bool is_local = is_in(folder) || is_in(".");
-  if (!is_local)
-    return fmt::format("if {} is a package that the image lacks, --pip or --requirements installs it", name);
-  if (script.is_folder && is_in(folder)) return "";
-  const fs::path file = script.is_folder ? folder / script.options.main : fs::path(script.path);
-  return fmt::format(
-      "{} is on this machine, but was not delivered; `muster run [flags] -- {} {}` runs in a copy of the whole current "
-      "folder",
-      name, script.options.python, fs::proximate(file).string());
+std::string advice_on_failure(const Script& script, const Outcome& outcome) {
+  const bool has_not_started = script.is_project && (outcome.status == 126 || outcome.status == 127);
+  return has_not_started ? advice_on_command(script.arguments.front()) : advice_on_missing_module(script, outcome);
 }
 
 }  // namespace muster

@@ -74,8 +74,6 @@ class Reader {
   }
 
   ScriptSetup setup;
-  /// The checksums of the inputs.
-  std::string contents;
 
  private:
   void add_project(const std::string& file) {
@@ -95,12 +93,14 @@ class Reader {
     throw InputError(fmt::format("{}: {} does not exist", origin, path));
   }
 
-  /// Gives its path in a replica, which is the same from the code's folder and from muster's own.
+  /// Gives its path in a replica, which is the same from the code's folder and from muster's own. It changes with the
+  /// content.
   std::string deliver(const std::string& path) {
-    const std::string remote = fmt::format("{}/inputs/{}/{}", own_folder, setup.inputs.size(),
-                                           replace_all(last_step(fs::canonical(path)), " ", "_"));
     const Package package = pack(path);
-    for (const agent::Entry& entry : package->entries) contents += entry.path + entry.detail;
+    agent::Checksum content;
+    for (const agent::Entry& entry : package->entries) content.add(entry.path + entry.detail);
+    const std::string remote = fmt::format("{}/inputs/{}/{}", own_folder, hex_encode(content.finish()).substr(0, 16),
+                                           replace_all(last_step(fs::canonical(path)), " ", "_"));
     setup.inputs.push_back({fs::absolute(path), remote});
     return "../" + remote;
   }
@@ -127,16 +127,34 @@ class Reader {
   std::size_t size_ = 0;
 };
 
+/// The checksums of what goes into a package that is a folder of the code. An editable one is used where it lies.
+std::string sources_of(const std::string& line, const std::vector<agent::Entry>& code) {
+  const std::optional<std::string> editable = value_of(line, "-e", "--editable");
+  const std::string named = editable.value_or(line);
+  const std::string path = named.substr(0, named.find_first_of("[; "));
+  if (!path.starts_with('.') && !contains(path, "/")) return "";
+  std::string folder = (fs::path(path) / "").lexically_normal();
+  if (folder == ".") folder.clear();
+  std::string sums;
+  for (const agent::Entry& entry : code) {
+    if (!entry.path.starts_with(folder)) continue;
+    const std::string name = entry.path.substr(folder.size());
+    if (!editable || name == pyproject_file || name == "setup.py" || name == "setup.cfg") sums += name + entry.detail;
+  }
+  return sums;
+}
+
 }  // namespace
 
-ScriptSetup read_setup(const SetupFlags& flags) {
+ScriptSetup read_setup(const SetupFlags& flags, const std::vector<agent::Entry>& code) {
   Reader reader;
   for (const std::string& file : flags.files) reader.add_file(file);
   for (const std::string& package : flags.packages) reader.add_line(std::string(trim(package)), "--pip", "", 0);
   ScriptSetup& setup = reader.setup;
   for (const std::string& command : flags.commands) setup.commands += "(" + command + "\n) || exit\n";
-  if (!setup.requirements.empty())
-    setup.requirements_checksum = hex_encode(agent::Checksum::of(join(setup.requirements, "\n") + reader.contents));
+  agent::Checksum installed;
+  for (const std::string& line : setup.requirements) installed.add(line + "\n" + sources_of(line, code));
+  if (!setup.requirements.empty()) setup.requirements_checksum = hex_encode(installed.finish());
   setup.commands_checksum = hex_encode(agent::Checksum::of(setup.commands));
   return setup;
 }

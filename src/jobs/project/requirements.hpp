@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/protocol/messages.hpp"
 #include "kinds/sources/script.hpp"
 
 namespace muster {
@@ -12,7 +13,7 @@ struct SetupFlags {
 };
 
 /// Makes one list of all that the flags and their files ask for, and finds the wheels and other files of this machine
-/// that it names. It blocks, and throws `InputError`.
-ScriptSetup read_setup(const SetupFlags& flags);
+/// that it names. `code` counts where it names a folder of that as a package. It blocks, and throws `InputError`.
+ScriptSetup read_setup(const SetupFlags& flags, const std::vector<agent::Entry>& code = {});
 
 }  // namespace muster

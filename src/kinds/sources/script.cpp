@@ -266,6 +266,7 @@ JobPlan plan_script(const Script& script, const JobPlace& place) {
   JobPlan made = plan_job(script_manifest(script), place);
   for (RoleSpec& role : made.plan.roles) {
     role.files = {code_of(script)};
+    if (role.finish_within.count() > 0) role.finish_within = script.options.finish_within.value_or(role.finish_within);
     if (const ScriptSetup& setup = script.setup; !setup.empty()) {
       role.files.insert(role.files.end(), setup.inputs.begin(), setup.inputs.end());
       role.setup = {"sh",

@@ -35,6 +35,7 @@ struct ScriptOptions {
   /// The file to run, within the folder.
   std::string main;
   std::string results = "results";
+  std::optional<std::chrono::nanoseconds> finish_within;
 };
 
 /// What is done in each replica before the program starts.

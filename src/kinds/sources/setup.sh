@@ -17,6 +17,9 @@ os.symlink(own, sys.prefix + "/packages")'
 
 install_packages() (
   rm -rf "$own"/packages-* "$own"/setup-* "$own/env" "$own/tmp"
+  for input in "$own"/inputs/*; do
+    case $* in *"/inputs/${input##*/}/"*) ;; *) rm -rf "$input" ;; esac
+  done
   export TMPDIR="$own/tmp"
   mkdir "$TMPDIR" && printf '%s\n' "$@" >"$own/requirements.txt" || exit
   images=$("$python" -c 'import sys; print("\n".join(p for p in sys.path if p.endswith("-packages")))') || exit
@@ -34,8 +37,11 @@ install_packages() (
 )
 
 if [ -n "$packages" ]; then
-  if [ ! -e "$own/packages-$packages" ]; then
-    install_packages "$@" && rm -rf "$own/tmp" && : >"$own/packages-$packages" || exit
+  # The mark holds the path of the Python that the packages are for.
+  installed_for=
+  [ ! -e "$own/packages-$packages" ] || read -r installed_for <"$own/packages-$packages"
+  if [ "$installed_for" != "python $(command -v "$python")" ]; then
+    install_packages "$@" && rm -rf "$own/tmp" && echo "python $(command -v "$python")" >"$own/packages-$packages" || exit
   fi
   export PATH="$own/env/bin:$PATH" PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$own/env/packages"
 fi

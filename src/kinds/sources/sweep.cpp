@@ -33,6 +33,20 @@ void fill_in(Script& script, const std::function<std::string(const std::string&)
   }
 }
 
+/// A backslash keeps a comma from parting two values.
+std::vector<std::string> values_in(std::string_view list) {
+  std::vector<std::string> values(1);
+  for (std::size_t at = 0; at < list.size(); ++at) {
+    if (list[at] == ',') {
+      values.emplace_back();
+    } else {
+      values.back() += list.substr(at).starts_with("\\,") ? list[++at] : list[at];
+    }
+  }
+  for (std::string& value : values) value = std::string(trim(value));
+  return values;
+}
+
 std::string as_file_name(std::string text) {
   const auto is_odd = [](unsigned char c) {
     return std::isalnum(c) == 0 && !contains("._-+=,", std::string(1, static_cast<char>(c)));
@@ -44,19 +58,17 @@ std::string as_file_name(std::string text) {
 }  // namespace
 
 std::vector<Combination> combinations_of(const std::vector<std::string>& axes, const Script& script) {
-  std::set<std::string> unmatched;
+  std::set<std::string> used;
+  std::set<std::string> given;
   Script probed = script;
-  fill_in(probed, [&](const std::string& name) { return *unmatched.insert(name).first; });
+  fill_in(probed, [&](const std::string& name) { return *used.insert(name).first; });
   std::vector<Combination> all(1);
   for (const std::string& axis : axes) {
     const std::string name = axis.substr(0, axis.find('='));
-    const std::vector<std::string> values = split(axis.substr(std::min(name.size() + 1, axis.size())), ',');
-    if (!is_name(name) || values.empty()) throw InputError(fmt::format("--each takes NAME=a,b,c, not \"{}\"", axis));
-    if (unmatched.erase(name) == 0) {
-      throw InputError(fmt::format(
-          "--each names {0} twice, or no argument has {{{{{0}}}}}; write it as in `-- train.py --{0} {{{{{0}}}}}`",
-          name));
-    }
+    const std::vector<std::string> values = values_in(axis.substr(std::min(name.size() + 1, axis.size())));
+    if (!is_name(name) || std::count(values.begin(), values.end(), "") > 0)
+      throw InputError(fmt::format("--each takes NAME=a,b,c with no empty value, not \"{}\"", axis));
+    if (!given.insert(name).second) throw InputError(fmt::format("--each names {} twice", name));
     if (all.size() * values.size() > most_combinations)
       throw InputError(fmt::format("a sweep can have at most {} runs", most_combinations));
     for (const Combination& before : std::exchange(all, {})) {
@@ -67,9 +79,15 @@ std::vector<Combination> combinations_of(const std::vector<std::string>& axes, c
       }
     }
   }
-  if (!unmatched.empty())
-    throw InputError(
-        fmt::format("an argument has {{{{{0}}}}}, but no --each gives values for {0}", *unmatched.begin()));
+  for (const std::string& name : used) {
+    if (!given.contains(name))
+      throw InputError(fmt::format("an argument has {{{{{0}}}}}, but no --each gives values for {0}", name));
+  }
+  for (const std::string& name : given) {
+    if (!used.contains(name))
+      throw InputError(
+          fmt::format("no argument has {{{{{0}}}}}; write it as in `-- train.py --{0} {{{{{0}}}}}`", name));
+  }
   std::set<std::string> taken;
   for (Combination& each : all) {
     const std::string plain = each.label = as_file_name(each.label);

@@ -53,6 +53,7 @@ bool Fetcher::is_in_bounds(const std::string& real_path) const {
 }
 
 Task<> Fetcher::fetch(std::vector<std::pair<Found, std::string>> all) {
+  age.reset();
   // What keeps its name, from one folder into one folder, can travel together.
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> together;
   for (const auto& [found, local] : all) {
@@ -77,6 +78,7 @@ Task<> Fetcher::fetch(std::vector<std::pair<Found, std::string>> all) {
 Task<> Fetcher::fetch_from(std::string folder, std::vector<std::string> names, std::string local,
                            std::vector<std::string> outer) {
   const Downloaded downloaded = co_await download(agent_, folder, names, local, make_room_);
+  if (downloaded.age) age = std::min(age.value_or(Duration::max()), *downloaded.age);
   const std::string root = normal(names.size() == 1 ? folder + "/" + names.front() : folder);
   const auto copy_of = [&](const std::string& remote) {
     return normal(local / fs::path(remote).lexically_relative(root));

@@ -27,6 +27,8 @@ class Fetcher {
 
   /// Copies each file or folder to the path on this machine that is paired with it.
   Task<> fetch(std::vector<std::pair<Found, std::string>> all);
+  /// As `Downloaded::age`, over all that the last `fetch` has copied.
+  std::optional<Duration> age;
 
  private:
   /// `outer` has the folders whose links have led here.

@@ -99,9 +99,10 @@ struct Mirror::Source {
     Changes changes = changes_between(before, now.entries);
     if (!mark.empty()) changes.removed.insert(changes.removed.begin(), mark);
 
-    Contents contents{{folder_at(".")}};
+    // An agent gives the entries their names from the last to the first, so the new mark comes only after the code.
+    Contents contents{{folder_at("."), folder_at(own_folder), folder_at(own("version-" + version))}};
+    const std::size_t first = contents.entries.size();
     for (const std::size_t number : changes.sent) contents.entries.push_back(now.entries[number]);
-    contents.entries.insert(contents.entries.end(), {folder_at(own_folder), folder_at(own("version-" + version))});
     Package paths;
     if (!changes.are_paths_the_same) {
       std::string text;
@@ -111,8 +112,8 @@ struct Mirror::Source {
       contents.entries.emplace_back(paths->entries.front()).path = own("paths");
     }
     const std::size_t leading = now.entries.size() - package->entries.size();
-    contents.open = [code = package, paths, leading, sent = std::move(changes.sent)](std::size_t number) {
-      return number <= sent.size() ? code->open(sent[number - 1] - leading) : paths->open(0);
+    contents.open = [code = package, paths, first, leading, sent = std::move(changes.sent)](std::size_t number) {
+      return number - first < sent.size() ? code->open(sent[number - first] - leading) : paths->open(0);
     };
     contents.checksum = agent::Checksum::of(agent::encode(contents.entries));
     return {std::make_shared<Contents>(std::move(contents)), std::move(changes.removed)};

@@ -59,7 +59,7 @@ std::vector<std::vector<std::string>> names_for(const std::vector<Wanted>& wante
 }  // namespace
 
 Task<> collect_results(Replica& replica, RoleSpec role, std::string name, Evaluator evaluate, EarlierResults& earlier,
-                       std::function<void(const std::string&)> notice) {
+                       TimePoint began, std::function<void(const std::string&)> notice) {
   const auto tell = [&](const std::string& text) { notice(name + ": " + text); };
   std::vector<std::string> roots{evaluate(Reference{Reference::Kind::workspace})};
   for (const Volume& volume : role.volumes)
@@ -91,6 +91,8 @@ Task<> collect_results(Replica& replica, RoleSpec role, std::string name, Evalua
         copies.emplace_back(found[at][match], fmt::format("{}/{}/{}", folder, name, names[at][match]));
       try {
         co_await fetcher.fetch(std::move(copies));
+        if (replica.status.is_warm && fetcher.age > now() - began)
+          tell(asked + " has been collected, but is older than this run, which has not written it");
       } catch (const Error& error) {
         if (failure) tell(error.what());
         if (!failure) failure = std::current_exception();

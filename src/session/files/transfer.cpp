@@ -31,7 +31,13 @@ Task<Downloaded> receive(AgentClient& agent, agent::Arrival& arrival, agent::Get
   const std::unique_ptr<agent::Channel> channel =
       co_await agent.ask(agent::Kind::get, agent::encode(get), agent::large_window);
   auto listing = agent::decode<agent::Listing>(co_await channel->expect(agent::Kind::done));
+  std::optional<Duration> age;
+  for (const Entry& entry : listing.entries) {
+    if (entry.type == Entry::Type::file)
+      age = std::min<Duration>(age.value_or(Duration::max()), (listing.time - entry.modified) * 1ns);
+  }
   Downloaded result = make_safe(listing.entries, root);
+  result.age = age;
   if (listing.entries.empty()) throw Error("it is neither a file nor a folder");
   if (make_room) {
     std::vector<Taken> taken;

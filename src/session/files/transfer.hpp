@@ -20,6 +20,8 @@ struct Downloaded {
   std::vector<std::string> left_out;
   /// The links that were made.
   std::vector<std::string> links;
+  /// How long ago the newest of its files was written. It is unset if it has none.
+  std::optional<Duration> age;
 };
 
 /// Copies the entries `names` of a folder, and follows no link. With one name, `local` is its copy, and with several it

@@ -16,7 +16,7 @@ def _word(value: Any) -> str:
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
     if isinstance(value, Iterable) and not isinstance(value, str):
-        return ",".join(map(_word, value))
+        return ",".join(_word(each).replace("\\,", ",").replace(",", "\\,") for each in value)
     return str(value)
 
 

@@ -122,6 +122,9 @@ class Call:
         try:
             error: BaseException = pickle.loads(report.payload)
         except Exception:
+            error = BaseException()
+        # What cannot be rebuilt here, or would end this process as SystemExit does, is only described.
+        if not isinstance(error, Exception):
             error = MusterError(f"{where}: {report.facts['traceback'].splitlines()[-1]}")
         error.__cause__ = RemoteTraceback(f"{where}:\n{report.facts['traceback']}")
         return error

@@ -64,6 +64,7 @@ def _run_function(
         "name": f"call-{plain}" + ("" if options.get("keep") else f"-{secrets.token_hex(3)}"),
         "keep": 0,
         "record_ttl": 0,
+        "finish_within": "365d",
     }
     with tempfile.TemporaryDirectory(prefix="muster-call-") as folder:
         call = Call(Path(folder), function, arguments, keywords)
@@ -73,6 +74,12 @@ def _run_function(
             )
         except SessionError as failure:
             error = call.explain(failure)
+        except InputError as refusal:
+            flag = re.search(r"unknown flag --([\w-]+)", str(refusal))
+            if not flag:
+                raise
+            name = flag[1].replace("-", "_")
+            error = InputError(f"`muster run` has no option {name}=; the function's own keywords go into kwargs=")
         else:
             values = call.values()
             if result.outcome.code != "finished":
