@@ -151,7 +151,8 @@ TEST_CASE("a message from another version is read as far as both know it") {
   CHECK_THROWS_AS(decode<Address>(bytes.substr(0, 6)), Error);
   // Agents that run now have to understand this for as long as they live.
   using namespace std::string_literals;
-  CHECK(encode(Hello{1, 2, "i", "l", true, 3}) == "\1\0\0\0\2\0\0\0\0\0\0\0\1\0\0\0i\1\0\0\0l\1\3\0\0\0\0\0\0\0"s);
+  CHECK(encode(Hello{1, 2, "i", "l", true, 3, "k"}) ==
+        "\1\0\0\0\2\0\0\0\0\0\0\0\1\0\0\0i\1\0\0\0l\1\3\0\0\0\0\0\0\0\1\0\0\0k"s);
 }
 
 }  // namespace muster::agent

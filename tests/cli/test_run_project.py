@@ -151,13 +151,13 @@ def test_a_package_that_is_a_folder_of_the_project_is_installed_again_after_an_e
 
 
 def test_a_command_that_cannot_start_gets_advice(local):
-    project = Project(local, {"train.py": "", "go": "#!/bin/sh\r\n"})
-    (project.folder / "go").chmod(0o755)
+    project = Project(local, {"train.py": "", "launch": "#!/bin/sh\r\n"})
+    (project.folder / "launch").chmod(0o755)
     for word, advice in {
         "train.py": "`-- python3 train.py`",
-        "go": "as ./go",
-        "./go": "Windows line ends",
-        "sh go": "separate words",
+        "launch": "as ./launch",
+        "./launch": "Windows line ends",
+        "sh launch": "separate words",
     }.items():
         project.run("--", word).exits(127, advice)
 
