@@ -12,7 +12,7 @@ server:
   namespaces: []
   # Allows users' pods, or the GraphScope coordinator, in the release's own namespace, where they can act as the server.
   shareNamespace: false
-  # In all namespaces instead. A user with "*" then has the server's own too, and so all its rights.
+  # In all namespaces instead. A user with "*" may then submit into any but the server's own.
   clusterWide: false
   # Names that it answers to, besides its Service's.
   hosts: []

@@ -68,6 +68,8 @@ struct Container {
   Resources resources;
   std::string pull_policy;
   std::optional<std::vector<Value>> args;
+  /// The names in `env` that stay out of a pod's spec. Only a role's command gets them, from its agent.
+  std::vector<std::string> private_env;
 };
 
 struct Volume {
@@ -117,6 +119,9 @@ struct PodOptions {
   std::string tolerations;  ///< A JSON array.
   std::string overlay;      ///< A JSON object, merged into the pod's spec last.
   std::optional<int> run_as_user;
+  /// Each of these two is `node`, `rack`, `zone` or the key of a label of nodes.
+  std::string together;
+  std::string spread;
 };
 
 struct RoleSpec {
@@ -186,6 +191,13 @@ struct Plan {
   std::optional<std::chrono::nanoseconds> stall;
   /// What tells this job from others of its name in `muster list -o wide`.
   std::string arguments;
+  std::string queue;
+  std::optional<int> min_available;
+  /// What a Volcano queue must have free before it takes the session up.
+  Labels min_resources;
+  bool suspended = false;
+  /// The first member of `until` that succeeds ends the session.
+  bool until_any = false;
 };
 
 /// Reads a session file's text. `file` names it in errors, and its folder anchors relative paths.

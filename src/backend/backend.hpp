@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "muster/session.hpp"
@@ -110,6 +111,17 @@ class Replica : public Launcher {
   Notifier changed;
 };
 
+/// How a backend tells its session of a queue. Each has the meaning of the state machine's input of its name.
+struct GangListener {
+  /// The names of the pods that the session has or still needs.
+  std::function<std::set<std::string>()> pods_needed;
+  std::function<void(Cause)> queued;
+  std::function<void()> admitted;
+  std::function<void(Cause)> requeue;
+  /// Waiting cannot help.
+  std::function<void(Cause)> refused;
+};
+
 /// How a backend reaches its session. These are called on the loop, and never throw.
 struct BackendListener {
   std::function<void(const std::string&)> notice;
@@ -120,6 +132,7 @@ struct BackendListener {
   std::function<Summary()> summary;
   /// Gives what a successor needs. It gives nothing for a session that cannot be adopted.
   std::function<std::string()> saved_state;
+  GangListener gang;
 };
 
 /// A coordinator's right to a session that can be adopted.
@@ -178,6 +191,10 @@ class Backend {
   /// These two hold after `claim`. The state is the predecessor's, and is empty if there was none.
   [[nodiscard]] virtual std::string inherited_state() const { return ""; }
   [[nodiscard]] virtual std::int64_t epoch() const { return 0; }
+  /// These two hold after `claim` too. No replica of a gang runs before all exist, so none may wait to be made.
+  [[nodiscard]] virtual bool is_gang() const { return false; }
+  /// It is empty if the session is in no queue.
+  [[nodiscard]] virtual std::string queue() const { return ""; }
   /// Waits until a successor would find the listener's saved state as it is now, but only briefly.
   virtual Task<> until_saved() { co_return; }
   /// Runs from `claim` until after `release`, and reports to the listener.

@@ -69,6 +69,8 @@ class ReplicaPool::Guest : public Backend {
   void check(const Plan& plan) const override { real_.check(plan); }
   void check_descriptors(const Plan& plan) const override { real_.check_descriptors(plan); }
   [[nodiscard]] std::int64_t epoch() const override { return real_.epoch(); }
+  [[nodiscard]] bool is_gang() const override { return real_.is_gang(); }
+  [[nodiscard]] std::string queue() const override { return real_.queue(); }
   Task<> add_service(ServicePlan service) override { return real_.add_service(std::move(service)); }
   Task<> remove_service(std::string name) override { return real_.remove_service(std::move(name)); }
   Task<Endpoints> exposed(ServicePlan service) override { return real_.exposed(std::move(service)); }
@@ -111,13 +113,22 @@ ReplicaPool::ReplicaPool(const Plan& plan, SessionOptions options, Settings sett
     lose({Code::deleted});
     if (listener_) listener_->asked_to_stop();
   };
+  const auto pass_on = [this](auto GangListener::* call) {
+    return [this, call](auto... arguments) {
+      if (listener_) (listener_->gang.*call)(std::move(arguments)...);
+    };
+  };
+  const GangListener gang{[this] { return listener_ ? listener_->gang.pods_needed() : std::set<std::string>(); },
+                          pass_on(&GangListener::queued), pass_on(&GangListener::admitted),
+                          pass_on(&GangListener::requeue), pass_on(&GangListener::refused)};
   backend_ = make_backend(
       plan, options_,
       {.notice = [this](const std::string& text) { listener_ ? listener_->notice(text) : settings_.notice(text); },
        .lost = lost_it,
        .asked_to_stop = asked_to_stop,
        .summary = [this] { return summary(); },
-       .saved_state = [this] { return listener_ && !settings_.is_series ? listener_->saved_state() : ""; }});
+       .saved_state = [this] { return listener_ && !settings_.is_series ? listener_->saved_state() : ""; },
+       .gang = gang});
   backend_->take_custody(settings_.custody);
   backend_->use_warm_replicas(lets_stay());
 }

@@ -30,7 +30,7 @@ void declare_commands(Command& muster) {
   const std::vector<std::pair<std::string, std::vector<Add>>> topics{
       {"Start a job", {add_run, add_submit, add_up, add_attach, add_coordinate}},
       {"Look at jobs", {add_list, add_get, add_logs, add_stacks, add_top}},
-      {"Work with a job", {add_delete, add_fetch, add_exec, add_cp, add_forward, add_scale, add_control}},
+      {"Work with a job", {add_delete, add_fetch, add_exec, add_cp, add_forward, add_scale, add_resume, add_control}},
       {"Notebooks, engines and the server", {add_notebook, add_environment, add_mars, add_graphscope, add_serve}},
       {"Upkeep", {add_doctor, add_prune, add_gc}}};
   for (const auto& [heading, commands] : topics) {

@@ -49,6 +49,9 @@ Task<std::optional<JsonObject>> route(Coordinator& coordinator, const http::Requ
     if (!file["from"].text().starts_with('/'))
       throw InputError("`from` must be an absolute path on the coordinator's machine");
     co_await coordinator.deliver(file["role"].text(), file["from"].text(), file["to"].text());
+  } else if (action == "POST /v1/resume") {
+    coordinator.start_suspended();
+    co_await coordinator.until_saved();
   } else if (action == "POST /v1/stop") {
     const Json body = body_of(request);
     const Field order(body);

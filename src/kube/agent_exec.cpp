@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "kube/diagnosis.hpp"
 #include "process/agent_files.hpp"
 
 namespace muster::kube {
@@ -55,7 +56,7 @@ Exit interpret(const Captured& process, bool pushes) {
   const auto mentions = [&](std::string_view phrase) { return contains(said, phrase); };
   if (mentions("forbidden"))
     return Exit::without_status(Exit::Kind::unavailable, {.code = Code::exec_refused, .message = process.said()});
-  const bool is_missing = exit.kind == Exit::Kind::not_run || mentions("executable file");
+  const bool is_missing = exit.kind == Exit::Kind::not_run || says_program_is_missing(said);
   if (pushes && is_missing) return {Exit::Kind::unavailable, 127, {Code::no_shell, "the image"}};
   if (is_missing || mentions("exec format error") || mentions("permission denied") || exit.status == 126) {
     return {pushes ? Exit::Kind::unavailable : Exit::Kind::not_run,

@@ -22,7 +22,9 @@ ApiError ApiError::from_reply(int status, const std::string& body) {
 
 bool ApiError::is_denied() const { return status == 403 && contains(what(), " cannot ") && contains(what(), "User "); }
 
-bool ApiError::demands_restricted_pods() const { return contains(what(), "violates PodSecurity \"restricted"); }
+bool ApiError::is_by_policy() const {
+  return contains(what(), "denied the request") || contains(what(), "denied request");
+}
 
 bool ApiError::is_passing() const {
   if (status == 409) return resource == "resourcequotas";
@@ -41,7 +43,13 @@ std::string ApiError::hint() const {
   if (says("failed quota")) return "this namespace's quota needs `resources` on every container";
   if (says("violates PodSecurity"))
     return "remove what the namespace's Pod Security level forbids, or use another namespace";
-  if (says("denied the request") || says("denied request") || says("failed calling webhook")) {
+  if (says("must be in the ranges") || says("is not an allowed group"))
+    return "leave the user and the group to the cluster, or name ones from the namespace's range";
+  if (says("usage per ") || says("limit to request ratio"))
+    return "bring the requests and limits within the namespace's LimitRange; `kubectl describe limitrange` shows it";
+  if (says("serviceaccount \"") && says("not found")) return "create the service account, or correct its name";
+  if (says("no PriorityClass")) return "choose one of those that `kubectl get priorityclasses` lists";
+  if (is_by_policy() || says("failed calling webhook")) {
     return "an admission rule of the cluster refused it; change the session to fit, or ask the cluster's administrator";
   }
   if (status == 404 && resource == "namespaces") return "create the namespace, or choose another with -n";

@@ -14,8 +14,8 @@ class ApiError : public Error {
 
   /// Whether access control refused it, rather than quota or admission.
   [[nodiscard]] bool is_denied() const;
-  /// Whether a pod was refused because it does not meet the `restricted` Pod Security level.
-  [[nodiscard]] bool demands_restricted_pods() const;
+  /// Whether an admission webhook or policy has refused it.
+  [[nodiscard]] bool is_by_policy() const;
   /// Whether the very same request may well succeed in a moment.
   [[nodiscard]] bool is_passing() const;
   /// What to try; may be empty.

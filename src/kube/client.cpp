@@ -16,6 +16,8 @@ constexpr std::size_t largest_reply = std::size_t{256} << 20;
 constexpr Duration reply_time_limit = 35s;
 /// A 500 is as likely to be a broken webhook or kubelet as a passing fault, so it gets only a few tries.
 constexpr int tries_on_doubtful_errors = 6;
+/// A pod in a service mesh has no network until its proxy is up.
+constexpr Duration proxy_patience = 1min;
 constexpr std::string_view creation_annotation = "muster/creation";
 
 /// A failure after which the request must not be sent again.
@@ -76,8 +78,9 @@ Task<> Client::persist(Attempt attempt) {
   int doubtful = 0;
   while (true) {
     http::Headers headers{{"User-Agent", "muster/" MUSTER_VERSION}, {"Accept", "application/json, */*"}};
-    const int credentials = co_await credentials_.sign(headers);
+    int credentials = 0;
     try {
+      credentials = co_await credentials_.sign(headers);
       co_return co_await attempt(std::move(headers));
     } catch (const ApiError& error) {
       if (error.status == 401) credentials_.refused(credentials);
@@ -93,7 +96,8 @@ Task<> Client::persist(Attempt attempt) {
       const std::string problem =
           fmt::format("cannot reach the API server at {}: {}", config_.server.text(), error.what());
       // Even a first request may have been acted on, if it got as far as a connection.
-      const bool hopeless = !has_answered_ && (http_.local_host().empty() || ++doubtful >= 3);
+      const bool may_lack_network = config_.is_of_pod && now() - started < proxy_patience;
+      const bool hopeless = !has_answered_ && !may_lack_network && (http_.local_host().empty() || ++doubtful >= 3);
       if (hopeless || now() - started >= patience_) throw Error(problem);
       if (now() - started >= 1s && !std::exchange(unreachable_, true)) notice_(problem + "; still trying");
     }
@@ -219,6 +223,10 @@ Task<Json> Client::create(Collection collection, JsonObject object) {
     std::rethrow_exception(refusal);
   }
   co_return std::move(*existing);
+}
+
+Task<Json> Client::rehearse(Collection collection, JsonObject object) {
+  return post(collection.path() + "?fieldValidation=Strict&dryRun=All", std::move(object));
 }
 
 Task<bool> Client::remove(std::string path, Deletion deletion) {

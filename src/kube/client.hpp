@@ -46,7 +46,8 @@ struct Deletion {
 /// Requests to one API server. Refusals throw `ApiError`.
 ///
 /// Every request here is safe to repeat, and is repeated through throttling and outages for as long as the client's
-/// patience lasts. A server that has never answered gets no patience, so a wrong address fails at once.
+/// patience lasts. A server that has never answered gets no patience, so a wrong address fails at once,
+/// except that a pod gives its own cluster a minute.
 class Client {
  public:
   Client(Config config, Notice notice, Duration patience);
@@ -64,6 +65,8 @@ class Client {
   Task<> list_pages(Collection collection, http::Query selectors, std::function<void(Listing)> take);
   /// Makes exactly one object, even if a reply is lost. Someone else's object of that name is an error.
   Task<Json> create(Collection collection, JsonObject object);
+  /// Has the server check an object as `create` would, and gives it as it would be stored. Nothing is stored.
+  Task<Json> rehearse(Collection collection, JsonObject object);
   /// For reviews, which store nothing.
   Task<Json> post(std::string path, JsonObject object);
   /// A merge patch; conditional if it names a resourceVersion.

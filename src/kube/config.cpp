@@ -23,6 +23,7 @@ struct Entry {
   Node node;
   std::string file;
   std::string title;
+  std::string name;
 
   [[nodiscard]] const std::string& text(std::string_view key) const { return node[key].text; }
   [[nodiscard]] bool has(std::string_view key) const { return !text(key).empty(); }
@@ -67,7 +68,7 @@ struct Merged {
       std::set<std::string> seen;
       for (const Node& item : root[kind + "s"].children) {
         const std::string& name = item["name"].text;
-        const Entry entry{item[kind], file, fmt::format("{} \"{}\"", kind, name)};
+        const Entry entry{item[kind], file, fmt::format("{} \"{}\"", kind, name), name};
         if (!seen.insert(name).second) entry.fail("the name is used twice in this file");
         by_kind[kind].emplace(name, entry);
       }
@@ -152,12 +153,11 @@ void read_credentials(const Entry& user, const Entry& cluster, Config& config) {
   const bool basic = user.has("username") || user.has("password");
   if (basic && user.has("token")) user.fail("a token and a username or password are both set; keep one");
   if (const Node& provider = user.node["auth-provider"]; !provider.is_null()) {
-    // kubectl refreshes this token and writes it back to the file. muster only reads it.
-    const std::string& token = provider["config"]["id-token"].text;
-    if (provider["name"].text != "oidc" || token.empty()) {
-      user.fail("of the auth providers, only oidc with an id-token works; use an exec plugin, such as kubelogin");
-    }
-    config.authorization = "Bearer " + token;
+    const Node& settings = provider["config"];
+    if (provider["name"].text != "oidc" ||
+        (settings["id-token"].text.empty() && settings["refresh-token"].text.empty()))
+      user.fail("of the auth providers, only oidc with a token works; use an exec plugin, such as kubelogin");
+    config.oidc = {fs::absolute(user.file), user.name};
   }
   config.tls.certificate = user.pem("client-certificate");
   if (!config.tls.certificate.empty()) {
@@ -171,7 +171,7 @@ void read_credentials(const Entry& user, const Entry& cluster, Config& config) {
   config.token_file = user.path(user.text("tokenFile"));
   if (user.node["exec"].is_null()) return;
   ExecPlugin plugin = read_plugin(user, describe_cluster(cluster, config));
-  if (config.authorization.empty() && config.token_file.empty() && config.tls.certificate.empty()) {
+  if (config.authorization.empty() && config.token_file.empty() && config.tls.certificate.empty() && !config.oidc) {
     config.plugin = std::move(plugin);
   }
 }
@@ -210,7 +210,8 @@ std::optional<Config> from_service_account() {
   if (std::error_code absent; host.empty() || !port || !fs::exists(folder + "token", absent)) return std::nullopt;
   return Config{.server = {.scheme = "https", .host = host, .port = static_cast<int>(*port)},
                 .tls = {.authorities = read_file(folder + "ca.crt")},
-                .token_file = folder + "token"};
+                .token_file = folder + "token",
+                .is_of_pod = true};
 }
 
 Config from_bare_address() {

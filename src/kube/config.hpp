@@ -27,6 +27,12 @@ struct ExecPlugin {
   std::string cluster_info;
 };
 
+/// Where a user with the auth provider `oidc` stands. Its tokens are read there, and written back.
+struct OidcUser {
+  std::string file;
+  std::string name;
+};
+
 /// How to reach one cluster. It holds credentials: never print it.
 struct Config {
   http::Url server;
@@ -41,7 +47,10 @@ struct Config {
   std::string certificate_file;
   std::string key_file;
   std::optional<ExecPlugin> plugin;
+  std::optional<OidcUser> oidc;
   http::Headers impersonation;
+  /// It comes from the service account of the pod in which muster runs.
+  bool is_of_pod = false;
 
   /// The flags that make kubectl reach the same cluster.
   std::vector<std::string> kubectl_flags;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "kube/oidc.hpp"
 #include "logs/lines.hpp"
 #include "plan/document.hpp"
 #include "process/local_launcher.hpp"
@@ -48,6 +49,7 @@ Task<int> Credentials::sign(http::Headers& headers) {
     const Semaphore::Permit permit = co_await refreshing_.acquire();
     if (version_ == seen) {
       co_await (config_.plugin ? run_plugin(*config_.plugin) : read_files());
+      if (config_.oidc) co_await use_oidc(*config_.oidc);
       ++version_;
     }
   }
@@ -86,6 +88,13 @@ Task<> Credentials::read_files() {
     if (!config_.token_file.empty() && authorization_.empty()) throw http::Rejected(error.what());
   }
   stale_at_ = system_clock::now() + 50s;
+}
+
+Task<> Credentials::use_oidc(const OidcUser& user) {
+  stale_at_ = {};
+  const IdToken token = co_await current_id_token(user, notice_);
+  authorization_ = "Bearer " + token.text;
+  stale_at_ = token.stale_at;
 }
 
 Task<> Credentials::run_plugin(const ExecPlugin& plugin) {

@@ -20,13 +20,15 @@ class Credentials {
   /// `config` and `http` must outlive it.
   Credentials(const Config& config, http::Client& http, Notice notice);
 
-  /// Adds the headers that identify the user. Returns the credentials' version, for `refused`. Throws `http::Rejected`.
+  /// Adds the headers that identify the user. Returns the credentials' version, for `refused`. Throws `http::Rejected`,
+  /// or `Error` if trying again may help.
   Task<int> sign(http::Headers& headers);
   /// Notes that the server has refused this version of the credentials, so that the next request refreshes them.
   void refused(int version) noexcept;
 
  private:
   Task<> read_files();
+  Task<> use_oidc(const OidcUser& user);
   Task<> run_plugin(const ExecPlugin& plugin);
   void use_certificate(const std::string& certificate, const std::string& key);
 

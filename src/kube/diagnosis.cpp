@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "plan/pod_fields.hpp"
+#include "plan/queue.hpp"
 
 namespace muster::kube {
 namespace {
@@ -18,14 +19,29 @@ Exit unavailable(Cause cause) { return Exit::without_status(Exit::Kind::unavaila
 Exit disrupted(Cause cause) { return Exit::without_status(Exit::Kind::disrupted, std::move(cause)); }
 
 Exit failed_to_start(const PodContainer& container, const std::string& message) {
-  const bool missing =
-      mentions(message, {"executable file not found", "no such file or directory"}) && contains(message, "exec");
+  const bool missing = says_program_is_missing(message);
   if (missing && container.program == "sh")
     return {Exit::Kind::unavailable, 127, {Code::no_shell, "the image " + container.image}};
   if (missing) return Exit::not_run(container.program, ENOENT);
   if (contains(message, "exec") && mentions(message, {"permission denied", "is a directory"}))
     return Exit::not_run(container.program, EACCES);
   return Exit::without_status(Exit::Kind::unknown, {.code = Code::start_failed, .message = message});
+}
+
+/// Whether a registry, or the lookup of its name, has answered that there is no such image to be had.
+bool is_final_answer(const std::string& reason, const std::string& message) {
+  return reason == "InvalidImageName" || reason == "ErrImageNeverPull" || reason == "SignatureValidationFailed" ||
+         mentions(message, {"not found", "manifest unknown", "name unknown", "does not exist", "denied", "unauthorized",
+                            "forbidden", "authentication required", "no basic auth", "invalid reference", "lookup ",
+                            "no match for platform", "no matching manifest"});
+}
+
+/// Kueue evicts a group for good when it is deactivated or its Workload is deleted, and otherwise to make room.
+Exit stopped_by_kueue(const Condition& target) {
+  const std::string reason = replace_all(target.reason, "WorkloadEvictedDueTo", "");
+  if (reason.starts_with("Deactivated") || reason == "WorkloadDeleted")
+    return unavailable({Code::dequeued, "", reason, target.message});
+  return disrupted({Code::preempted, "", reason, target.message});
 }
 
 class Diagnosis {
@@ -38,14 +54,18 @@ class Diagnosis {
     state_.running = pod_.container(main_).running;
     const Condition& ready = pod_.conditions["Ready"];
     state_.ready = ready.holds() || (state_.running && only_lacks_finished_sidecars());
-    // Only the node controller turns Ready off behind the kubelet's back.
-    state_.node_lost = state_.running && ready.status == "False" && pod_.conditions["ContainersReady"].holds() &&
-                       !pod_.has_readiness_gates;
+    // The node controller turns Ready off behind the kubelet's back. So does Volcano, with a reason, when it evicts.
+    state_.node_silent = state_.running && ready.status == "False" && ready.reason != "Evict" &&
+                         pod_.conditions["ContainersReady"].holds() && !pod_.has_readiness_gates;
+    state_.node_lost = state_.node_silent && pod_.meta.deleting;
     if (std::optional<Exit> fate = fate_of_pod()) {
       state_.exit = std::move(fate);
       state_.culprit.clear();
     }
     if (!state_.exit && !state_.ready) pod_.node.empty() ? explain_scheduling() : explain_start();
+    if (state_.exit) state_.looming.reset();
+    if (state_.looming) state_.waiting = {.code = Code::waiting_for_remedy, .because = {state_.looming->cause}};
+    if (state_.node_silent) state_.waiting = {Code::node_silent, pod_.node};
     return std::move(state_);
   }
 
@@ -101,12 +121,14 @@ class Diagnosis {
           mentions(message, {"timeout", "timed out", "deadline exceeded", "qps exceeded", "too many requests",
                              "toomanyrequests", "connection reset", "unexpected eof", "service unavailable",
                              "bad gateway", "internal server error", "context canceled"});
-      if (!passing) return unavailable(cause(Code::image_pull_failed));
+      if (!passing && is_final_answer(reason, message)) return unavailable(cause(Code::image_pull_failed));
+      if (!passing) state_.looming = unavailable(cause(Code::image_pull_failed));
       state_.waiting = cause(Code::image_pull_delayed);
     } else if (reason == "CreateContainerConfigError" && !mentions(message, {"timed out", "failed to sync"})) {
       Cause problem = cause(Code::bad_configuration);
       if (mentions(message, {"non-root", "runasnonroot"})) problem.hint = "set run_as_user to a user other than 0";
-      return unavailable(std::move(problem));
+      if (!mentions(message, {"not found", "couldn't find key"})) return unavailable(std::move(problem));
+      state_.looming = unavailable(std::move(problem));
     } else if (reason == "CreateContainerError" && !mentions(message, {"deadline exceeded", "is reserved"})) {
       return unavailable(cause(Code::container_refused));
     } else if (reason == "CrashLoopBackOff") {
@@ -143,6 +165,7 @@ class Diagnosis {
         mentions(pod_.message, {"exceeds the limit", "exceeds the total limit", "exceeded its local"})) {
       return Exit{Exit::Kind::killed, 137, {.code = Code::storage_exceeded, .message = pod_.message}};
     }
+    if (const Condition& target = pod_.conditions["TerminationTarget"]; target.holds()) return stopped_by_kueue(target);
     if (state_.node_lost) return disrupted({Code::node_lost, pod_.node});
     if (failed && pod_.reason == "Evicted") return disrupted({Code::evicted, "", "by its node", pod_.message});
     if ((pod_.meta.deleting || failed) && disruption.holds())
@@ -166,9 +189,14 @@ class Diagnosis {
 
   void explain_scheduling() {
     const Condition& scheduled = pod_.conditions["PodScheduled"];
+    if (pod_.is_gated) {
+      const std::string queue = pod_.meta.label(kueue_queue);
+      state_.waiting = {Code::queued, queue, "", queue.empty() ? "it names none, so give one with --queue" : ""};
+      return;
+    }
     // Anything but a missing claim may be put right by an autoscaler or a queue.
     if (contains(scheduled.message, "persistentvolumeclaim") && contains(scheduled.message, "not found"))
-      state_.exit = unavailable({.code = Code::claim_missing, .message = scheduled.message});
+      state_.looming = unavailable({.code = Code::claim_missing, .message = scheduled.message});
     state_.waiting = scheduled.message.empty() ? Cause{Code::waiting_for_node}
                                                : Cause{Code::unschedulable, "", scheduled.reason, scheduled.message};
   }
@@ -185,11 +213,15 @@ class Diagnosis {
         std::any_of(pod_.containers.begin(), pod_.containers.end(), std::mem_fn(&PodContainer::has_started));
     if (any_started || !mentions(warning.reason, {"mount", "volume", "sandbox", "network"})) return;
     state_.waiting = {Code::container_waiting, "", warning.reason, warning.message};
-    // The cluster's own ConfigMap arrives late in a new namespace. For others, the kubelet has tried thrice by now.
-    if (warning.reason == "FailedMount" && warning.count >= 3 && !contains(warning.message, "kube-root-ca.crt") &&
-        mentions(warning.message, {"\" not found", "type check failed", "non-existent"})) {
-      state_.exit = unavailable({.code = Code::mount_failed, .message = warning.message});
-    }
+    // The cluster's own ConfigMap arrives late in a new namespace.
+    if (warning.reason != "FailedMount" || contains(warning.message, "kube-root-ca.crt")) return;
+    const bool may_come = mentions(warning.message, {"\" not found", "non-existent"});
+    const Cause cause{.code = Code::mount_failed, .message = warning.message};
+    if (may_come) state_.waiting = {.code = Code::waiting_for_remedy, .because = {cause}};
+    // Nothing shows that a mount has worked at last, so a clock would not do. The kubelet doubles its pause from half a
+    // second, and thus fails for the eighth time after a minute.
+    if (may_come ? warning.count >= 8 : warning.count >= 3 && contains(warning.message, "type check failed"))
+      state_.exit = unavailable(cause);
   }
 
   const Pod& pod_;
@@ -199,6 +231,12 @@ class Diagnosis {
 };
 
 }  // namespace
+
+bool says_program_is_missing(std::string_view message) {
+  return mentions(message, {"executable file"})
+             ? mentions(message, {"not found"})
+             : mentions(message, {"no such file or directory"}) && contains(message, "exec");
+}
 
 void Clues::add(const ObjectEvent& event) {
   if (event.type == "Warning" && event.time >= warning.time) warning = event;

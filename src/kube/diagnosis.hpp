@@ -39,8 +39,24 @@ struct PodState {
   std::string culprit;
   /// What `exit` would be if nothing had happened to the pod as a whole.
   std::optional<Exit> containers_exit;
+  /// What `exit` is to be if nothing changes for `remedy_patience`, as when a Secret is missing.
+  std::optional<Exit> looming;
+  /// Its node does not report, but may come back with the pod still running.
+  bool node_silent = false;
+  /// The pod is also being deleted, and no kubelet will confirm that.
   bool node_lost = false;
 };
+
+/// A minute for someone to mend it, and the time that a kubelet may take to try again.
+constexpr std::chrono::seconds remedy_patience{75};
+
+constexpr const char* about_istio =
+    "Istio adds its proxy to the pods. Under strict mTLS they cannot reach each other on ports that no Service "
+    "declares, "
+    "as MPI, Gloo and NCCL need to; the label sidecar.istio.io/inject=false leaves the mesh";
+
+/// Whether a container runtime's message says that a program does not exist. runc and crun have different words.
+bool says_program_is_missing(std::string_view message);
 
 /// `main` is the container whose end is the pod's.
 PodState diagnose(const Pod& pod, const std::string& main, const Clues& clues = {});

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "kube/diagnosis.hpp"
 #include "process/local_launcher.hpp"
 
 namespace muster::kube {
@@ -130,7 +131,7 @@ Exit exit_from_status(std::string_view status) {
   const auto code = parse_integer(reply["details"]["causes"].find("reason", "ExitCode")["message"].text());
   if (code && *code > 0 && *code < 256) return Exit::exited(static_cast<int>(*code));
   const std::string message = reply["message"].text();
-  if (contains(message, "executable file not found") || contains(message, "no such file or directory")) {
+  if (says_program_is_missing(message)) {
     return {Exit::Kind::not_run, 127, {.code = Code::start_failed, .message = message}};
   }
   // A node that cannot be reached is named by a URL that repeats the whole command.

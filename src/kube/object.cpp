@@ -29,7 +29,8 @@ Meta meta_of(Field object) {
             .labels = metadata["labels"].text_map(),
             .annotations = metadata["annotations"].text_map(),
             .created = parse_time(metadata["creationTimestamp"].text()),
-            .deleting = metadata["deletionTimestamp"].exists()};
+            .deleting = metadata["deletionTimestamp"].exists(),
+            .finalizers = metadata["finalizers"].texts()};
   for (const Field owner : metadata["ownerReferences"].items())
     meta.owners.push_back({owner["kind"].text(), owner["uid"].text()});
   return meta;

@@ -29,6 +29,7 @@ struct Meta {
   std::optional<WallTime> created;
   /// Someone has asked for its deletion.
   bool deleting = false;
+  std::vector<std::string> finalizers;
 
   /// These two give empty text for a key that is not there.
   [[nodiscard]] std::string label(const std::string& key) const;

@@ -99,6 +99,7 @@ Pod read_pod(Field pod) {
            .restart_policy = spec["restartPolicy"].text(),
            .shares_processes = spec["shareProcessNamespace"].is_true(),
            .has_readiness_gates = spec["readinessGates"].exists(),
+           .is_gated = spec["schedulingGates"].find("name", "kueue.x-k8s.io/admission").exists(),
            .phase = status["phase"].text(),
            .reason = status["reason"].text(),
            .message = status["message"].text(),

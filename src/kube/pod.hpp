@@ -64,6 +64,8 @@ struct Pod {
   std::string restart_policy;
   bool shares_processes = false;
   bool has_readiness_gates = false;
+  /// Kueue keeps it from the scheduler.
+  bool is_gated = false;
   /// Its init containers come first.
   std::vector<PodContainer> containers;
 

@@ -68,6 +68,7 @@ Task<> LogFollower::run() {
   // The node removes a deleted pod's log quickly. That loses nothing if the stream before ran to its end.
   bool complete = false;
   std::string last_line;
+  std::optional<TimePoint> unserved_since;
   for (int refusals = 0;;) {
     const bool last = ended_.is_set();
     const TimePoint started = now();
@@ -84,7 +85,13 @@ Task<> LogFollower::run() {
       problem = error.what();
       pod_is_gone = going_ && complete && error.status == 404;
       if (last && complete) break;
-      if (last && (error.status == 404 || ++refusals >= 5)) {
+      const bool is_unserved = last && error.status >= 500 && !going_ && options_.delayed;
+      if (is_unserved && !unserved_since) {
+        unserved_since = now();
+        options_.delayed(problem);
+      }
+      const bool is_patient = is_unserved && now() - unserved_since.value_or(now()) < options_.node_patience;
+      if (last && !is_patient && (error.status == 404 || ++refusals >= 5)) {
         last_line = gap_marker("the rest of the log could not be read: " + problem);
         break;
       }

@@ -28,6 +28,10 @@ class LogFollower {
     /// which case a refusal is thrown.
     SharedLog* shared = nullptr;
     bool previous = false;
+    /// How long an ended container's log is waited for while its node does not serve it, as a new node may not. The
+    /// reason is told once.
+    Duration node_patience{};
+    Notice delayed;
   };
   using Output = std::function<Task<>(std::string_view bytes)>;
 

@@ -1,5 +1,6 @@
 #include "plan/pod_fields.hpp"
 
+#include "plan/names.hpp"
 #include "runtime/text.hpp"
 
 namespace muster {
@@ -50,6 +51,30 @@ JsonObject avoid_nodes(const std::vector<std::string>& nodes) {
   terms.emplace_back(JsonObject{{"matchFields", rules}});
   return {{"nodeAffinity",
            JsonObject{{"requiredDuringSchedulingIgnoredDuringExecution", JsonObject{{"nodeSelectorTerms", terms}}}}}};
+}
+
+std::string topology_key(const std::string& domain) {
+  if (domain == "node") return "kubernetes.io/hostname";
+  if (domain == "rack" || domain == "zone") return "topology.kubernetes.io/" + domain;
+  return contains(domain, "/") && is_label_key(domain) ? domain : "";
+}
+
+JsonObject placement(const std::string& together, const std::string& spread, const Labels& peers) {
+  const JsonObject selector{{"matchLabels", json_object(peers)}};
+  JsonObject spec;
+  if (!together.empty()) {
+    const JsonObject term{{"labelSelector", selector}, {"topologyKey", topology_key(together)}};
+    spec["affinity"] =
+        JsonObject{{"podAffinity", JsonObject{{"requiredDuringSchedulingIgnoredDuringExecution", only(term)}}}};
+  }
+  if (!spread.empty()) {
+    spec["topologySpreadConstraints"] = only(JsonObject{{"labelSelector", selector},
+                                                        {"topologyKey", topology_key(spread)},
+                                                        {"maxSkew", 1},
+                                                        {"nodeTaintsPolicy", "Honor"},
+                                                        {"whenUnsatisfiable", "DoNotSchedule"}});
+  }
+  return spec;
 }
 
 JsonObject pre_stop_hook(const std::vector<std::string>& command) {

@@ -21,6 +21,13 @@ JsonArray env_list(const Labels& variables);
 std::string escape_dollars(std::string_view text);
 /// An `affinity`.
 JsonObject avoid_nodes(const std::vector<std::string>& nodes);
+/// The nodes' label that `node`, `rack` or `zone` stands for. A label's full key stands for itself, and any other word
+/// gives nothing.
+std::string topology_key(const std::string& domain);
+constexpr const char* what_a_domain_is = "expected node, rack, zone, or a label of nodes such as example.com/block";
+/// The fields of a pod's spec that keep the pods with these labels within one domain, or spread them over the domains.
+/// Either word may be empty.
+JsonObject placement(const std::string& together, const std::string& spread, const Labels& peers);
 /// A `lifecycle`.
 JsonObject pre_stop_hook(const std::vector<std::string>& command);
 

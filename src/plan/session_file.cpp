@@ -227,15 +227,18 @@ PodOptions read_pod_options(const Cursor& at) {
           .service_account = at["service_account"].text_or(""),
           .tolerations = read_tolerations(at["tolerations"]),
           .overlay = at["pod"].entries().empty() ? "" : to_json_text(to_json(at["pod"].node())),
-          .run_as_user = at["run_as_user"] ? std::optional(at["run_as_user"].integer()) : std::nullopt};
+          .run_as_user = at["run_as_user"] ? std::optional(at["run_as_user"].integer()) : std::nullopt,
+          .together = at["together"].text_or(""),
+          .spread = at["spread"].text_or("")};
 }
 
 RoleSpec read_role(const Cursor& at, const fs::path& folder) {
   at.allow(container_keys(
-      {"replicas",    "after",       "ports",       "ready",         "min_ready",     "restart",      "stop",
-       "init",        "sidecars",    "volumes",     "files",         "collect",       "expose",       "container_name",
-       "pod_prefix",  "labels",      "annotations", "node_selector", "exclude_nodes", "pull_secrets", "service_account",
-       "tolerations", "run_as_user", "pod",         "hosts",         "remote_shell",  "finish_within"}));
+      {"replicas",      "after",          "ports",           "ready",       "min_ready",   "restart",
+       "stop",          "init",           "sidecars",        "volumes",     "files",       "collect",
+       "expose",        "container_name", "pod_prefix",      "labels",      "annotations", "node_selector",
+       "exclude_nodes", "pull_secrets",   "service_account", "tolerations", "run_as_user", "pod",
+       "hosts",         "remote_shell",   "finish_within",   "together",    "spread"}));
   RoleSpec role{.name = at.key(),
                 .replicas = at["replicas"] ? at["replicas"].integer() : 1,
                 .main = read_container(at, at["container_name"].text_or("")),
@@ -303,12 +306,17 @@ Plan read_plan(const Node& document, const std::string& file, const std::string&
   Plan plan;
   const Cursor root(document, file, plan.origins);
   root.allow({"name", "roles", "tasks", "until", "ready_after", "deadline", "stall", "restart_limit", "labels",
-              "annotations"});
+              "annotations", "queue", "min_available", "suspend"});
   for (const Cursor& entry : root["roles"].entries()) plan.roles.push_back(read_role(entry, folder));
   for (const Cursor& entry : root["tasks"].entries()) plan.tasks.push_back(read_task(entry, entry.key()));
   if (plan.roles.empty() && plan.tasks.empty()) root.fail("the session has no roles and no tasks");
   plan.name = name.empty() ? root.require("name").text() : name;
-  plan.until = root["until"].text_or("");
+  plan.until_any = root["until"].node().kind == Node::Kind::map;
+  if (plan.until_any) root["until"].allow({"any"});
+  plan.until = plan.until_any ? root["until"].require("any").text() : root["until"].text_or("");
+  plan.queue = root["queue"].text_or("");
+  if (root["min_available"]) plan.min_available = root["min_available"].integer();
+  plan.suspended = root["suspend"].flag();
   plan.ready_after = root["ready_after"].texts();
   if (root["deadline"]) plan.deadline = root["deadline"].duration();
   if (root["stall"]) plan.stall = root["stall"].duration();

@@ -29,18 +29,18 @@ MUSTER_FIELDS(Restart, when, limit, backoff, group, group_name, in_place)
 MUSTER_FIELDS(Stop, signal, grace)
 MUSTER_FIELDS(Resources, requests, limits)
 MUSTER_FIELDS(StoredValue, kind, object, key)
-MUSTER_FIELDS(Container, name, image, command, env, stored_env, workdir, resources, pull_policy, args)
+MUSTER_FIELDS(Container, name, image, command, env, stored_env, workdir, resources, pull_policy, args, private_env)
 MUSTER_FIELDS(Volume, name, kind, source, path, size, read_only, local)
 MUSTER_FIELDS(Transfer, local, remote, choice, left_out)
 MUSTER_FIELDS(Exposure, type, name, ports, annotations, labels, per_replica, unready)
 MUSTER_FIELDS(PodOptions, prefix, labels, annotations, node_selector, exclude_nodes, pull_secrets, service_account,
-              tolerations, overlay, run_as_user)
+              tolerations, overlay, run_as_user, together, spread)
 MUSTER_FIELDS(RoleSpec, name, replicas, main, after, ports, ready, min_ready, restart, stop, init, sidecars, volumes,
               files, collect, expose, pod, hosts, remote_shell, finish_within, setup)
 MUSTER_FIELDS(MpiOptions, slots, beside_coordinator, mpirun, args)
 MUSTER_FIELDS(TaskSpec, name, place, role, command, env, workdir, after, ports, ready, restart, stop, mpi, container,
               expose, optional)
 MUSTER_FIELDS(Plan, name, roles, tasks, until, labels, annotations, origins, ready_after, deadline, restart_limit, type,
-              stall, arguments)
+              stall, arguments, queue, min_available, min_resources, suspended, until_any)
 
 }  // namespace muster

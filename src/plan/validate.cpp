@@ -97,6 +97,8 @@ class Checker {
     (*this / "labels").labels(spec.pod.labels);
     (*this / "annotations").labels(spec.pod.annotations, true);
     (*this / "node_selector").labels(spec.pod.node_selector);
+    for (const auto& [key, domain] : {std::pair{"together", spec.pod.together}, {"spread", spec.pod.spread}})
+      (*this / key).require(domain.empty() || !topology_key(domain).empty(), what_a_domain_is);
     if (spec.pod.run_as_user) (*this / "run_as_user").range(*spec.pod.run_as_user, 0, 2147483647);
   }
 
@@ -330,6 +332,8 @@ void validate(const Plan& plan) {
   for (const std::string& name : plan.ready_after) (root / "ready_after").awaited(name);
   if (plan.stall && *plan.stall < std::chrono::seconds(1)) (root / "stall").fail("it must be at least 1s");
   if (plan.restart_limit) (root / "restart_limit").range(*plan.restart_limit, 0, std::numeric_limits<int>::max());
+  (root / "queue").require(is_label_value(plan.queue), "this cannot be a queue's name");
+  if (plan.min_available) (root / "min_available").range(*plan.min_available, 1, most_members);
   if (plan.until.empty()) return;
   (root / "until").awaited((root / "until").target(plan.until).name);
   const RoleSpec* last = find_role(plan, (root / "until").target(plan.until).name);

@@ -157,7 +157,8 @@ Task<std::optional<agent::Ending>> AgentClient::follow(agent::Channel& channel, 
       has_started = true;
       const auto [confirmed, silent_ms] = agent::decode<agent::Resumption>(message->body);
       const std::string place = welcome_.identity.substr(0, welcome_.identity.find('/'));
-      if (io.bookmark != nullptr) from = io.bookmark->resume(name + "@" + place, confirmed, silent_ms * 1ms);
+      if (io.bookmark != nullptr)
+        from = io.bookmark->resume(fmt::format("{}@{}", name, place), confirmed, silent_ms * 1ms);
       if (io.started) io.started();
     } else if (io.warned) {
       io.warned(*message);

@@ -32,7 +32,8 @@ void respawn_when_killed() {
     if (child <= 0) break;
     int status = 0;
     for (pid_t ended = 0; ended != child;) {
-      if ((ended = ::waitpid(-1, &status, WNOHANG)) > 0) continue;
+      ended = ::waitpid(-1, &status, WNOHANG);
+      if (ended > 0) continue;
       const int number = ::sigwaitinfo(&all, nullptr);
       is_ending = is_ending || number == SIGTERM || number == SIGINT;
       if (number > 0 && number != SIGCHLD) ::kill(child, number);

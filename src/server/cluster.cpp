@@ -108,6 +108,23 @@ void Access::admit(const Submission& submission) const {
   }
 }
 
+Task<> Access::guard_own_namespace(kube::Client& client) const {
+  const std::string& place = client.namespace_name();
+  if (std::count(user_.namespaces.begin(), user_.namespaces.end(), place) > 0) co_return;
+  bool is_own = client.config().is_of_pod && cluster_.config && cluster_.config->namespace_name == place;
+  try {
+    const Json review = co_await client.post("/apis/authentication.k8s.io/v1/selfsubjectreviews", {});
+    is_own = Field(review)["status"]["userInfo"]["username"].text().starts_with("system:serviceaccount:" + place + ":");
+  } catch (const kube::ApiError& error) {
+    if (error.status != 404) throw;  // Kubernetes tells who is asking only from 1.28.
+  }
+  if (is_own) {
+    throw Refusal(403, fmt::format("{0} may not submit into {1}, which is the server's own namespace, unless the file "
+                                   "of users names {1} for {0}",
+                                   user_.name, place));
+  }
+}
+
 Task<Submitted> Access::submit(Node document, std::string namespace_name, bool update) {
   if (!namespace_name.empty() || is_local()) std::ignore = choose_namespace(namespace_name);
   SubmitOptions options = cluster_.submitting;
@@ -119,6 +136,7 @@ Task<Submitted> Access::submit(Node document, std::string namespace_name, bool u
   };
   const Submission submission = co_await prepare(std::move(document), body, options, choose);
   admit(submission);
+  co_await guard_own_namespace(*submission.destination.client);
   co_await muster::submit(submission, {cluster_.coordinator}, cluster_.notice);
   co_return Submitted{submission.destination.namespace_name, submission.name, submission.type};
 }

@@ -62,6 +62,8 @@ class Access {
   std::shared_ptr<kube::Client> shared_client(const std::string& namespace_name);
   /// Throws for what this user, or this server, may not submit.
   void admit(const Submission& submission) const;
+  /// A job there could use the server's own account, and so take its rights. So `*` does not reach that far.
+  Task<> guard_own_namespace(kube::Client& client) const;
 
   Cluster& cluster_;
   const User& user_;

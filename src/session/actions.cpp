@@ -19,8 +19,17 @@ namespace input = machine::input;
 void Coordinator::carry_out(const action::MakeEarly& action) {
   if (work_of(action.unit)->clearing.is_set()) work_.erase(action.unit);
   const std::shared_ptr<UnitWork> work = work_of(action.unit);
+  if (backend_->is_gang()) return;  // `keep_gang_whole` makes its replicas.
   if (!backend_->can_hold(*find_role(plan(), action.unit)) || std::exchange(work->is_made_early, true)) return;
   scope_->spawn(race(make_early(action.unit, work), work->clearing.wait()));
+}
+
+void Coordinator::carry_out(const action::DropEarly&) {
+  for (const auto& [unit, work] : work_) {
+    for (const auto& [index, early] : work->early) {
+      if (!early->is_taken) early->drop.set();
+    }
+  }
 }
 
 void Coordinator::carry_out(const action::Prepare& action) {

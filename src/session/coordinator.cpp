@@ -31,16 +31,25 @@ SessionOptions with_defaults(SessionOptions options) {
 Coordinator::Coordinator(Plan plan, SessionOptions options, const BackendFactory& make, Succession succession)
     : options_(with_defaults(std::move(options))),
       succession_(std::move(succession)),
-      backend_(make(plan, options_,
-                    {.notice = [this](const std::string& text) { notice(text); },
-                     .lost =
-                         [this](Cause cause) {
-                           if (cause.code != Code::pods_unseen) dismissed.set();
-                           feed(input::Lost{std::move(cause)});
-                         },
-                     .asked_to_stop = [this] { stop_for_deletion(); },
-                     .summary = [this] { return summary(); },
-                     .saved_state = [this] { return saved_state(); }})),
+      backend_(
+          make(plan, options_,
+               {.notice = [this](const std::string& text) { notice(text); },
+                .lost =
+                    [this](Cause cause) {
+                      if (cause.code != Code::pods_unseen) dismissed.set();
+                      const std::string& heirs = succession_.replacements;
+                      if (cause.code == Code::taken_over && !heirs.empty() && cause.subject.starts_with(heirs))
+                        journal_.leave_to_successor();
+                      feed(input::Lost{std::move(cause)});
+                    },
+                .asked_to_stop = [this] { stop_for_deletion(); },
+                .summary = [this] { return summary(); },
+                .saved_state = [this] { return saved_state(); },
+                .gang = {.pods_needed = [this] { return pods_needed(); },
+                         .queued = [this](Cause cause) { feed(input::Queued{std::move(cause)}); },
+                         .admitted = [this] { feed(input::Admitted{}); },
+                         .requeue = [this](Cause cause) { feed(input::Requeue{std::move(cause)}); },
+                         .refused = [this](Cause cause) { feed(input::Fault{std::move(cause), state_.plan.name}); }}})),
       values_(state_, *backend_),
       journal_(options_, [this](const std::string& text) { notice(text); }),
       earlier_results_(options_.state_folder, plan.name, [this](const std::string& text) { notice(text); }),
@@ -157,6 +166,7 @@ Task<> Coordinator::claim(Scope& scope) {
   co_await save();
   opened_.set();
   inherited.empty() ? feed(input::Claimed{}) : resume();
+  if (backend_->is_gang()) scope.spawn(keep_gang_whole());
 }
 
 Task<> Coordinator::serve_breakpoints_here(Listener listener) {
@@ -294,6 +304,11 @@ void Coordinator::stop_for_deletion() {
 }
 
 void Coordinator::hurry() { feed(input::Hurry{}); }
+
+void Coordinator::start_suspended() {
+  if (!plan().suspended) throw InputError(plan().name + " is not suspended");
+  feed(input::Resume{});
+}
 
 void Coordinator::notice(const std::string& message) { emit({.type = Event::Type::notice, .message = message}); }
 

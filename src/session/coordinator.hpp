@@ -22,6 +22,8 @@ struct Succession {
   RunFolder earlier_run;
   /// The predecessor had its log and its results in a pod, or on a claim.
   bool was_detached = false;
+  /// For a detached coordinator: how the names of the pods begin that may replace its own.
+  std::string replacements;
 };
 
 /// The same options, with the state folder as an absolute path.
@@ -48,6 +50,8 @@ class Coordinator {
   /// Stops it as `muster delete` does.
   void stop_for_deletion();
   void hurry();
+  /// Starts a session that is suspended. Throws `InputError` if it is not.
+  void start_suspended();
   /// As `Backend::until_saved`.
   Task<> until_saved() { return backend_->until_saved(); }
 
@@ -79,6 +83,7 @@ class Coordinator {
   [[nodiscard]] const std::string& log_id() const noexcept { return log_id_; }
   /// What it would create, as YAML documents.
   [[nodiscard]] std::string dry_run() const;
+  [[nodiscard]] std::vector<JsonObject> manifests() const;
 
   /// The replica in which a role's or task's member runs now, or null.
   [[nodiscard]] std::shared_ptr<Replica> replica_of(const machine::MemberId& member) const;
@@ -150,6 +155,7 @@ class Coordinator {
 
   // actions.cpp: one for each action of the state machine.
   void carry_out(const machine::action::MakeEarly& action);
+  void carry_out(const machine::action::DropEarly& action);
   void carry_out(const machine::action::Prepare& action);
   void carry_out(const machine::action::Clear& action);
   void carry_out(const machine::action::Start& action);
@@ -193,7 +199,12 @@ class Coordinator {
 
   // early.cpp: the replicas that are made before their turn.
   Task<> make_early(std::string unit, std::shared_ptr<UnitWork> work);
-  Task<> keep_early(std::shared_ptr<UnitWork> work, int index);
+  void make_one_early(const RoleSpec& role, int index);
+  Task<> keep_early(std::shared_ptr<UnitWork> work, machine::MemberId id);
+  /// For a gang: sees to it that every replica which waits for another has its pod, until cancelled.
+  Task<> keep_gang_whole();
+  Task<> mind_gang_member(std::shared_ptr<EarlyReplica> early, machine::MemberId id);
+  [[nodiscard]] std::set<std::string> pods_needed() const;
   [[nodiscard]] bool others_have_pods(const std::string& unit) const;
 
   SessionOptions options_;

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "kube/needs.hpp"
+#include "plan/names.hpp"
 #include "session/coordinator.hpp"
 
 namespace muster {
@@ -15,8 +17,7 @@ constexpr Duration look_interval = 5s;
 /// Whether a replica whose turn has come finds no node with room.
 bool is_crowded_out(const machine::SessionState& state) {
   const auto lacks_room = [](const machine::MemberState& member) {
-    return member.detail.code == Code::unschedulable &&
-           (contains(member.detail.message, "Insufficient") || contains(member.detail.message, "Too many pods"));
+    return member.detail.code == Code::unschedulable && !kube::scarce_resource(member.detail.message).empty();
   };
   return std::any_of(state.units.begin(), state.units.end(), [&](const auto& entry) {
     return std::any_of(entry.second.members.begin(), entry.second.members.end(), lacks_room);
@@ -49,12 +50,7 @@ Task<> Coordinator::make_early(std::string unit, std::shared_ptr<UnitWork> work)
   co_await changed_.until([&] { return !is_held() || others_have_pods(unit); });
   if (!is_held()) co_return;
   const RoleSpec role = *find_role(plan(), unit);
-  for (int index = 0; index < role.replicas; ++index) {
-    const Evaluator evaluate = values_.evaluator({unit, index});
-    work->early[index] = std::make_shared<EarlyReplica>(
-        backend_->make_replica({.role = role, .index = index, .evaluate = evaluate, .is_early = true}));
-    scope_->spawn(keep_early(work, index));
-  }
+  for (int index = 0; index < role.replicas; ++index) make_one_early(role, index);
   changed_.notify();
 
   const auto is_waiting = [](const auto& entry) { return !entry.second->is_taken && !entry.second->drop.is_set(); };
@@ -68,10 +64,67 @@ Task<> Coordinator::make_early(std::string unit, std::shared_ptr<UnitWork> work)
   }
 }
 
-Task<> Coordinator::keep_early(std::shared_ptr<UnitWork> work, int index) {
+void Coordinator::make_one_early(const RoleSpec& role, int index) {
+  const machine::MemberId id{role.name, index};
+  const std::shared_ptr<UnitWork> work = work_of(role.name);
+  work->early[index] = std::make_shared<EarlyReplica>(
+      backend_->make_replica({.role = role,
+                              .index = index,
+                              .evaluate = values_.evaluator(id),
+                              .is_early = true,
+                              .restarts = state_.units.at(role.name).members.at(index).restarts}));
+  scope_->spawn(keep_early(work, id));
+}
+
+std::set<std::string> Coordinator::pods_needed() const {
+  std::set<std::string> names;
+  for (const RoleSpec& role : plan().roles) {
+    const UnitState& unit = state_.units.at(role.name);
+    for (const machine::MemberState& member : unit.members) {
+      if (!unit.is_stopped() && !member.retired && member.state < Member::State::done)
+        names.insert(pod_name(plan().name, role, member.index));
+    }
+  }
+  return names;
+}
+
+Task<> Coordinator::keep_gang_whole() {
+  for (; !state_.verdict; co_await changed_.wait()) {
+    // Where fewer than all may be admitted, those whose turn has come must be first.
+    const auto is_preparing = [](const auto& entry) { return entry.second.stage == UnitState::Stage::preparing; };
+    if (std::any_of(state_.units.begin(), state_.units.end(), is_preparing)) continue;
+    for (const RoleSpec& role : plan().roles) {
+      const UnitState& unit = state_.units.at(role.name);
+      if (unit.is_stopped() || !backend_->can_hold(role)) continue;
+      for (const machine::MemberState& member : unit.members) {
+        const bool waits_for_another = member.state == Member::State::waiting && member.detail;
+        if (waits_for_another && member.due && !member.live && !work_of(role.name)->early.contains(member.index))
+          make_one_early(role, member.index);
+      }
+    }
+  }
+}
+
+/// A gang that lacks a pod is never admitted, so what has become of one cannot wait until its turn.
+Task<> Coordinator::mind_gang_member(std::shared_ptr<EarlyReplica> early, machine::MemberId id) {
+  const ReplicaStatus& status = early->replica->status;
+  co_await early->replica->changed.until([&] { return status.exit.has_value(); });
+  if (early->is_taken || early->drop.is_set()) co_return;
+  const Exit exit = status.exit.value_or(Exit{});
+  if (exit.kind == Exit::Kind::again || exit.kind == Exit::Kind::disrupted) {
+    early->drop.set();
+  } else if (status.node.empty() || exit.cause.code == Code::dequeued) {
+    feed(machine::input::UnitFault{id.unit, exit.cause, replica_name(id.unit, id.index)});
+  }
+}
+
+Task<> Coordinator::keep_early(std::shared_ptr<UnitWork> work, machine::MemberId id) {
+  const int index = id.index;
   const std::shared_ptr<EarlyReplica> early = work->early.at(index);
   try {
-    co_await run_until(backend_->host(early->replica), early->drop.wait());
+    Task<> life = backend_->host(early->replica);
+    if (backend_->is_gang()) life = alongside(std::move(life), mind_gang_member(early, id));
+    co_await run_until(std::move(life), early->drop.wait());
   } catch (const std::runtime_error& error) {
     early->replica->status.exit =
         Exit::without_status(Exit::Kind::unavailable, {.code = Code::start_failed, .message = error.what()});

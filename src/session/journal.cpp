@@ -132,7 +132,7 @@ Task<> Journal::catch_up() {
 }
 
 void Journal::save_frame(const LogLines& lines, Mark mark) {
-  if (!options_.save_logs) return;
+  if (!options_.save_logs || is_left_) return;
   if (!log_ && lines.source == event_source && early_frames_.size() < read_piece) append_frame(early_frames_, lines);
   if (!log_) return;
   log_->write_with([&](std::string& queue) {

@@ -24,6 +24,8 @@ class Journal {
   /// For a session that nobody watches, before `open`: its events are saved among its lines. With a `log_path`, that is
   /// where the log goes.
   void keep_events(std::string log_path);
+  /// Nothing more is saved, since a successor goes on with this log or with its readers.
+  void leave_to_successor() { is_left_ = true; }
   Task<> open(std::string state_folder, std::string session);
   /// The same for a successor. It goes on with the predecessor's log, if that is in `earlier` or at the log's path, and
   /// returns whether it was. `hear_earlier` gets the lines that it holds.
@@ -80,6 +82,7 @@ class Journal {
   std::optional<Output> log_;
   std::size_t size_ = 0;
   bool keeps_events_ = false;
+  bool is_left_ = false;
   bool is_unwatched_ = false;
   EarlierLog earlier_;
   std::string python_hook_;

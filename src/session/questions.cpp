@@ -59,6 +59,8 @@ JobStatus Coordinator::status() const {
                    .outcome = outcome(),
                    .server = place.server,
                    .results = results_};
+  if (const std::string queue = backend_->queue(); !queue.empty()) status.queue = queue;
+  if (state_.queued) std::tie(status.reason, status.code) = std::tie(summary.reason, summary.code);
   if (!plan().arguments.empty()) status.arguments = plan().arguments;
   std::vector<MemberStatus>& members = status.members.emplace();
   for (const machine::MemberId& id : shown_members(state_)) {
@@ -111,11 +113,14 @@ Task<Endpoints> Coordinator::endpoints(std::string name) {
   co_return found;
 }
 
+std::vector<JsonObject> Coordinator::manifests() const {
+  return backend_->describe(plan(),
+                            [this](const RoleSpec& role, int index) { return values_.evaluator({role.name, index}); });
+}
+
 std::string Coordinator::dry_run() const {
   std::vector<std::string> documents;
-  const auto evaluator = [this](const RoleSpec& role, int index) { return values_.evaluator({role.name, index}); };
-  for (JsonObject& object : backend_->describe(plan(), evaluator))
-    documents.push_back(to_yaml(Json(std::move(object))));
+  for (JsonObject& object : manifests()) documents.push_back(to_yaml(Json(std::move(object))));
   return join(documents, "---\n");
 }
 

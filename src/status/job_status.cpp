@@ -8,9 +8,9 @@
 namespace muster {
 namespace {
 
-constexpr std::array phases{"Pending",  "Starting", "Running",    "Restarting", "Succeeding", "Succeeded",
-                            "Failing",  "Failed",   "Suspending", "Suspended",  "Held",       "Idle",
-                            "Stopping", "Stopped",  "Lost",       "Deleted",    "Gone",       "Unknown"};
+constexpr std::array phases{"Pending", "Queued", "Starting",   "Running",   "Restarting", "Succeeding", "Succeeded",
+                            "Failing", "Failed", "Suspending", "Suspended", "Held",       "Idle",       "Stopping",
+                            "Stopped", "Lost",   "Deleted",    "Gone",      "Unknown"};
 
 template <class T>
 struct Key {
@@ -45,7 +45,8 @@ constexpr auto optional_text_keys =
                                                     {"chief_pod", &JobStatus::chief_pod},
                                                     {"owner", &JobStatus::owner},
                                                     {"url", &JobStatus::url},
-                                                    {"arguments", &JobStatus::arguments}});
+                                                    {"arguments", &JobStatus::arguments},
+                                                    {"queue", &JobStatus::queue}});
 
 WallTime time_in(Field field) { return parse_time(field.text()).value_or(WallTime()); }
 
@@ -82,7 +83,7 @@ Phase phase_named(const std::string& word) {
 
 bool JobStatus::has_phase(const std::string& wanted) const {
   return lower_case(phase_name(phase)) == lower_case(wanted) ||
-         (phase == Phase::starting && phase_named(wanted) == Phase::pending);
+         ((phase == Phase::starting || phase == Phase::queued) && phase_named(wanted) == Phase::pending);
 }
 
 const std::vector<MemberStatus>& JobStatus::all_members() const {
@@ -124,6 +125,7 @@ void JobStatus::show_as_idle(std::optional<std::chrono::nanoseconds> time_left) 
   if (gpus_requested > 0 && backend != "local") cause.subject += " with " + counted(gpus_requested, "GPU");
   cause.message =
       time_left ? format_duration(std::max(floor<seconds>(*time_left), 0s)) + " left" : "its muster still runs";
+  if (queue) cause.message += "; until they go, they hold quota of the queue " + *queue;
   phase = Phase::idle;
   reason = sentence(cause);
   code = code_name(Code::idle);

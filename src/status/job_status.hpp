@@ -17,6 +17,7 @@ namespace muster {
 
 enum class Phase : std::uint8_t {
   pending,
+  queued,
   starting,
   running,
   restarting,
@@ -137,6 +138,7 @@ struct JobStatus {
   std::optional<std::string> owner;
   std::optional<std::string> url;
   std::optional<std::string> arguments;
+  std::optional<std::string> queue;
   std::optional<KeptResults> results;
 
   /// Its name as a command takes it, with the namespace.
@@ -151,7 +153,7 @@ struct JobStatus {
   [[nodiscard]] bool is_job() const { return type != session_type; }
   /// An empty `wanted` matches every type.
   [[nodiscard]] bool has_type(const std::string& wanted) const { return wanted.empty() || wanted == type; }
-  /// It takes the word in any case, and `pending` also matches a session that is starting.
+  /// It takes the word in any case, and `pending` also matches a job that is queued or starting.
   [[nodiscard]] bool has_phase(const std::string& wanted) const;
   [[nodiscard]] const std::vector<MemberStatus>& all_members() const;
   [[nodiscard]] bool has_results(KeptResults::State wanted) const { return results && results->state == wanted; }

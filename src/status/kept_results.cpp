@@ -31,6 +31,7 @@ JsonObject to_json(const Store& store) {
                   {"image", store.image},
                   {"pull_secrets", json_array(store.pull_secrets)}};
   if (store.user) json["user"] = *store.user;
+  if (!store.labels.empty()) json["labels"] = json_object(store.labels);
   return json;
 }
 
@@ -45,6 +46,7 @@ JsonObject to_json(const KeptResults& results) {
 Store store_from(Field stored) {
   Store store{stored["claim"].text(), stored["path"].text(), stored["image"].text(), stored["pull_secrets"].texts()};
   if (stored["user"].exists()) store.user = static_cast<int>(stored["user"].integer());
+  store.labels = stored["labels"].text_map();
   return store;
 }
 

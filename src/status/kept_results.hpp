@@ -22,6 +22,8 @@ struct Store {
   std::vector<std::string> pull_secrets;
   /// Who has written the files. Without a value, that was the image's own user.
   std::optional<int> user;
+  /// Those of the job's pods, for a namespace whose policy asks for some.
+  std::map<std::string, std::string> labels;
 };
 
 struct KeptResults {

@@ -62,6 +62,7 @@ JsonObject to_json(const Summary& summary) {
                   {"podless", JsonArray()}};
   if (!summary.reason.empty()) json.insert({{"reason", shortened(summary.reason)}, {"code", summary.code}});
   if (!summary.arguments.empty()) json["arguments"] = shortened(summary.arguments);
+  if (!summary.queue.empty()) json["queue"] = summary.queue;
   if (summary.ended) json["ended"] = format_time(*summary.ended);
   if (summary.results) json["results"] = to_json(*summary.results);
   for (const Member& member : summary.podless) append(json, "podless", to_json(member));
@@ -84,7 +85,8 @@ Summary summary_from(Field stored) {
                   .code = stored["code"].text(),
                   .ended = parse_time(stored["ended"].text()),
                   .results = kept_results_from(stored["results"]),
-                  .arguments = stored["arguments"].text()};
+                  .arguments = stored["arguments"].text(),
+                  .queue = stored["queue"].text()};
   for (const Field member : stored["podless"].items()) summary.podless.push_back(member_from(member));
   const auto index = [](Field number) {
     return static_cast<int>(std::clamp<std::int64_t>(number.integer(), 0, highest_index));

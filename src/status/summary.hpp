@@ -26,7 +26,7 @@ struct Summary {
   std::string type = session_type;
   std::string chief;
   std::int64_t gpus_requested = 0;
-  /// These two are set once the session is ending.
+  /// These two are set while the session is queued, and once it is ending.
   std::string reason;
   std::string code;
   /// The first member of each task, and of each role that is held back, since they have no pod to look at.
@@ -38,6 +38,7 @@ struct Summary {
   std::optional<WallTime> ended;
   std::optional<KeptResults> results;
   std::string arguments;
+  std::string queue;
 
   /// These two shorten long texts, and leave out what does not fit.
   void add_podless(Member member);

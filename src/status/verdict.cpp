@@ -59,6 +59,8 @@ Failure Failure::of(std::string source, Exit exit, std::vector<std::string> line
   const bool chose_its_status = code == Code::exited && exit.status > 1 && exit.status < 128;
   if (chose_its_status && complaint.kind == Complaint::Kind::own && !contains(lines.back(), complaint.line))
     complaint = {};
+  if (code == Code::exited && !lines.empty() && contains(lines.back(), "can only run as pid 1"))
+    exit.cause.hint = "this image's entrypoint must be PID 1; set `shareProcessNamespace: false` in the pod's spec";
   lines.erase(lines.begin(), lines.end() - static_cast<std::ptrdiff_t>(std::min(lines.size(), lines_shown)));
   return {std::move(source), std::move(exit), 0, std::move(complaint), std::move(lines)};
 }

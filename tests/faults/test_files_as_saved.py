@@ -143,9 +143,9 @@ def test_several_jobs_in_one_file_are_all_checked_before_any_is_made(kube):
     kube.env["MUSTER_COORDINATOR_IMAGE"] = muster_image()
     first, second = (on_each_rank(["sleep", "300"], 0, name) for name in ("first", "second"))
     (kube.folder / "jobs.yaml").write_text(
-        yaml.safe_dump_all([first, on_each_rank(["true"], spec={"runPolicy": {"suspend": True}})])
+        yaml.safe_dump_all([first, on_each_rank(["true"], spec={"runPolicy": {"managedBy": "another"}})])
     )
-    kube("submit", "jobs.yaml").exits(2, "suspend")
+    kube("submit", "jobs.yaml").exits(2, "managedBy")
     assert listed(kube) == {}
     both = {"apiVersion": "v1", "kind": "List", "items": [first, second]}
     submit(kube, both, "-f").exits(2, "are for one")

@@ -93,6 +93,7 @@ def test_a_task_beside_the_dead_coordinator_follows_its_policy(kube, restart, st
     assert ("run 1" in second.out) == (status == 0)
 
 
+@pytest.mark.long
 def test_a_pod_that_has_gone_meanwhile_leaves_a_marked_gap_and_its_replacement_gets_its_files(kube):
     (kube.folder / "given").write_text("first\n")
     first = kube.up(

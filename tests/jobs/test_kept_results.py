@@ -130,6 +130,7 @@ def test_a_full_claim_is_no_success(detached, script, code):
     assert (job["phase"], job["code"]) == ("Failed", code) and "No space left" in job["reason"]
 
 
+@pytest.mark.long
 def test_a_claim_that_does_not_exist_is_named(detached):
     detached.up("--detach", "--store=absent", roles=MAKER, until="w").exits(125, '"absent" not found')
     await_nothing_but_the_record(detached)

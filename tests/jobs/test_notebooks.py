@@ -103,6 +103,7 @@ def packages():
 
 
 @pytest.mark.disruptive
+@pytest.mark.long
 def test_a_stored_environment_serves_a_notebook_and_an_experiment(kube, packages):
     flags = [f"--image={IMAGE}", f"--pip={packages}/answer-1-py3-none-any.whl", "--conda=greet"]
     command(kube, "environment", "create", "tools", *flags, "--channel=file:///nowhere").exits(0)
@@ -172,6 +173,7 @@ def test_one_that_cannot_start_says_why(kube, flags, phase, words):
     assert listed(kube)["demo"]["phase"] != "Running"
 
 
+@pytest.mark.long
 def test_a_server_that_needs_no_token_never_gets_traffic(kube):
     create = submit(
         kube,

@@ -42,6 +42,20 @@ def test_with_a_claim_no_line_is_lost_however_it_dies(detached):
         assert_each_line_once(detached("logs", "demo").exits(0).out, "w-0")
 
 
+def test_a_coordinator_that_is_replaced_while_it_lives_writes_nothing_more_to_the_claim(detached):
+    with claim(detached):
+        detached.up("--detach", "--store=store", roles={"w": counter()}, until="w").exits(0)
+        follower = detached("logs", "demo", "-f")
+        follower.prints("out 5$")
+        # Its ReplicaSet makes another as soon as the label is gone.
+        detached.namespace.kubectl("label", "pod/demo-muster-0", "muster/coordinator-")
+        goes_on(follower, 1)
+        end_counters(detached, "demo-w-0")
+        assert_each_line_once(follower.exits(0).out, "w-0")
+        assert "taken over" not in follower.err
+        await_nothing_but_the_record(detached)
+
+
 def test_a_replacement_gets_muster_from_a_replica_and_marks_what_the_lost_pod_held(kube):
     kube.up("--detach", roles={"w": counter()}, until="w").exits(0)
     follower = kube("logs", "demo", "-f")

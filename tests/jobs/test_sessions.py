@@ -214,3 +214,12 @@ def test_list_watches(muster):
     assert muster("prune", "--older-than=0").exits(0).out == "demo\n"
     watch.prints(r"^demo +Gone")
     watch.stop()
+
+
+def test_an_elastic_job_without_a_master_succeeds_with_its_first_worker(local):
+    first_ends = sh('[ "$MUSTER_INDEX" = 0 ] || { until [ -e "$TEST_FOLDER/end" ]; do sleep 0.1; done; exit 3; }')
+    manifest = job("PyTorchJob", {"Worker": replicas(first_ends, 2)}, elasticPolicy={"minReplicas": 1})
+    run = submit(local, manifest, "-f")
+    run.says("worker-0 is done")
+    (local.folder / "end").touch()
+    run.exits(0, "worker had already succeeded")

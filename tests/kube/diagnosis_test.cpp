@@ -2,6 +2,7 @@
 #include "kube/diagnosis.hpp"
 
 #include "runtime/text.hpp"
+#include "session/members/mpi.hpp"
 #include "support/support.hpp"
 
 namespace muster::kube {
@@ -26,6 +27,26 @@ TEST_CASE("a busy registry is waited for, and a refusal is not") {
   CHECK_FALSE(busy.exit);
   CHECK(contains(sentence(busy.waiting), "Too Many Requests"));
   CHECK(diagnose_waiting("ErrImagePull", "401 Unauthorized").exit.value().kind == Exit::Kind::unavailable);
+}
+
+TEST_CASE("only an answer about the image itself ends a pull at once") {
+  for (const char* final : {"docker.io/a/b:1: not found", "pull access denied", "lookup a.example: no such host"})
+    CHECK(diagnose_waiting("ErrImagePull", final).exit);
+  const PodState down = diagnose_waiting("ErrImagePull", "dial tcp 10.0.0.9:443: connect: connection refused");
+  CHECK_FALSE(down.exit);
+  CHECK(down.looming.value().cause.code == Code::image_pull_failed);
+  CHECK_FALSE(diagnose_waiting("ErrImagePull", "lookup a.example: i/o timeout").exit);
+}
+
+TEST_CASE("runc's and crun's words for a missing program are both known") {
+  CHECK(says_program_is_missing(R"(exec: "sh": executable file not found in $PATH)"));
+  CHECK(says_program_is_missing("executable file `sh` not found in $PATH: No such file or directory"));
+  CHECK_FALSE(says_program_is_missing(R"(exec: "/sh": permission denied)"));
+}
+
+TEST_CASE("mpirun is given a host's name in place of an IPv6 address") {
+  CHECK(MpiHost{.address = "fd00::7", .name = "demo-w-0"}.as_named() == "demo-w-0");
+  CHECK(MpiHost{.address = "10.0.0.7", .name = "demo-w-0"}.as_named() == "10.0.0.7");
 }
 
 TEST_CASE("a sidecar's crash loop ends the start, even if the kubelet only ever shows its exits") {

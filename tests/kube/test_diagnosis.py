@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support.cluster import SERVER, cluster_tool, kubectl
+from support.cluster import EVICTED_SOON, SERVER, cluster_tool, kubectl
 from support.muster import python, role, sh
 
 UP = sh("echo up; exec sleep 300")
@@ -43,16 +43,18 @@ def test_out_of_memory(kube):
 
 @pytest.mark.parametrize(("key", "kind"), [("secret", "secret"), ("config_map", "configmap")])
 def test_a_missing_value(kube, key, kind):
-    kube.up(roles={"w": role(env={"X": {key: "absent", "key": "k"}})}).exits(125, f'{kind} "absent" not found')
+    run = kube.up(roles={"w": role(env={"X": {key: "absent", "key": "k"}})})
+    run.says(f'w-0 is starting: cannot be configured.*{kind} "absent" not found')
+    run.stop()
 
 
 @pytest.mark.parametrize(
     ("key", "kind"), [("secret", "secret"), ("config_map", "configmap"), ("claim", "persistentvolumeclaim")]
 )
 def test_a_failed_mount(kube, key, kind):
-    kube.up(roles={"w": role(volumes={"v": {"path": "/v", key: "absent"}})}).exits(
-        125, "w-0 cannot", f'{kind} "absent" not found'
-    )
+    run = kube.up(roles={"w": role(volumes={"v": {"path": "/v", key: "absent"}})})
+    run.says(f'w-0 is starting: cannot .*{kind} "absent" not found')
+    run.stop()
 
 
 def test_quota(kube):
@@ -156,7 +158,7 @@ def test_draining_a_node_moves_its_replica_without_using_a_restart(kube):
 
 @pytest.mark.disruptive
 def test_a_lost_node(kube):
-    run = kube.up(roles={"w": role(UP, exclude_nodes=["node-1"])}).ready()
+    run = kube.up(roles={"w": role(UP, exclude_nodes=["node-1"], tolerations=[EVICTED_SOON])}).ready()
     cluster_tool("cut", "2")
     try:
         run.exits(125, "w-0 was lost with its node node-2")

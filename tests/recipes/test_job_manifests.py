@@ -74,10 +74,19 @@ def test_scheduler_priority_and_queue_reach_the_pods(local):
     batch["metadata"] = manifest["metadata"]
     for each, count in [(manifest, 2), (batch, 3)]:
         run = convert(local, each).exits(0, "runs as a session")
-        assert len(pods_of(run)) == count == run.out.count("kueue.x-k8s.io")
+        assert len(pods_of(run)) == count == run.out.count("kueue.x-k8s.io/queue-name")
         for pod in pods_of(run).values():
             assert (pod["spec"]["schedulerName"], pod["spec"]["priorityClassName"]) == ("volcano", "high")
             assert pod["metadata"]["annotations"]["scheduling.volcano.sh/queue-name"] == "research"
+
+
+def test_an_mpi_launcher_that_runs_no_rank_sees_no_gpu(local):
+    for is_worker in (False, True):
+        manifest = job(
+            "MPIJob", {"Launcher": replicas(["mpirun"]), "Worker": replicas()}, runLauncherAsWorker=is_worker
+        )
+        env = pods_of(convert(local, manifest))["demo-launcher-0"]["spec"]["containers"][0]["env"]
+        assert ({"name": "NVIDIA_VISIBLE_DEVICES", "value": ""} in env) != is_worker
 
 
 def test_sparks_memory_is_in_the_jvms_units_with_its_overhead(local):
@@ -140,8 +149,7 @@ def test_a_submarine_spec_comes_from_stdin(local):
         (job("TFJob", {"PS": replicas()}), "add a Worker"),
         (job("MPIJob", {"Worker": replicas()}), "needs a Launcher"),
         (job("TFJob", {"Worker": replicas()}, enableDynamicWorker=True), "spec.enableDynamicWorker: a session cannot"),
-        (job("TFJob", {"Worker": replicas()}, runPolicy={"suspend": True}), "runPolicy.suspend: a session cannot"),
-        (job("TFJob", {"Worker": replicas()}, runPolicy={"schedulingPolicy": {"minAvailable": 3}}), "minAvailable"),
+        (spark(driverPodDisruptionBudget=True), "driverPodDisruptionBudget: a session cannot"),
         (spark(dynamicAllocation={"enabled": True}), "dynamicAllocation.enabled: a session cannot"),
         (spark(sparkConf={"spark.kubernetes.node.selector.a": "b"}), "spark.kubernetes.node.selector.a"),
         (spark(driver={"memory": "1Gi"}), "such as 512m"),

@@ -101,6 +101,7 @@ def test_scaling_changes_the_count_that_mars_reports(muster):
 
 
 @pytest.mark.disruptive
+@pytest.mark.long
 def test_a_worker_that_cannot_start_ends_the_session(local, short_home):
     # Only the main process fails, which it does once its subprocesses run.
     fail = """import asyncio, multiprocessing
@@ -156,6 +157,7 @@ def test_the_coordinator_gets_exactly_the_ready_workers_and_the_notebook_a_token
     kernels = "http://" + run.says(r"notebook\.http is at (\S+)") + "/api/kernels"
     curl = ["curl", "-s", "--retry", "9", "--retry-all-errors", "-o", "/dev/null", "-w", "%{http_code}"]
     token = run.says(r"token is (\w+)")
+    assert token not in kube.namespace.kubectl("get", "pods,jobs,configmaps", "-o", "json")
     assert kube.spawn([*curl, kernels]).exits(0).out == "403"
     assert kube.spawn([*curl, f"{kernels}?token={token}"]).exits(0).out == "200"
     run.stop()

@@ -8,7 +8,8 @@ import urllib.parse
 import pytest
 import yaml
 
-from support.muster import PATIENCE
+from support.cluster import SERVER
+from support.muster import PATIENCE, role
 from support.server import TOKENS, Api, serve
 
 
@@ -79,3 +80,17 @@ def test_tls_and_a_hashed_token(local):
 def test_a_bad_file_of_users_is_refused(local, users, words):
     (local.folder / "users").write_text(yaml.safe_dump({"users": users}))
     local("serve", "--port=0", "--users=users").exits(2, words)
+
+
+@pytest.mark.own_cluster
+def test_a_star_does_not_reach_the_servers_own_namespace(kube):
+    everything = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
+    kube.use_kubeconfig(SERVER, {"token": kube.namespace.account(everything)})
+    user = {"name": "anyone", "token": TOKENS["owner"], "namespaces": ["*"]}
+    (kube.folder / "users.yaml").write_text(yaml.safe_dump({"users": [user]}))
+    run = kube("serve", "--port=0", "--users=users.yaml")
+    api = Api(run.says(r"serving at (\S+)"))
+    refusal = api("POST", "/v1/jobs", {"name": "demo", "roles": {"w": role()}}, status=403)
+    assert "the server's own namespace" in refusal["error"]
+    assert api("GET", f"/v1/jobs?namespace={kube.namespace.name}") == []
+    run.stop()

@@ -48,6 +48,8 @@ void take_random_step(World& world, Dice& dice) {
     if (world.state.units.at(id.unit).rules.is_role) world.feed(input::Doomed{id});
   } else if (roll < 88 && world.state.stage != SessionState::Stage::claiming) {
     world.succeed();
+  } else if (roll < 90) {
+    world.feed(dice.below(2) == 0 ? Input(input::Requeue{{Code::preempted}}) : Input(input::Admitted{}));
   } else if (roll < 95) {
     end_a_program(world, dice);
   } else if (roll < 99) {
@@ -74,11 +76,13 @@ void check_waits(const World& world) {
   CHECK((state.set_aside.empty() || state.first_cause.cause));
   for (const auto& [name, unit] : state.units) {
     check(unit.wait);
-    if (state.stage == SessionState::Stage::running && unit.stage == UnitState::Stage::held_back) CHECK(unit.held_for);
+    const bool is_held =
+        unit.stage == UnitState::Stage::held_back || (unit.stage == UnitState::Stage::active && unit.awaits_turn);
+    if (state.stage == SessionState::Stage::running && is_held) CHECK(unit.held_for);
     for (const MemberState& member : unit.members) {
       check(member.wait);
-      const bool is_idle =
-          member.due && member.is_at_rest() && unit.stage == UnitState::Stage::active && !state.verdict;
+      const bool is_idle = member.due && member.is_at_rest() && unit.stage == UnitState::Stage::active &&
+                           !unit.awaits_turn && !state.verdict;
       if (is_idle && !member.restart_delay) CHECK(member.wait.cause);
       if (is_idle && member.restart_delay) CHECK(state.groups.at(unit.rules.group).leaving > 0);
     }

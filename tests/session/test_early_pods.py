@@ -81,6 +81,7 @@ def test_a_session_that_ends_early_takes_its_held_pods_with_it(kube):
 
 
 @pytest.mark.disruptive
+@pytest.mark.long
 def test_a_held_pod_gives_its_room_to_one_whose_turn_has_come(kube):
     cores = int(json.loads(kubectl("get", "node/node-1", "-o", "json"))["status"]["capacity"]["cpu"])
     large = {

@@ -13,6 +13,7 @@ def checksum(path):
 
 
 @pytest.mark.disruptive
+@pytest.mark.long
 def test_200_mb_reach_four_replicas_and_come_back(kube):
     source = kube.folder / "big"
     source.write_bytes(os.urandom(200_000_000))

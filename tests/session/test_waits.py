@@ -63,5 +63,6 @@ def test_sigterm_ends_a_session_that_may_not_watch_pods(blinded):
     run.exits(143)
 
 
+@pytest.mark.long
 def test_a_session_that_cannot_see_its_pods_at_all_ends_and_says_why(blinded):
     blinded("list", "watch", "get").exits(125, "muster may no longer see the session's pods", "muster doctor")

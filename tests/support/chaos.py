@@ -11,7 +11,7 @@ import re
 import signal
 import subprocess
 
-from support.cluster import IMAGE, RESET_AGENTS_PORT, cluster_tool, kubectl
+from support.cluster import EVICTED_SOON, IMAGE, RESET_AGENTS_PORT, cluster_tool, kubectl
 from support.muster import BINARY, processes_with, role, sh
 
 # Each replica prints at least these, which fill a pipe, and goes on until it is told to end.
@@ -68,6 +68,8 @@ class Chaos:
         volumes = {"ledger": {"path": "/ledger", "host_path": str(self.ledger)}}
         restart = {"policy": "on-signal", "backoff": "100ms"}
         worker = role(command, replicas=2, volumes=volumes, restart=restart, env={"CHAOS": str(self.ledger)})
+        if "lose_node" in self.faults:
+            worker["tolerations"] = [EVICTED_SOON]
         return self.muster.up(*flags, roles={"w": worker}, until="w", **options)
 
     def await_ledger(self, test):

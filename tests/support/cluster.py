@@ -17,6 +17,13 @@ PKI = Path(KUBECONFIG).parent / "pki"
 API_HOST, API_PORT = "10.77.0.1", 6443
 SERVER = {"server": f"https://{API_HOST}:{API_PORT}", "certificate-authority": str(PKI / "ca.crt")}
 ADMIN = {"client-certificate": str(PKI / "admin.crt"), "client-key": str(PKI / "admin.key")}
+# With this toleration, Kubernetes does not wait five minutes for a silent node.
+EVICTED_SOON = {
+    "key": "node.kubernetes.io/unreachable",
+    "operator": "Exists",
+    "effect": "NoExecute",
+    "tolerationSeconds": 1,
+}
 # For nft, in a pod's network namespace.
 RESET_AGENTS_PORT = """add table inet cut {
   chain only { type filter hook input priority 0; tcp dport 31417 counter reject with tcp reset; }

@@ -4,10 +4,12 @@ app.kubernetes.io/instance: {{ index . 0 | quote }}
 app.kubernetes.io/component: {{ index . 1 }}
 {{- end }}
 
-{{/* The restricted Pod Security level, as the user that is given. */}}
+{{/* The restricted Pod Security level, given the root and a user. OpenShift chooses the user itself. */}}
 {{- define "muster.security" -}}
 runAsNonRoot: true
-runAsUser: {{ int . }}
+{{- if not ((first .).Capabilities.APIVersions.Has "security.openshift.io/v1") }}
+runAsUser: {{ int (last .) }}
+{{- end }}
 allowPrivilegeEscalation: false
 capabilities: {drop: [ALL]}
 seccompProfile: {type: RuntimeDefault}

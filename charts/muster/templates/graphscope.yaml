@@ -54,7 +54,7 @@ spec:
           ports: [{name: grpc, containerPort: 63800}]
           readinessProbe: {tcpSocket: {port: grpc}, periodSeconds: 3}
           resources: {{ toJson $values.resources }}
-          securityContext: {{- include "muster.security" $values.runAsUser | nindent 12 }}
+          securityContext: {{- include "muster.security" (list $ $values.runAsUser) | nindent 12 }}
           volumeMounts: [{name: config, mountPath: /etc/graphscope}]
       volumes: [{name: config, secret: {secretName: {{ $name | quote }}}}]
 {{- end }}

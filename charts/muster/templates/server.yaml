@@ -82,7 +82,7 @@ spec:
           resources: {{ toJson $server.resources }}
           securityContext:
             readOnlyRootFilesystem: true
-            {{- include "muster.security" 65532 | nindent 12 }}
+            {{- include "muster.security" (list $ 65532) | nindent 12 }}
           volumeMounts:
             - {name: scratch, mountPath: /tmp}
             - {name: users, mountPath: /etc/muster/users}

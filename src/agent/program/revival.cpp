@@ -32,7 +32,7 @@ void check(const Wish& wish, const std::string& folder) {
     if (!is_known && !entry.path.starts_with("files/")) throw Error("its spare has a stray file");
   }
   for (const auto& [place, digest] : wish.digests) {
-    if (digest_of(read_file(folder + "/" + place, std::size_t{1} << 30)) != digest)
+    if (digest_of(read_file((folder + "/").append(place), std::size_t{1} << 30)) != digest)
       throw Error("its spare has been changed");
   }
 }

@@ -128,7 +128,8 @@ std::string lock(std::string_view text, const std::string& secret_key) {
   std::string plain = encode(static_cast<std::uint32_t>(size));
   const std::size_t start = plain.size();
   plain.resize(start + LZ4_compressBound(size));
-  plain.resize(start + LZ4_compress_default(text.data(), &plain[start], size, LZ4_compressBound(size)));
+  plain.resize(
+      start + LZ4_compress_default(text.data(), &plain[start], static_cast<int>(text.size()), LZ4_compressBound(size)));
   std::string bytes(view_of(random_key()).substr(0, crypto_secretbox_NONCEBYTES));
   bytes.resize(bytes.size() + crypto_secretbox_MACBYTES + plain.size());
   auto* nonce = reinterpret_cast<unsigned char*>(bytes.data());

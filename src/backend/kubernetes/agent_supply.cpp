@@ -61,9 +61,8 @@ Task<std::string> AgentSupply::config_map_for(std::string architecture) {
   if (packed_agent(architecture).empty()) throw Error("this build of muster has no agent for " + architecture);
   if (!refusal_.empty()) throw Error(refusal_);
   try {
-    const Json made = co_await pods_.create({"v1", "configmaps", pods_.owner.namespace_name}, [&] {
-      return agent_config_map_manifest(pods_.owner, name, packed_agent(architecture));
-    });
+    const Json made = co_await pods_.create({"v1", "configmaps", pods_.owner.namespace_name},
+                                            agent_config_map_manifest(pods_.owner, name, packed_agent(architecture)));
     config_maps_[name] = kube::meta_of(made).uid;
   } catch (const kube::ApiError& error) {
     if (error.status < 500) --pods_.not_seen_gone;
@@ -119,9 +118,7 @@ Exit AgentSupply::give_up(const RoleSpec& role, const AgentWay& tried, const Exi
   return again;
 }
 
-void AgentSupply::tell(const std::string& text) {
-  if (told_.insert(text).second) pods_.listener.notice(text);
-}
+void AgentSupply::tell(const std::string& text) { pods_.tell_once(text, text); }
 
 Task<> AgentSupply::remove() {
   for (const auto& [name, uid] : std::exchange(config_maps_, {})) {

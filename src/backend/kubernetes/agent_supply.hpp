@@ -50,7 +50,6 @@ class AgentSupply {
   std::map<std::string, std::string> config_maps_;
   std::string refusal_;
   Semaphore creating_{1};
-  std::set<std::string> told_;
 };
 
 }  // namespace muster

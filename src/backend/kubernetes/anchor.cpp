@@ -30,7 +30,8 @@ bool say_the_same(Labels a, Labels b) {
 }  // namespace
 
 Anchor::Anchor(kube::Client& client, Ownership& owner, const SessionOptions& options, BackendListener listener)
-    : client_(client),
+    : admission(client, listener.notice),
+      client_(client),
       owner_(owner),
       options_(options),
       listener_(std::move(listener)),
@@ -65,23 +66,34 @@ Labels Anchor::locked(Labels annotations) {
   return annotations;
 }
 
+void Anchor::hold(const kube::Meta& anchor) {
+  meta_ = anchor;
+  owner_.anchor_uid = anchor.uid;
+}
+
 Task<bool> Anchor::try_create() {
+  std::string obstacle;
   try {
     renewed_ = now();
-    const Json created =
-        co_await client_.create(collection(), anchor_manifest(owner_, options_.lease, locked(annotations())));
-    owner_.anchor_uid = kube::meta_of(created).uid;
+    const JsonObject manifest = anchor_manifest(owner_, options_.lease, locked(annotations()));
+    const AnchorObject made =
+        read_anchor(co_await (owner_.anchor_is_job ? admission.create_timer(collection(), manifest)
+                                                   : admission.create(collection(), manifest)));
+    hold(made.meta);
+    was_suspended_ = made.counts_from_its_end;
     was_idle_ = false;
     co_return true;
   } catch (const kube::ApiError& error) {
     if (error.reason == "AlreadyExists") co_return false;
-    if (!error.is_denied() || !owner_.anchor_is_job) throw;
+    if (!(error.is_denied() || error.is_by_policy()) || !owner_.anchor_is_job) throw;
+    obstacle = error.is_denied() ? "this account may not create Jobs"
+                                 : fmt::format("a policy refuses its Job ({})", error.what());
   }
   owner_.anchor_is_job = false;
-  listener_.notice(
-      "this account may not create Jobs, so the session's anchor is a ConfigMap: if muster is killed, the cluster "
-      "will not remove the session by itself; `muster delete " +
-      owner_.session + "` does");
+  listener_.notice(fmt::format(
+      "{}, so the session's anchor is a ConfigMap: if muster is killed, the cluster will not remove the session by "
+      "itself; `muster delete {}` does",
+      obstacle, owner_.session));
   co_return co_await try_create();
 }
 
@@ -108,7 +120,7 @@ Task<> Anchor::inherit(std::string uid) {
     if (!is_pod) notes[annotation::attached] = "true";
     try {
       co_await write_anchor(client_, path(), current, annotate(notes, anchor.meta.resource_version), may_patch_);
-      owner_.anchor_uid = uid;
+      hold(anchor.meta);
       co_return;
     } catch (const kube::ApiError& error) {
       if (error.status != 409) throw;
@@ -146,7 +158,7 @@ Task<bool> Anchor::take(Json existing) {
     renewed_ = now();
     const auto write = [&]() -> Task<> {
       co_await write_anchor(client_, path(), existing, renewal(anchor, annotations()), may_patch_);
-      owner_.anchor_uid = anchor.meta.uid;
+      hold(anchor.meta);
     };
     try {
       co_await stoppable(write(), sleep_for(3s));
@@ -154,7 +166,7 @@ Task<bool> Anchor::take(Json existing) {
       if (error.status != 409 && error.status != 404) throw;
     }
   } else if (is_ours) {
-    owner_.anchor_uid = anchor.meta.uid;
+    hold(anchor.meta);
   } else {
     was_idle_ = false;
     co_await displace(std::move(existing));
@@ -170,8 +182,8 @@ Task<> Anchor::displace(Json existing) {
     throw NameTaken(place + " by an object that is not muster's; choose another with --name");
   if (anchor.version > anchor_version)
     throw NameTaken(fmt::format("{} by an anchor of version {}, which needs a newer muster", place, anchor.version));
-  // The cluster enforces a Job's deadline. Only the next coordinator of that name enforces a ConfigMap's.
-  const bool lapsed = !owner_.anchor_is_job && anchor.expires < client_.server_time();
+  // The cluster enforces a Job's deadline. Only the next coordinator of that name enforces any other.
+  const bool lapsed = (!owner_.anchor_is_job || anchor.is_paused) && anchor.expires < client_.server_time();
   const bool ending = anchor.meta.deleting || anchor.past_deadline || lapsed;
   if (!ending) refuse_if_results_wait(anchor);
   const bool ours = !options_.identity.empty() && anchor.identity == options_.identity;
@@ -207,14 +219,23 @@ void Anchor::lose(Cause why) {
 void Anchor::inspect(const AnchorObject& anchor) {
   const bool same = anchor.meta.uid == owner_.anchor_uid;
   if (anchor.exists() && (!same || anchor.holder != holder_ || anchor.epoch != epoch_)) {
+    lose({Code::taken_over, anchor.holder});
     if (!std::exchange(taken_over_, true) && on_taken_over) on_taken_over();
-    return lose({Code::taken_over, anchor.holder});
+    return;
   }
   // This comes before a loss, since `muster delete` goes on to delete the anchor of a coordinator that is slow.
   if (same && anchor.stop_asked != stop_heard_ && !anchor.stop_asked.empty() && listener_.asked_to_stop) {
     stop_heard_ = anchor.stop_asked;
     summary_changed();
     listener_.asked_to_stop();
+  }
+  // A Job that has nothing to complete takes a moment to be marked as complete.
+  const bool is_settled = !anchor.counts_from_its_end || client_.server_time() > created() + 10s;
+  if (same && is_settled && anchor.is_paused != std::exchange(is_paused_, anchor.is_paused) && is_paused_) {
+    listener_.notice(fmt::format(
+        "the session's anchor is suspended, so its lease is off: if muster is killed, the cluster will not remove the "
+        "session by itself; `muster delete {}` does",
+        owner_.session));
   }
   if (anchor.past_deadline || (!same && now() - renewed_ > options_.lease)) {
     lose({.code = Code::lease_expired, .message = "the cluster has removed the session", .duration = options_.lease});
@@ -228,7 +249,8 @@ JsonObject Anchor::renewal(const AnchorObject& anchor, const Labels& notes) {
   if (owner_.anchor_is_job) {
     const WallTime start = anchor.started.value_or(client_.server_time());
     // One second more, because the server's clock is known only to the second.
-    changes["spec"] = JsonObject{{"activeDeadlineSeconds", (client_.server_time() - start + lease() + 2s) / 1s}};
+    changes["spec"] = JsonObject{{anchor.counts_from_its_end ? "ttlSecondsAfterFinished" : "activeDeadlineSeconds",
+                                  (client_.server_time() - start + lease() + 2s) / 1s}};
   }
   return changes;
 }

@@ -2,7 +2,9 @@
 
 #include <string>
 
+#include "backend/kubernetes/admission.hpp"
 #include "backend/kubernetes/warm_pods.hpp"
+#include "plan/queue.hpp"
 
 namespace muster {
 
@@ -49,6 +51,16 @@ class Anchor {
   /// The lease ran out while the API server could not be reached.
   [[nodiscard]] bool cut_off() const noexcept { return cut_off_; }
 
+  /// When the session began, which holds through adoption.
+  [[nodiscard]] WallTime created() const { return meta_.created.value_or(WallTime()); }
+  /// The queue into which Kueue puts whatever names none in this namespace. It is empty if there is no such queue.
+  [[nodiscard]] std::string default_queue() const { return meta_.label(kueue_queue); }
+
+  /// Kueue has suspended it at its creation, and so holds back whatever names no queue here.
+  [[nodiscard]] bool was_suspended() const noexcept { return was_suspended_; }
+
+  /// For all of the session's objects.
+  Admission admission;
   /// It is called in the very moment in which a successor is noticed.
   std::function<void()> on_taken_over;
 
@@ -59,6 +71,7 @@ class Anchor {
   [[nodiscard]] Labels annotations() const;
   [[nodiscard]] Labels locked(Labels annotations);
   Task<bool> try_create();
+  void hold(const kube::Meta& anchor);
   Task<> inherit(std::string uid);
   /// Returns true once the anchor is ours. Whatever it cannot use, it removes or refuses.
   Task<bool> take(Json existing);
@@ -76,6 +89,8 @@ class Anchor {
   const SessionOptions& options_;
   BackendListener listener_;
   std::string holder_;
+  /// As it was when it was claimed.
+  kube::Meta meta_;
   Custody custody_;
   Legacy legacy_;
   std::optional<WarmKeys> keys_;
@@ -83,6 +98,8 @@ class Anchor {
   /// It is set once the anchor is being left idle.
   std::optional<Duration> idle_time_;
   bool has_told_of_size_ = false;
+  bool is_paused_ = false;
+  bool was_suspended_ = false;
   std::int64_t epoch_ = 1;
   std::string stop_heard_;
   std::uint64_t summary_version_ = 0;

@@ -30,6 +30,9 @@ AnchorObject read_anchor(Field object) {
                       .stop_heard = meta.annotation(annotation::stop_heard),
                       .started = parse_time(object["status"]["startTime"].text()),
                       .past_deadline = conditions["Failed"].holds() || conditions["FailureTarget"].holds()};
+  anchor.counts_from_its_end = object["spec"]["completions"].integer(1) == 0;
+  if (anchor.counts_from_its_end) anchor.started = conditions["Complete"].since;
+  anchor.is_paused = object["spec"]["suspend"].is_true() && !conditions["Complete"].holds();
   anchor.meta = std::move(meta);
   return anchor;
 }

@@ -39,9 +39,13 @@ struct AnchorObject {
   std::optional<WallTime> expires;
   std::string stop_asked;
   std::string stop_heard;
-  /// These two are for an anchor that is a Job: when its deadline began to count, and whether that has passed.
+  /// These two are for an anchor that is a Job: when its time began to count, and whether that has passed.
   std::optional<WallTime> started;
   bool past_deadline = false;
+  /// It is a Job that has nothing to complete, so its time to live serves as its deadline.
+  bool counts_from_its_end = false;
+  /// It is a Job that is suspended, so the cluster does not enforce its lease.
+  bool is_paused = false;
 
   [[nodiscard]] bool exists() const { return !meta.uid.empty(); }
   [[nodiscard]] bool is_idle() const { return meta.annotation(annotation::idle) == "true"; }

@@ -26,7 +26,12 @@ class KubernetesBackend : public Backend {
   KubernetesBackend(const Plan& plan, const SessionOptions& options, BackendListener listener)
       : options_(options),
         listener_(std::move(listener)),
-        owner_{plan.name, options.namespace_name, plan.labels, plan.annotations} {
+        first_plan_(plan),
+        owner_{.session = plan.name,
+               .namespace_name = options.namespace_name,
+               .labels = plan.labels,
+               .annotations = plan.annotations,
+               .likeness = likeness_of(plan)} {
     for (const RoleSpec& role : plan.roles) {
       for (int index = 0; index < role.replicas; ++index) planned_pods_.insert(pod_name(plan.name, role, index));
     }
@@ -65,10 +70,20 @@ class KubernetesBackend : public Backend {
     client_ = std::make_unique<kube::Client>(co_await run_blocking([choice] { return kube::load_config(choice); }),
                                              listener_.notice, Duration::max());
     owner_.namespace_name = client_->namespace_name();
-    anchor_ = std::make_unique<Anchor>(*client_, owner_, options_, listener_);
-    pods_ = std::make_unique<PodSet>(*client_, owner_, *anchor_, listener_, options_.exec_via_kubectl);
+    BackendListener for_anchor = listener_;
+    for_anchor.summary = [this] {
+      Summary summary = listener_.summary();
+      summary.queue = queue();
+      return summary;
+    };
+    anchor_ = std::make_unique<Anchor>(*client_, owner_, options_, std::move(for_anchor));
+    pods_ = std::make_unique<PodSet>(*client_, owner_, *anchor_, listener_, options_);
+    co_await pods_->gang.find_queue(first_plan_);
     anchor_->take_custody(custody_);
-    anchor_->on_taken_over = [this] { pods_->let_go(); };
+    anchor_->on_taken_over = [this] {
+      pods_->let_go();
+      listener_.lost(anchor_->loss());
+    };
     if (!options_.owner_deployment.empty()) co_await find_owner();
     pods_->makes_warm_pods = stay_.value_or(false);
     if (stay_) anchor_->use_warm_pods();
@@ -77,10 +92,12 @@ class KubernetesBackend : public Backend {
       if (anchor_->was_idle() && !owner_.anchor_uid.empty() && !has_taken_stock_) pods_->idle_pods = planned_pods_;
     });
     co_await anchor_->claim();
+    pods_->gang.heed_namespace();
     if (anchor_->was_idle()) co_return co_await take_stock();
     if (!anchor_->is_adopted()) co_return co_await make_basics();
     // The predecessor may have made objects that this coordinator never hears of.
     ++pods_->not_seen_gone;
+    if (is_gang()) pods_->gang.recover(co_await own_pods());
     co_await pods_->supply.look_at_nodes();
   }
 
@@ -99,6 +116,9 @@ class KubernetesBackend : public Backend {
 
   [[nodiscard]] std::string inherited_state() const override { return anchor_->legacy().saved_state; }
   [[nodiscard]] std::int64_t epoch() const override { return anchor_->epoch(); }
+
+  [[nodiscard]] bool is_gang() const override { return pods_ && pods_->gang.is_needed(); }
+  [[nodiscard]] std::string queue() const override { return pods_ ? pods_->gang.queue().name : ""; }
 
   Task<> until_saved() override {
     try {
@@ -156,7 +176,7 @@ class KubernetesBackend : public Backend {
   }
 
   Task<> add_service(ServicePlan service) override {
-    co_await create_service(service.name, [&] { return exposed_service_manifest(owner_, service); });
+    co_await create_service(service.name, exposed_service_manifest(owner_, service));
   }
 
   Task<> remove_service(std::string name) override {
@@ -180,7 +200,8 @@ class KubernetesBackend : public Backend {
     return kube::endpoints_of(*client_, services_.at(service.name), node, listener_.notice);
   }
 
-  [[nodiscard]] bool can_hold(const RoleSpec& role) const override { return can_be_made_early(role); }
+  /// A gang's pod that cannot be given other replicas' IP addresses later has their DNS names instead.
+  [[nodiscard]] bool can_hold(const RoleSpec& role) const override { return is_gang() || can_be_made_early(role); }
 
   std::shared_ptr<Replica> make_replica(ReplicaRequest request) override {
     return std::make_shared<PodReplica>(*pods_, std::move(request));
@@ -219,10 +240,15 @@ class KubernetesBackend : public Backend {
         all.push_back(exposed_service_manifest(owner, service));
     };
     for (const TaskSpec& task : plan.tasks) add_services(task.name);
+    const Queue queue = queue_of(plan);
+    const Group group{plan.name + "-00000000", static_cast<int>(planned_pods_.size())};
+    if (queue.system == Queue::System::volcano) all.push_back(pod_group_manifest(owner, plan, queue, group));
     for (const RoleSpec& role : plan.roles) {
       add_services(role.name);
-      for (int index = 0; index < role.replicas; ++index)
+      for (int index = 0; index < role.replicas; ++index) {
         all.push_back(pod_manifest(owner, {role, index, evaluator(role, index)}, agent).object);
+        if (queue) enlist(all.back(), queue, &group);
+      }
     }
     return all;
   }
@@ -263,6 +289,25 @@ class KubernetesBackend : public Backend {
     });
   }
 
+  Task<JsonArray> own_pods() {
+    co_return (co_await client_->list(kube::pods(owner_.namespace_name), owned_by_anchor(owner_.anchor_uid))).items;
+  }
+
+  /// Pods that were admitted together, or that are to be, can serve only all together and in the same queue.
+  [[nodiscard]] bool is_whole_or_no_gang(const JsonArray& idle) const {
+    const auto is_in_group = [](const Json& pod) { return kube::meta_of(pod).annotations.contains(group_annotation); };
+    if (!is_gang()) return std::none_of(idle.begin(), idle.end(), is_in_group);
+    const auto fits = [&](const Json& object) {
+      const kube::Pod pod = kube::read_pod(object);
+      const RoleSpec* role = find_role(first_plan_, pod.meta.label(label::role));
+      return role != nullptr && planned_pods_.contains(pod.meta.name) && !pod.meta.deleting && !pod.has_finished() &&
+             pod.meta.annotation(group_annotation).ends_with(fmt::format("/{}", idle.size())) &&
+             (pod.meta.label(kueue_queue) == queue() || pod.meta.annotation(volcano_queue) == queue()) &&
+             misfit(pod_note_from(pod.meta.annotation(note_annotation)).design, design_of(*role)).empty();
+    };
+    return idle.size() == planned_pods_.size() && std::all_of(idle.begin(), idle.end(), fits);
+  }
+
   /// Finds out what an idle anchor owns, and removes the pods that this session has no use for.
   Task<> take_stock() {
     ++pods_->not_seen_gone;
@@ -276,9 +321,13 @@ class KubernetesBackend : public Backend {
         }
         co_await create_own_service();
       });
-      for (const Json& pod : (co_await client_->list(kube::pods(owner_.namespace_name), owned)).items) {
-        kube::Meta meta = kube::meta_of(pod);
-        planned_pods_.contains(meta.name) ? void(pods_->idle_pods.insert(meta.name)) : needless.push_back(meta);
+      const JsonArray idle = co_await own_pods();
+      const bool may_serve = is_whole_or_no_gang(idle);
+      if (may_serve) pods_->gang.recover(idle);
+      for (const Json& pod : idle) {
+        const kube::Meta meta = kube::meta_of(pod);
+        may_serve&& planned_pods_.contains(meta.name) ? void(pods_->idle_pods.insert(meta.name))
+                                                      : needless.push_back(meta);
       }
     });
     has_taken_stock_ = true;
@@ -297,9 +346,7 @@ class KubernetesBackend : public Backend {
     });
   }
 
-  Task<> create_own_service() {
-    return create_service(owner_.session, [this] { return headless_service_manifest(owner_); });
-  }
+  Task<> create_own_service() { return create_service(owner_.session, headless_service_manifest(owner_)); }
 
   Task<> find_owner() {
     const std::string& name = options_.owner_deployment;
@@ -312,7 +359,7 @@ class KubernetesBackend : public Backend {
     }
   }
 
-  Task<> create_service(std::string name, std::function<JsonObject()> manifest) {
+  Task<> create_service(std::string name, JsonObject manifest) {
     if (stay_ && services_.contains(name)) co_return;
     const auto create = [&]() -> Task<> {
       Json created = co_await pods_->create(services(), manifest);
@@ -346,6 +393,7 @@ class KubernetesBackend : public Backend {
 
   const SessionOptions& options_;
   BackendListener listener_;
+  Plan first_plan_;
   Ownership owner_;
   Custody custody_;
   /// The names of the pods of its first plan.

@@ -9,6 +9,7 @@
 #include "plan/names.hpp"
 #include "plan/pod_fields.hpp"
 #include "plan/quantity.hpp"
+#include "plan/queue.hpp"
 #include "plan/remote_shell.hpp"
 #include "runtime/text.hpp"
 
@@ -69,7 +70,10 @@ JsonObject container_manifest(const ReplicaRequest& request, const Container& co
   // These come first, since a value can use only the variables before it.
   for (const auto& [name, stored] : container.stored_env)
     env.emplace_back(JsonObject{{"name", name}, {"valueFrom", value_from(stored)}});
-  for (const auto& [name, value] : command.env) env.emplace_back(JsonObject{{"name", name}, {"value", literal(value)}});
+  for (const auto& [name, value] : command.env) {
+    if (std::count(container.private_env.begin(), container.private_env.end(), name) == 0)
+      env.emplace_back(JsonObject{{"name", name}, {"value", literal(value)}});
+  }
   JsonArray mounts;
   for (const Volume& volume : volumes_of(role)) mounts.emplace_back(volume_mount(volume));
   JsonObject resources;
@@ -139,7 +143,7 @@ void add_placement(JsonObject& spec, const PodOptions& pod) {
 }  // namespace
 
 JsonObject owned_metadata(const Ownership& owner, const std::string& name, Labels labels, Labels annotations) {
-  labels.insert(owner.labels.begin(), owner.labels.end());
+  labels.merge(without_queue_labels(owner.labels));
   annotations.insert(owner.annotations.begin(), owner.annotations.end());
   labels[label::session] = owner.session;
   JsonObject result{{"name", name}};
@@ -158,38 +162,57 @@ JsonObject owned_metadata(const Ownership& owner, const std::string& name, Label
   return result;
 }
 
-void restrict_pod(JsonObject& spec, int user) {
-  spec["securityContext"] = JsonObject{
-      {"runAsNonRoot", true}, {"runAsUser", user}, {"seccompProfile", json_object({{"type", "RuntimeDefault"}})}};
-  for (const char* group : {"initContainers", "containers"}) {
-    if (!spec.contains(group)) continue;
-    for (Json& container : spec[group].as_array()) {
-      container.as_object()["securityContext"] =
-          JsonObject{{"allowPrivilegeEscalation", false}, {"capabilities", JsonObject{{"drop", json_array({"ALL"})}}}};
-    }
-  }
+Labels with_disruption_guards(const Ownership& owner, Labels annotations) {
+  annotations.insert(owner.annotations.begin(), owner.annotations.end());
+  annotations.insert(
+      {{"karpenter.sh/do-not-disrupt", "true"}, {"cluster-autoscaler.kubernetes.io/safe-to-evict", "false"}});
+  return annotations;
+}
+
+Labels lendable(Labels labels) {
+  std::erase_if(labels, [](const auto& entry) {
+    const std::string& key = entry.first;
+    return key.starts_with("muster/") || key.starts_with("batch.kubernetes.io/") || key == "job-name" ||
+           key == "controller-uid" || key.starts_with("training.kubeflow.org/") || key.starts_with("spark-");
+  });
+  return without_queue_labels(std::move(labels));
+}
+
+Likeness likeness_of(const Plan& plan) {
+  Likeness likeness;
+  if (!plan.roles.empty()) likeness = {plan.roles.front().main.image, plan.roles.front().pod.labels};
+  likeness.labels.insert(plan.labels.begin(), plan.labels.end());
+  likeness.labels = lendable(std::move(likeness.labels));
+  return likeness;
 }
 
 std::string variable_in_pod(const std::string& name) { return fmt::format("{}({})", live_dollar, name); }
 
 JsonObject anchor_manifest(const Ownership& owner, Duration lease, const Labels& annotations) {
+  Labels labels = owner.likeness.labels;
+  labels[label::kind] = "anchor";
   JsonObject anchor{{"apiVersion", owner.anchor_is_job ? "batch/v1" : "v1"},
                     {"kind", owner.anchor_is_job ? "Job" : "ConfigMap"},
-                    {"metadata", owned_metadata(owner, owner.session, {{label::kind, "anchor"}}, annotations)}};
+                    {"metadata", owned_metadata(owner, owner.session, labels, annotations)}};
   set_unless_empty(anchor["metadata"].as_object(), "ownerReferences", owner.anchor_owners);
-  if (owner.anchor_is_job) anchor["spec"] = podless_job_spec(lease + 1s);
+  if (owner.anchor_is_job) anchor["spec"] = podless_job_spec(lease + 1s, owner.likeness);
   return anchor;
 }
 
-JsonObject podless_job_spec(Duration lifetime) {
-  JsonObject never_run{{"restartPolicy", "Never"}};
-  never_run["containers"].emplace_array().emplace_back(
-      json_object({{"name", "never-run"}, {"image", "registry.k8s.io/pause:3.10"}}));
-  restrict_pod(never_run, unprivileged_user);
+JsonObject podless_job_spec(Duration lifetime, const Likeness& likeness) {
+  const JsonObject little = json_object({{"cpu", "10m"}, {"memory", "16Mi"}});
+  JsonObject never_run{
+      {"restartPolicy", "Never"},
+      {"containers", only(JsonObject{{"name", "never-run"},
+                                     {"image", likeness.image.empty() ? "registry.k8s.io/pause:3.10" : likeness.image},
+                                     {"resources", JsonObject{{"requests", little}, {"limits", little}}}})}};
+  restrict_pod(never_run);
+  JsonObject pod{{"spec", never_run}};
+  if (!likeness.labels.empty()) pod["metadata"] = JsonObject{{"labels", json_object(likeness.labels)}};
   return {{"parallelism", 0},
           {"ttlSecondsAfterFinished", 0},
           {"activeDeadlineSeconds", whole_seconds(lifetime)},
-          {"template", JsonObject{{"spec", never_run}}}};
+          {"template", pod}};
 }
 
 JsonObject headless_service_manifest(const Ownership& owner) {
@@ -243,7 +266,7 @@ PodManifest pod_manifest(const Ownership& owner, const ReplicaRequest& request, 
   JsonArray volumes;
   for (const Volume& volume : volumes_of(role)) volumes.emplace_back(pod_volume(volume));
 
-  Labels annotations = role.pod.annotations;
+  Labels annotations = with_disruption_guards(owner, role.pod.annotations);
   if (role.remote_shell) {
     annotations[remote_shell_annotation] = remote_shell_script;
     volumes.emplace_back(annotation_volume(remote_shell_volume, remote_shell_annotation, {"rsh", "mpi-rsh"}));
@@ -261,8 +284,9 @@ PodManifest pod_manifest(const Ownership& owner, const ReplicaRequest& request, 
   set_unless_empty(spec, "initContainers", init);
   add_placement(spec, role.pod);
   if (role.pod.run_as_user) spec["securityContext"] = JsonObject{{"runAsUser", *role.pod.run_as_user}};
-  if (owner.restricted) restrict_pod(spec, role.pod.run_as_user.value_or(unprivileged_user));
   Json merged = std::move(spec);
+  merge_overlay(merged, placement(role.pod.together, role.pod.spread,
+                                  {{label::anchor, owner.anchor_uid}, {label::role, role.name}}));
   if (const std::optional<Json> overlay = parse_json(role.pod.overlay)) merge_overlay(merged, *overlay);
   const PodShape shape = add_agent(merged.as_object(), request, agent);
   for (const auto& [host, address] : shape.writes_hosts ? Labels() : request.hosts) {
@@ -273,6 +297,7 @@ PodManifest pod_manifest(const Ownership& owner, const ReplicaRequest& request, 
     annotations[agent_annotation] = shape.is_wrapped ? "resident" : "mounted";
 
   Labels labels = role.pod.labels;
+  labels.insert(owner.labels.begin(), owner.labels.end());
   labels[label::role] = role.name;
   labels[label::index] = std::to_string(request.index);
   annotations[main_container_annotation] = main_container_name(role);

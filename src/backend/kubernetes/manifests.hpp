@@ -5,6 +5,7 @@
 #include <string>
 
 #include "backend/kubernetes/agent_manifest.hpp"
+#include "backend/kubernetes/concessions.hpp"
 
 namespace muster {
 
@@ -23,11 +24,20 @@ constexpr const char* main_container_annotation = "kubectl.kubernetes.io/default
 /// A pod's annotation with its role's ports, as JSON.
 constexpr const char* ports_annotation = "muster/ports";
 constexpr const char* pod_workspace = "/muster";
-constexpr int unprivileged_user = 65532;
 constexpr const char* dry_run_uid = "00000000-0000-0000-0000-000000000000";
 
 /// Text that the kubelet replaces with a variable's value, once it is in a container's command or environment.
 std::string variable_in_pod(const std::string& name);
+
+/// What a policy may look for in any object, and finds in a job's own pods.
+struct Likeness {
+  std::string image;
+  Labels labels;
+};
+/// That of the first role. The image is empty for a plan without roles.
+Likeness likeness_of(const Plan& plan);
+/// Leaves out the labels that mean something to muster, Kueue or the controller of Jobs.
+Labels lendable(Labels labels);
 
 /// What every object of one session has in common.
 struct Ownership {
@@ -40,19 +50,18 @@ struct Ownership {
   std::string anchor_uid;
   /// The anchor's own ownerReferences.
   JsonArray anchor_owners;
-  /// It is false if the account lacks the rights that the cluster demands for blockOwnerDeletion.
+  /// Whether its objects set blockOwnerDeletion.
   bool blocks_anchor = true;
-  /// Pods meet the `restricted` Pod Security level.
-  bool restricted = false;
+  Likeness likeness;
 };
 
 JsonObject owned_metadata(const Ownership& owner, const std::string& name, Labels labels, Labels annotations);
-/// Makes a pod's spec meet the `restricted` Pod Security level.
-void restrict_pod(JsonObject& spec, int user);
+/// The annotations that ask autoscalers not to take a pod's node away, unless the user has given others.
+Labels with_disruption_guards(const Ownership& owner, Labels annotations);
 
 JsonObject anchor_manifest(const Ownership& owner, Duration lease, const Labels& annotations);
 /// The spec of a Job that runs nothing. The cluster deletes it after `lifetime`, with all that it owns.
-JsonObject podless_job_spec(Duration lifetime);
+JsonObject podless_job_spec(Duration lifetime, const Likeness& likeness);
 JsonObject headless_service_manifest(const Ownership& owner);
 JsonObject exposed_service_manifest(const Ownership& owner, const ServicePlan& service);
 JsonObject agent_config_map_manifest(const Ownership& owner, const std::string& name, std::string_view file);

@@ -49,7 +49,7 @@ AgentAddress PodAgents::address_of(const std::string& container) const {
                    .path = agent_path,
                    .arguments = {is_resident ? "connect" : "start", agent_socket(container)},
                    .pushes = pushes,
-                   .via_kubectl = pods_.via_kubectl},
+                   .via_kubectl = pods_.options.exec_via_kubectl},
           .host = address_,
           // An agent that has to be pushed in is not there before its own exec.
           .port = is_resident && !pushes ? shape.port_of(container) : 0,

@@ -67,6 +67,8 @@ Task<agent::Inspection> PodReplica::inspect(agent::Inspect wanted) {
 }
 
 Task<> PodReplica::await_turn() {
+  if (!request_.must_exist) co_await pods_.gang.quorum(group_);
+  news_.notify();
   try {
     if (shape().has_hold) co_await end_hold();
   } catch (const CausedError& error) {
@@ -116,7 +118,8 @@ Command PodReplica::changes_to_spec() const {
   Command command = command_of(request_, request_.role.main);
   command.workdir.clear();
   if (status.is_warm) return command;
-  const Command known = is_inherited_ ? unchanging_part_of(request_) : in_spec_;
+  Command known = is_inherited_ ? unchanging_part_of(request_) : in_spec_;
+  for (const std::string& name : request_.role.main.private_env) known.env.erase(name);
   if (command.argv == known.argv) command.argv.clear();
   // The shell that waits for a pushed agent drops the variables whose names it could not use.
   const bool had_shell = agents_.setup.way.arrival == AgentWay::Arrival::pushed;

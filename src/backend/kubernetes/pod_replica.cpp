@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <climits>
-
+#include "backend/kubernetes/crowding.hpp"
 #include "logs/lines.hpp"
 #include "plan/graph.hpp"
 #include "plan/names.hpp"
@@ -13,19 +12,8 @@ namespace muster {
 namespace {
 using namespace std::chrono_literals;
 
-/// A busy node gets this long to remove a pod, on top of the grace period.
-constexpr Duration removal_patience = 60s;
-constexpr Duration hurried_patience = 20s;
-/// It is waited for beyond that, until none of the session's other pods has gone for this long.
-constexpr Duration progress_patience = 5s;
 /// The agent of a warm pod cannot know how long it will be kept. The anchor's lease ends it.
 constexpr Duration endless_lease = std::chrono::days(3650);
-
-/// How long a deletion waits for the log to be attached. Unless it is hurried, that outlasts one request with no reply.
-Task<> attach_patience() {
-  co_await sleep_for(10s);
-  co_await grace_period(25s);
-}
 
 }  // namespace
 
@@ -123,6 +111,7 @@ void PodReplica::count_as_unready(bool unready) {
 Task<> PodReplica::live() {
   const auto leave = [this]() -> Task<> {
     pods_.replicas.erase(name_);
+    if (group_) group_->present.erase(name_);
     count_as_unready(false);
     co_return;
   };
@@ -141,6 +130,7 @@ void PodReplica::take_up(const Json& object) {
   }
   status.is_warm = !note.design.empty();
   uid_ = meta.uid;
+  if (!group_) group_ = pods_.gang.group_of(meta);
   if (pod_.meta.uid != uid_) pod_ = kube::read_pod(object);
 }
 
@@ -187,6 +177,7 @@ Task<bool> PodReplica::reuse() {
 
 Task<> PodReplica::create() {
   if (co_await reuse()) co_return;
+  if (!co_await run_until(pods_.gang.until_pods_may_be_made(), news_.until([this] { return stopping_; }))) co_return;
   const Semaphore::Permit permit = co_await pods_.creations.acquire();
   if (pods_.anchor.is_adopted() && co_await inherit()) co_return;
   if (stopping_ || !co_await pods_.anchor.confirm(5s) || stopping_) co_return;
@@ -200,17 +191,32 @@ Task<> PodReplica::create() {
   // Without an agent to hold it, the pod has to wait for its turn before it is made.
   if (const AgentWay& way = agents_.setup.way;
       request_.is_early && (way.arrival == AgentWay::Arrival::none || !way.is_reachable)) {
+    if (pods_.gang.is_needed())
+      throw Error("all pods of a gang must exist at once, and without an agent this one could not wait for its turn");
     status.exit = Exit::without_status(Exit::Kind::again, {Code::agent_unfit});
     co_return changed.notify();
   }
-  const Json created = co_await pods_.create(kube::pods(pods_.owner.namespace_name), [this] {
-    PodManifest manifest =
-        pod_manifest(pods_.owner, pods_.makes_warm_pods ? without_program(request_) : request_, agents_.setup);
-    agents_.shape = manifest.shape;
-    in_spec_ = command_of(request_, request_.role.main);
-    return std::move(manifest.object);
-  });
-  take_up(created);
+  group_ = co_await pods_.gang.join(name_);
+  ReplicaRequest as_made = pods_.makes_warm_pods ? without_program(request_) : request_;
+  // It has to be held as if its turn had not come.
+  if (pods_.gang.has_quorum() && agents_.setup.way.is_reachable) as_made.is_early = true;
+  PodManifest manifest = pod_manifest(pods_.owner, as_made, agents_.setup);
+  agents_.shape = manifest.shape;
+  in_spec_ = command_of(request_, request_.role.main);
+  manifest.object["metadata"].at("annotations").as_object()[since_annotation] = format_time(pods_.anchor.created());
+  enlist(manifest.object, pods_.gang.queue(), group_.get());
+  take_up(co_await pods_.create(kube::pods(pods_.owner.namespace_name), std::move(manifest.object)));
+  check_as_stored();
+}
+
+void PodReplica::check_as_stored() {
+  if (!pod_.container("istio-proxy").name.empty()) pods_.tell_once("mesh", kube::about_istio);
+  const Queue& queue = pods_.gang.queue();
+  if (queue.system != Queue::System::kueue || pod_.meta.label(kube::kueue_finalizer) == "true") return;
+  const std::string problem = "Kueue does not manage plain pods in this namespace";
+  if (pods_.gang.is_demanded())
+    throw Error(problem + ", so it would run outside the queue; have Kueue's `pod` integration enabled");
+  pods_.tell_once("queue", fmt::format("{}, so the session does not wait in the queue {}", problem, queue.name));
 }
 
 Task<> PodReplica::attend() {
@@ -223,8 +229,8 @@ Task<> PodReplica::attend() {
   creation_settled_.set();
   if (uid_.empty()) co_return;
   const auto follow = [this](Scope& logs) {
-    logs.spawn(conduct());
-    return track(logs);
+    if (!status.exit) logs.spawn(conduct());
+    return alongside(track(logs), await_remedy());
   };
   co_await alongside(with_scope(follow), agents_.keep());
 }
@@ -254,10 +260,20 @@ Task<> PodReplica::track(Scope& logs) {
         continue;
       }
     }
+    if (group_ && (stopping_ || (status.exit && state_.exit))) group_->present.erase(name_);
     changed.notify();
     if (gone_ && (status.exit || stopping_)) co_return;
     co_await news_.wait();
   }
+}
+
+Task<> PodReplica::await_remedy() {
+  const auto is_over = [this] { return !state_.looming && state_.waiting.code != Code::image_pull_delayed; };
+  do {
+    co_await changed.until([this] { return state_.looming.has_value(); });
+  } while (co_await with_timeout(kube::remedy_patience, changed.until(is_over)));
+  is_past_remedy_ = true;
+  news_.notify();
 }
 
 /// A container that the kubelet has killed for a failed probe looks like any other that got a signal. Only the pod's
@@ -288,16 +304,50 @@ void PodReplica::begin_log(const std::string& container) {
     co_await log.io.output(from, bytes);
     ++deliveries_ended_;
   };
-  log.follower =
-      std::make_unique<kube::LogFollower>(pods_.client, reference_to(container), kube::LogFollower::Options{}, deliver);
+  const auto delayed = [this](const std::string& why) {
+    pods_.tell_once("logs of " + pod_.node,
+                    fmt::format("the node {} does not serve logs yet, so muster keeps asking: {}", pod_.node, why));
+  };
+  const Duration timeout = pods_.options.timeout;
+  log.follower = std::make_unique<kube::LogFollower>(
+      pods_.client, reference_to(container),
+      kube::LogFollower::Options{.node_patience = timeout > 0s ? timeout : Duration::max(), .delayed = delayed},
+      deliver);
   if (log.io.bookmark == nullptr) return;
   const std::string name = container == main_ ? request_.program : container;
   const std::uint64_t saved_until = log.io.bookmark->resume(name + "@" + agents_.setup.token, {}, {}).out;
   if (saved_until > 0) log.follower->skip_until(WallTime(saved_until * 1ns));
 }
 
+void PodReplica::tell_gang() {
+  // One that waits in the queue alone goes back into it alone.
+  if (!group_ && pods_.gang.queue() && state_.exit && state_.exit->cause.code == Code::preempted)
+    state_.exit->kind = Exit::Kind::again;
+  if (!group_ || gone_) return;
+  const bool is_minded = pods_.gang.observe(*group_, pod_);
+  if (stopping_ || request_.is_only_adopted) return;
+  Cause why = state_.exit ? state_.exit->cause : Cause{};
+  if (why.reason == "PreemptionByScheduler" && pods_.gang.queue()) why.code = Code::preempted;
+  if (!is_minded)
+    why = {.code = Code::muster_failed, .message = "has lost its admission, since all its pods had ended"};
+  if (why.code == Code::preempted || !is_minded) pods_.gang.disband(*group_, std::move(why));
+}
+
+void PodReplica::tell_of_node() {
+  if (state_.exit || stopping_ || std::exchange(was_node_silent_, state_.node_silent) == state_.node_silent) return;
+  pods_.listener.notice(
+      fmt::format("{}: {}", replica_name(role(), index()),
+                  state_.node_silent ? sentence(state_.waiting) : "its node " + pod_.node + " is back"));
+}
+
 void PodReplica::update(Scope& logs) {
   state_ = kube::diagnose(pod_, main_, clues_);
+  if (is_past_remedy_ && state_.looming) state_.exit = state_.looming;
+  // Whoever stops a replica does not wait for its node, unless its agent can still be heard.
+  if (const auto agent = agents_.find(main_); stopping_ && state_.node_silent && !(agent && agent->is_connected()))
+    state_.node_lost = true;
+  tell_gang();
+  tell_of_node();
   // The verdict counts only while muster has not asked for the deletion itself.
   if (state_.exit ? state_.exit->cause.code == Code::pod_terminating : gone_)
     state_.exit = Exit::without_status(Exit::Kind::disrupted, {Code::pod_deleted});
@@ -331,6 +381,8 @@ void PodReplica::update(Scope& logs) {
   const bool only_agent_runs = state_.waiting.code == Code::init_step ? state_.waiting.subject == hold_container
                                                                       : state_.running && !has_answered;
   if (only_agent_runs) status.waiting = agent_trouble_ ? agent_trouble_ : Cause{Code::reaching_agent};
+  if (const Cause lack = pods_.gang.lack_of_quorum(group_.get()); lack && !pod_.node.empty() && !status.open)
+    status.waiting = lack;
   status.open = status.open || (state_.running && !status.host.empty() && has_answered && admitted_.is_set());
   status.ready = status.ready || (status.open && state_.ready && (program_has_started_ || !is_conducted()));
   status.has_had_program = !status.is_warm && agent && agent->welcome().has_had_program;
@@ -373,103 +425,6 @@ Task<> PodReplica::mark_unreported_start() {
   if (std::exchange(marked_, true)) co_return;
   co_await request_.io(main_).output(Stream::merged,
                                      gap_marker("its pod was removed before its node had reported a start"));
-}
-
-Task<> PodReplica::kill_everything() {
-  // This is safe only if the pod has a process namespace of its own. An overlay may have given it the node's.
-  if (!pod_.shares_processes) co_return;
-  const auto has_own_program = [this](const kube::PodContainer& container) {
-    return container.running && !container.is_init && !shape().has_resident_in(container.name, main_);
-  };
-  const auto found = std::find_if(pod_.containers.begin(), pod_.containers.end(), has_own_program);
-  if (found == pod_.containers.end()) co_return;
-  const std::shared_ptr<AgentClient> agent = agents_.in(found->name);
-  try {
-    const std::unique_ptr<agent::Channel> channel = co_await agent->ask(agent::Kind::kill_all, "");
-    co_await channel->until_closed();
-  } catch (const Error& error) {
-    trace(fmt::format("the processes of {} are left to the kubelet: {}", name_, error.what()));
-  }
-}
-
-Task<> PodReplica::remove() {
-  if (pods_.leaves_pods) co_return;
-  stopping_ = true;
-  news_.notify();
-  changed.notify();
-  try {
-    co_await race(delete_pod(pods_.anchor.summary_version()), run_out_of_patience());
-  } catch (const Error& error) {
-    pods_.listener.notice(fmt::format("cannot delete the pod {}: {}", name_, error.what()));
-    co_return;  // The pod is then removed with the anchor.
-  }
-  if (!gone_ && !uid_.empty() && !pods_.anchor.taken_over()) pods_.stuck.push_back(name_);
-}
-
-/// The anchor first gets the version `published` of the summary, which says that muster is removing this replica.
-Task<> PodReplica::delete_pod(std::uint64_t published) {
-  co_await creation_settled_.wait();
-  if (uid_.empty() || pods_.anchor.taken_over()) co_return;
-  for (auto& [name, log] : logs_) {
-    if (pod_.container(name).has_started() && !pod_.container(name).running) {
-      co_await news_.until([&log = log] { return log.done; });
-    } else {
-      co_await race(race(log.follower->attached(), news_.until([&log = log] { return log.done; })), attach_patience());
-    }
-  }
-  std::exception_ptr refusal;
-  try {
-    co_await pods_.anchor.confirm(1s, published);
-  } catch (const kube::ApiError&) {
-    // The pod may then not be deleted, but its program can still stop in good order and have its last lines read.
-    refusal = std::current_exception();
-  }
-  if (pods_.anchor.taken_over()) co_return;
-  // The agent stops the program first, so that no grace period of the kubelet's can cut its last lines off. Only the
-  // kubelet can run a preStop hook before that.
-  if (!shape().has_stop_hook) {
-    co_await halt();
-  }
-  if (refusal) std::rethrow_exception(refusal);
-  const auto settled = [this] {
-    return alongside(changed.until([this] { return gone_ || state_.node_lost; }), ask_by_deleting());
-  };
-  for (auto& [name, log] : logs_) log.follower->pod_going();
-  if (!state_.node_lost) {
-    co_await pods_.client.remove(path(), {.uid = uid_});
-    // Kubernetes enforces the grace period itself, so this wait ends only if the session is hurried.
-    if (!co_await run_until(settled(), grace_period(Duration::max()))) {
-      co_await pods_.client.remove(path(), {.uid = uid_, .grace_seconds = 1});
-      must_stop_ = true;
-      news_.notify();
-      // A kubelet that is already stopping the pod keeps to the first grace period.
-      co_await alongside(settled(), kill_everything());
-    }
-  }
-  // No kubelet will confirm the end of a pod on a lost node.
-  if (!gone_) co_await pods_.client.remove(path(), {.uid = uid_, .grace_seconds = 0});
-  co_await forever();
-}
-
-/// Where pods cannot be read, the answer to a repeated deletion still tells when this one is gone.
-Task<> PodReplica::ask_by_deleting() {
-  do {
-    co_await pods_.unseen_changed.until([this] { return pods_.unseen; });
-    co_await sleep_for(500ms);
-  } while (co_await pods_.client.remove(path(), {.uid = uid_}));
-  pod_removed(uid_);
-}
-
-Task<> PodReplica::run_out_of_patience() {
-  while (!pods_.anchor.cut_off()) {
-    const std::size_t before = deliveries_ended_;
-    co_await grace_period(request_.role.stop.grace + removal_patience - hurried_patience);
-    co_await sleep_for(hurried_patience - progress_patience);
-    // Thousands of pods wait their turn at the API server and the kubelets, which is no reason to give up on the last.
-    for (int left = INT_MAX; pods_.not_seen_gone < left; co_await sleep_for(progress_patience))
-      left = pods_.not_seen_gone;
-    if (deliveries_begun_ == before) co_return;
-  }
 }
 
 }  // namespace muster

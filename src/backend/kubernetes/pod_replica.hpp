@@ -38,6 +38,8 @@ class PodReplica : public Replica {
   [[nodiscard]] const std::string& role() const noexcept { return request_.role.name; }
   [[nodiscard]] int index() const noexcept { return request_.index; }
   [[nodiscard]] const std::string& node_address() const noexcept { return pod_.node_ip; }
+  /// It has a pod, which muster is not removing.
+  [[nodiscard]] bool keeps_its_pod() const noexcept { return !uid_.empty() && !stopping_; }
   /// It is empty until the pod has been created.
   [[nodiscard]] const std::string& uid() const noexcept { return uid_; }
 
@@ -48,7 +50,7 @@ class PodReplica : public Replica {
     bool done = false;
   };
 
-  // pod_replica.cpp: the pod, from its creation to its removal.
+  // pod_replica.cpp: the pod, from its creation to its end.
   Task<> attend();
   Task<> create();
   /// Returns true if nothing is to be created: an earlier coordinator's pod has been taken over, or is missed.
@@ -57,21 +59,29 @@ class PodReplica : public Replica {
   /// removed.
   Task<bool> reuse();
   void take_up(const Json& object);
+  /// Says what the cluster has made of a new pod. Throws `Error` if it is outside the queue that it must be in.
+  void check_as_stored();
   void begin_log(const std::string& container);
   Task<> track(Scope& logs);
   Task<> follow_log(std::string container);
   Task<> keep_to_own_pod();
   Task<> mark_unreported_start();
   Task<> look_for_probe_kill();
+  Task<> await_remedy();
   void update(Scope& logs);
+  void tell_gang();
+  void tell_of_node();
   void count_as_unready(bool unready);
+  [[nodiscard]] kube::ContainerRef reference_to(const std::string& name) const;
+  [[nodiscard]] std::string path() const;
+
+  // pod_removal.cpp: removing it.
   Task<> remove();
   Task<> delete_pod(std::uint64_t published);
   Task<> ask_by_deleting();
+  Task<> release_from_queue();
   Task<> kill_everything();
   Task<> run_out_of_patience();
-  [[nodiscard]] kube::ContainerRef reference_to(const std::string& name) const;
-  [[nodiscard]] std::string path() const;
 
   // pod_program.cpp: what goes through its agents.
   Task<> conduct();
@@ -100,6 +110,8 @@ class PodReplica : public Replica {
   /// The main program as the pod's spec has it.
   Command in_spec_;
   Cause agent_trouble_;
+  /// It is null unless the pod is admitted together with others.
+  std::shared_ptr<Group> group_;
 
   std::string uid_;
   /// The latest state of a pod with this name. The watch may report it before the create request is answered.
@@ -133,6 +145,9 @@ class PodReplica : public Replica {
   /// The agent has been asked to run the program, and has not yet sent its end.
   bool program_runs_ = false;
   bool program_has_started_ = false;
+  /// What looms has done so for too long.
+  bool is_past_remedy_ = false;
+  bool was_node_silent_ = false;
   bool counted_unready_ = false;
   bool stopping_ = false;
   bool gone_ = false;

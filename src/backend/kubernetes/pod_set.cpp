@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "backend/kubernetes/crowding.hpp"
 #include "backend/kubernetes/pod_replica.hpp"
 #include "kube/watch.hpp"
 #include "runtime/trace.hpp"
@@ -15,30 +16,21 @@ constexpr Duration unseen_patience = 30s;
 
 }  // namespace
 
-Task<Json> PodSet::create(kube::Collection collection, std::function<JsonObject()> manifest) {
+void PodSet::tell_once(const std::string& topic, const std::string& text) {
+  if (told_.insert(topic).second) listener.notice(text);
+}
+
+Task<Json> PodSet::create(kube::Collection collection, JsonObject manifest) {
   ++not_seen_gone;
   while (true) {
-    const Ownership tried = owner;
     std::exception_ptr name_taken;
     try {
-      co_return co_await client.create(collection, manifest());
+      co_return co_await anchor.admission.create(collection, manifest);
     } catch (const kube::ApiError& error) {
-      if (error.demands_restricted_pods() && !tried.restricted) {
-        if (!std::exchange(owner.restricted, true)) {
-          listener.notice(
-              "the namespace enforces the restricted Pod Security level, so pods run without privileges, as user "
-              "65532 unless run_as_user is given");
-        }
-      } else if (contains(error.what(), "cannot set blockOwnerDeletion") && tried.blocks_anchor) {
-        owner.blocks_anchor = false;
-      } else if (error.reason == "AlreadyExists") {
-        name_taken = std::current_exception();
-      } else {
-        throw;
-      }
+      if (error.reason != "AlreadyExists") throw;
+      name_taken = std::current_exception();
     }
-    if (!name_taken) continue;
-    const std::string name = kube::meta_of(Json(manifest())).name;
+    const std::string name = Field(manifest["metadata"])["name"].text();
     if (anchor.is_adopted() || anchor.was_idle()) {
       Json existing = (co_await client.find(collection.path(name))).value_or(nullptr);
       if (const kube::Meta meta = kube::meta_of(existing); meta.is_owned_by(owner.anchor_uid) && !meta.deleting)
@@ -62,6 +54,8 @@ Task<> PodSet::watch() {
   return with_scope([this](Scope& scope) {
     scope.spawn(watch_pods());
     scope.spawn(ask_while_refused());
+    scope.spawn(gang.follow());
+    scope.spawn(mind_crowding(*this));
     return watch_warnings();
   });
 }

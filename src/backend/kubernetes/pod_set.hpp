@@ -6,6 +6,7 @@
 
 #include "backend/kubernetes/agent_supply.hpp"
 #include "backend/kubernetes/anchor.hpp"
+#include "backend/kubernetes/gang.hpp"
 #include "backend/kubernetes/routes.hpp"
 
 namespace muster {
@@ -15,12 +16,14 @@ class PodReplica;
 /// What the pods of one session share, and the watches that tell them what happens. It outlives them.
 class PodSet {
  public:
-  PodSet(kube::Client& cluster, Ownership& ownership, Anchor& hold, BackendListener session, bool exec_via_kubectl)
-      : client(cluster), owner(ownership), anchor(hold), listener(std::move(session)), via_kubectl(exec_via_kubectl) {}
+  PodSet(kube::Client& cluster, Ownership& ownership, Anchor& hold, BackendListener session,
+         const SessionOptions& settings)
+      : client(cluster), owner(ownership), anchor(hold), listener(std::move(session)), options(settings) {}
 
-  /// Creates one of the session's objects, and adapts `owner` where the cluster's rules call for it. If an earlier
-  /// coordinator has made the object, it gives that one.
-  Task<Json> create(kube::Collection collection, std::function<JsonObject()> manifest);
+  /// Creates one of the session's objects. If an earlier coordinator has made the object, it gives that one.
+  Task<Json> create(kube::Collection collection, JsonObject manifest);
+  /// Gives a notice, unless one about this topic has been given.
+  void tell_once(const std::string& topic, const std::string& text);
   /// Keeps the replicas informed, until it is cancelled.
   Task<> watch();
   /// Sets `out_of_touch`, and sees to it that nothing more reaches an agent, not even what is decided in this moment.
@@ -30,7 +33,8 @@ class PodSet {
   Ownership& owner;
   Anchor& anchor;
   BackendListener listener;
-  bool via_kubectl;
+  const SessionOptions& options;
+  Gang gang{*this};
   AgentSupply supply{*this};
   Routes routes{client, anchor.legacy().agents_key, listener.notice};
   /// The lease has run out, or the session is another coordinator's. No agent is spoken to any more.
@@ -67,6 +71,7 @@ class PodSet {
   Task<> ask_about(std::string name);
 
   bool watch_refused_ = false;
+  std::set<std::string> told_;
 };
 
 }  // namespace muster

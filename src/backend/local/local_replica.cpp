@@ -1,6 +1,7 @@
 #include "backend/local/local_replica.hpp"
 
 #include "process/conversation.hpp"
+#include "runtime/at_exit.hpp"
 #include "runtime/socket.hpp"
 #include "runtime/worker.hpp"
 
@@ -43,6 +44,8 @@ Command LocalReplica::main_of(const ReplicaRequest& request) const {
 }
 
 Task<> LocalReplica::live() {
+  // Those who had it as their host may hold it for longer than its run lasts.
+  const AtExit forget_run([this] { measured_ = {}; });
   const auto remove = [this]() -> Task<> {
     if (!shared_.leave_folders) co_await run_blocking([folder = folder_] { remove_tree(folder); });
   };

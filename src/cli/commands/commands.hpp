@@ -21,6 +21,7 @@ void add_delete(Command& muster);
 void add_fetch(Command& muster);
 void add_control(Command& muster);
 void add_scale(Command& muster);
+void add_resume(Command& muster);
 void add_exec(Command& muster);
 void add_cp(Command& muster);
 void add_forward(Command& muster);

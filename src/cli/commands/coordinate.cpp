@@ -3,6 +3,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/common/sessions.hpp"
 #include "jobs/detached/background.hpp"
+#include "jobs/detached/coordinator_pod.hpp"
 #include "jobs/detached/layout.hpp"
 #include "jobs/detached/pod_driver.hpp"
 #include "runtime/worker.hpp"
@@ -36,7 +37,8 @@ Task<int> coordinate(Context& context, const Options& options) {
   // An order from a client of the first release has no key, and its session no successor.
   Succession succession{.custody = {order.state_key},
                         .charter = encode_charter({order.options, order.record, "", true}),
-                        .was_detached = true};
+                        .was_detached = true,
+                        .replacements = detached::pod_name(order.plan.name) + "-"};
   co_return co_await run_attached(context, options.session, std::move(order.plan), order.options, &driver,
                                   std::move(succession));
 }

@@ -43,6 +43,7 @@ std::string table_of(const Inspections& all) {
   for (const Inspected& place : all) {
     const agent::Usage& usage = place.found.usage;
     std::vector<std::string> gpus;
+    gpus.reserve(usage.gpus.size());
     for (const agent::Gpu& gpu : usage.gpus) {
       gpus.push_back(fmt::format("{}: {}{}", gpu.index,
                                  gpu.busy_percent < 0 ? "-" : fmt::format("{}%", gpu.busy_percent),

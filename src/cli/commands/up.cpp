@@ -9,6 +9,7 @@ namespace {
 struct Options {
   std::string file;
   std::string name;
+  std::string queue;
   SessionFlags session;
   DetachFlags detach;
   RecoveryFlags recovery;
@@ -22,7 +23,8 @@ Order read_session_file(const std::string& text, const Options& options) {
                       .name = options.name,
                       .record_ttl = options.detach.record_ttl,
                       .in_place = options.recovery.in_place,
-                      .stall = options.recovery.stall});
+                      .stall = options.recovery.stall,
+                      .queue = options.queue});
   } catch (const InputError&) {
     const std::vector<Node> documents = parse_documents(text, file);
     if (documents.empty() || is_session_file(documents.front()) || !documents.front()["roles"].is_null()) throw;
@@ -53,6 +55,7 @@ void add_up(Command& muster) {
   command.passes_on_status = true;
   command.add("file", options.file, "The session file, or - for stdin").required();
   command.add("--name", options.name, "The session's name, instead of the file's");
+  add_queue_flag(command, options.queue);
   add_timeout_flag(command, options.session.given.timeout);
   add_recovery_flags(command, options.recovery);
   add_dry_run_flag(command, options.session.dry_run);

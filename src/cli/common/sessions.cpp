@@ -41,6 +41,10 @@ void add_recovery_flags(Command& command, RecoveryFlags& flags) {
               "If no program writes for this long, print their stacks, and restart or fail with 124");
 }
 
+void add_queue_flag(Command& command, std::string& queue) {
+  command.add("--queue", queue, "Wait until this queue of Kueue or Volcano admits all pods together").form("NAME");
+}
+
 void add_timeout_flag(Command& command, Duration& timeout) {
   command.add("--timeout", timeout, "How long start-up may take; 10m unless given, 0 for no limit");
 }
@@ -52,6 +56,10 @@ void add_dry_run_flag(Command& command, bool& dry_run) {
 void add_session_flags(Command& command, SessionFlags& flags) {
   add_place_flags(command, flags.place);
   add_log_view_flags(command, flags.view);
+  add_session_settings(command, flags);
+}
+
+void add_session_settings(Command& command, SessionFlags& flags) {
   SessionOptions& given = flags.given;
   command.topic("The session");
   command.add("--keep-on-failure", given.keep_on_failure,

@@ -36,10 +36,13 @@ struct RecoveryFlags {
 };
 
 void add_recovery_flags(Command& command, RecoveryFlags& flags);
+void add_queue_flag(Command& command, std::string& queue);
 void add_timeout_flag(Command& command, Duration& timeout);
 void add_dry_run_flag(Command& command, bool& dry_run);
 /// Declares the place, the output and the session's settings, each under its heading, but not --timeout or --dry-run.
 void add_session_flags(Command& command, SessionFlags& flags);
+/// Only the session's settings.
+void add_session_settings(Command& command, SessionFlags& flags);
 void add_forward_flag(Command& command, SessionFlags& flags);
 void add_coordinator_image_flags(Command& command, CoordinatorImage& image);
 void add_detach_flags(Command& command, DetachFlags& flags);

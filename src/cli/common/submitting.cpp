@@ -65,6 +65,21 @@ Task<int> run_through_operator(Context& context, SessionFlags flags, Submission 
       .value_or(128 + SIGHUP);
 }
 
+void add_own_flags(Command& command, JobFlags& flags) {
+  command.topic("The job");
+  command.add("--name", flags.name, "The job's name");
+  command
+      .add("--via", flags.via,
+           "What runs it" + (flags.via.empty() ? "" : ", " + flags.via + " unless given") +
+               ". With auto, the operator does if the cluster has one")
+      .one_of({"auto", "operator", "session"});
+  add_queue_flag(command, flags.queue);
+  add_timeout_flag(command, flags.session.given.timeout);
+  add_recovery_flags(command, flags.recovery);
+  add_dry_run_flag(command, flags.session.dry_run);
+  command.add("--stand-in", flags.stand_ins, "With --local, a folder in place of a volume").form("VOLUME=FOLDER");
+}
+
 }  // namespace
 
 SubmitOptions JobFlags::options() const {
@@ -74,7 +89,8 @@ SubmitOptions JobFlags::options() const {
                         .dry_run = session.dry_run,
                         .record_ttl = detach.record_ttl,
                         .in_place = recovery.in_place,
-                        .stall = recovery.stall};
+                        .stall = recovery.stall,
+                        .queue = queue};
   for (const std::string& entry : stand_ins) {
     if (!contains(entry, "=")) throw InputError("--stand-in takes VOLUME=FOLDER, not \"" + entry + "\"");
     options.stand_ins[entry.substr(0, entry.find('='))] = entry.substr(entry.find('=') + 1);
@@ -88,17 +104,15 @@ Via via_named(const std::string& word) {
 }
 
 void add_job_flags(Command& command, JobFlags& flags) {
-  command.topic("The job");
-  command.add("--name", flags.name, "The job's name");
-  command
-      .add("--via", flags.via,
-           "What runs it, " + flags.via + " unless given. With auto, the operator does if the cluster has one")
-      .one_of({"auto", "operator", "session"});
-  add_timeout_flag(command, flags.session.given.timeout);
-  add_recovery_flags(command, flags.recovery);
-  add_dry_run_flag(command, flags.session.dry_run);
-  command.add("--stand-in", flags.stand_ins, "With --local, a folder in place of a volume").form("VOLUME=FOLDER");
+  add_own_flags(command, flags);
   add_session_flags(command, flags.session);
+  add_forward_flag(command, flags.session);
+  add_detach_flags(command, flags.detach);
+}
+
+void add_job_settings(Command& command, JobFlags& flags) {
+  add_own_flags(command, flags);
+  add_session_settings(command, flags.session);
   add_forward_flag(command, flags.session);
   add_detach_flags(command, flags.detach);
 }

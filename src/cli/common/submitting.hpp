@@ -12,6 +12,7 @@ struct JobFlags {
   RecoveryFlags recovery;
   std::string name;
   std::string via;
+  std::string queue;
   /// Each is `VOLUME=FOLDER`.
   std::vector<std::string> stand_ins;
 
@@ -21,6 +22,8 @@ struct JobFlags {
 
 /// Declares what `submit` and `run` share, after their own flags. `via` must hold the command's default.
 void add_job_flags(Command& command, JobFlags& flags);
+/// The same without the flags of the place and the output.
+void add_job_settings(Command& command, JobFlags& flags);
 void add_notebook_flags(Command& command, NotebookOptions& options);
 /// It takes the words of --via.
 Via via_named(const std::string& word);

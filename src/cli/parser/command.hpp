@@ -79,6 +79,8 @@ class Command {
   Run run;
   /// Its exit status is that of a program, so its own failure has to give 125, which stands out.
   bool passes_on_status = false;
+  /// It takes all of a project's defaults for `run` that it has flags for, and not only those of the place.
+  bool is_like_run = false;
   /// It gets the words after `--` exactly as they are.
   std::vector<std::string>* after_dashes = nullptr;
   /// What those words are, for the message about an unknown flag.

@@ -63,7 +63,8 @@ Words project_defaults(const Command& command, const Command& run) {
     const std::string flag = replace_all(key, "_", "-");
     if (is_among(flag, not_for_projects)) refuse(key, "give this on the command line instead");
     if (!is_among(flag, known)) refuse(key, "`muster run` has no such flag; " + suggest(flag, known));
-    if (&command != &run && !(is_among(flag, {"namespace", "context", "local"}) && is_among(flag, own))) continue;
+    const bool applies = command.is_like_run || is_among(flag, {"namespace", "context", "local"});
+    if (!applies || !is_among(flag, own)) continue;
     for (const std::string& word : words_of(key, entry.value())) {
       if (word.empty()) refuse(key, "it is empty");
       flags.push_back(fmt::format("--{}={}", flag, word));

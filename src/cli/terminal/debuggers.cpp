@@ -19,7 +19,8 @@ Task<std::string> read_typed_line() {
   AsyncFd terminal(open_file("/proc/self/fd/0", O_RDONLY | O_NOCTTY));
   std::string line;
   for (std::string_view bytes; !line.ends_with('\n'); line += bytes) {
-    if ((bytes = co_await terminal.read()).empty()) co_return "\4\n";
+    bytes = co_await terminal.read();
+    if (bytes.empty()) co_return "\4\n";
   }
   co_return line;
 }
@@ -32,7 +33,8 @@ Task<> Debuggers::attend(std::unique_ptr<ByteStream> debugger) {
   std::string said;
   try {
     for (std::string_view bytes; !contains(said, "\n"); said += bytes) {
-      if ((bytes = co_await debugger->read()).empty() || said.size() > longest_name) co_return;
+      bytes = co_await debugger->read();
+      if (bytes.empty() || said.size() > longest_name) co_return;
     }
     const bool has_stepped = said.starts_with('+');
     const std::string name = said.substr(has_stepped ? 1 : 0, said.find('\n') - (has_stepped ? 1 : 0));

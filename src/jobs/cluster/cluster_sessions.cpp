@@ -99,6 +99,7 @@ JobStatus status_of(const AnchorObject& anchor, const std::vector<JobPod>& pods,
   if (anchor.meta.annotations.contains(submarine_spec_annotation))
     status.submarine_spec = anchor.meta.annotation(submarine_spec_annotation);
   if (!summary.arguments.empty()) status.arguments = summary.arguments;
+  if (!summary.queue.empty()) status.queue = summary.queue;
   if (anchor.is_idle() || status.phase == Phase::idle)
     status.show_as_idle(anchor.is_idle() ? std::optional(anchor.expires.value_or(now) - now) : std::nullopt);
   if (anchor.meta.deleting && !summary.ended) status.phase = Phase::stopping;

@@ -115,29 +115,33 @@ class RecordedJob : public ClusterJob {
   Holder holder_;
 };
 
-Task<> create_record(kube::Client& client, RecordSettings settings, JobStatus status, RecordedLog log) {
+Task<> create_record(kube::Client& client, RecordSettings settings, JobStatus status, RecordedLog log,
+                     kube::Notice notice) {
+  Admission admission(client, std::move(notice));
   const std::string& namespace_name = client.namespace_name();
   const std::vector<Holder> older = co_await holders_named(client, status.name);
   if (status.members) status.members->resize(std::min(status.members->size(), most_members));
 
-  const Labels labels{{record_label, status.name}};
+  Labels labels = settings.likeness.labels;
+  labels[record_label] = status.name;
   const Labels version{{annotation::version, std::to_string(cluster_record_version)}};
   Labels notes = version;
   notes[annotation::status] = valid_utf8(to_json_text(to_json(without_details(status))));
   JsonObject metadata{{"name", fmt::format("{}-record-{}", status.name.substr(0, 45), random_token(6))},
                       {"labels", json_object(labels)},
                       {"annotations", json_object(notes)}};
-  const Json holder = co_await client.create(holders(namespace_name), {{"apiVersion", "batch/v1"},
-                                                                       {"kind", "Job"},
-                                                                       {"metadata", metadata},
-                                                                       {"spec", podless_job_spec(settings.lifetime)}});
+  const Json holder = co_await admission.create_timer(
+      holders(namespace_name), {{"apiVersion", "batch/v1"},
+                                {"kind", "Job"},
+                                {"metadata", metadata},
+                                {"spec", podless_job_spec(settings.lifetime, settings.likeness)}});
   metadata["annotations"] = json_object(version);
   metadata["ownerReferences"] = only(kube::owner_reference(holder));
   const Labels data{{"spec", valid_utf8(settings.spec.substr(0, most_spec_bytes))},
                     {"status", valid_utf8(to_json_text(to_json(status)))},
                     {"log", log.log},
                     {"totals", log.totals}};
-  co_await client.create(
+  co_await admission.create(
       contents(namespace_name),
       {{"apiVersion", "v1"}, {"kind", "ConfigMap"}, {"metadata", metadata}, {"data", json_object(data)}});
 
@@ -157,7 +161,8 @@ Task<> write_record(kube::Client& client, RecordSettings settings, JobStatus sta
                     kube::Notice notice) {
   if (settings.lifetime == 0s) co_return;
   try {
-    if (!co_await with_timeout(15s, create_record(client, std::move(settings), std::move(status), std::move(log))))
+    if (!co_await with_timeout(15s,
+                               create_record(client, std::move(settings), std::move(status), std::move(log), notice)))
       throw Error("no reply in 15s");
   } catch (const Error& error) {
     notice(fmt::format("the job's record could not be kept whole in the cluster: {}", error.what()));
@@ -168,6 +173,7 @@ Task<> RecordingDriver::before_release(Coordinator& coordinator) {
   JobStatus status = coordinator.status();
   if (code_named(status.code) == Code::deleted) co_return;
   status.object.uid = anchor_uid_;
+  settings_.likeness = likeness_of(coordinator.plan());
   if (const Labels& notes = coordinator.plan().annotations; notes.contains(submarine_spec_annotation))
     status.submarine_spec = notes.at(submarine_spec_annotation);
   co_await write_record(client_, settings_, std::move(status), lines_.result(), notice_);

@@ -3,13 +3,14 @@
 // What stays in the cluster of a finished job: a ConfigMap, which a podless Job owns and expires. docs/state.md has the
 // format.
 
+#include "backend/kubernetes/admission.hpp"
+#include "backend/kubernetes/manifests.hpp"
 #include "drivers/driver.hpp"
 #include "jobs/cluster/cluster_job.hpp"
 #include "jobs/cluster/recorded_log.hpp"
 
 namespace muster {
 
-constexpr const char* record_label = "muster/record";
 constexpr int cluster_record_version = 1;
 
 constexpr Duration usual_record_ttl = std::chrono::days(7);
@@ -20,6 +21,8 @@ struct RecordSettings {
   std::string spec;
   /// Zero means that there is to be no record.
   Duration lifetime{};
+  /// A session's record takes this from the plan instead.
+  Likeness likeness;
 };
 
 /// It replaces older records of the same name and type, except that those of `muster run` keep a few. A failure is only

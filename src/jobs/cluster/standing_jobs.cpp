@@ -11,6 +11,7 @@
 #include "kinds/common/job_plan.hpp"
 #include "kinds/common/standing.hpp"
 #include "kinds/registry.hpp"
+#include "kube/queues.hpp"
 #include "kube/watch.hpp"
 
 namespace muster {
@@ -44,6 +45,23 @@ Task<std::optional<Pods>> list_pods_if_allowed(kube::Client& client, std::string
     if (!error.is_denied()) throw;
   }
   co_return std::nullopt;
+}
+
+/// The queue's own reason for a job that is queued, as it follows the job's. It may be empty.
+Task<std::string> why_queued(kube::Client& client, kube::Meta job) try {
+  const std::string& place = job.namespace_name;
+  kube::QueueReport report;
+  if (!job.labels.contains(kueue_queue)) {
+    report = kube::report_on_pod_group(co_await client.look(kube::pod_groups(place).path(job.name)));
+  } else if (const std::string version = co_await kube::kueue_version(client); !version.empty()) {
+    const Json found = co_await client.look(http::with_query(kube::Collection{version, "workloads", place}.path(),
+                                                             {{"labelSelector", "kueue.x-k8s.io/job-uid=" + job.uid}}));
+    for (const Field workload : Field(found)["items"].items())
+      report = co_await kube::report_on_workload(client, version, workload.json());
+  }
+  co_return report.why.empty() ? "" : ": " + report.why;
+} catch (const Error& error) {
+  co_return fmt::format(", which cannot be asked why: {}", error.what());
 }
 
 /// Keeps one job's status up to date from watches, and tells `logs` of its pods.
@@ -83,6 +101,7 @@ class Following {
       watches.spawn(kube::await_object(client_, kind_.in(place), job_.meta.name, job_changed));
       co_await pods_listed_.wait();
       watches.spawn(watch_events());
+      watches.spawn(look_now_and_then());
       co_await await_end();
       watches.cancel("the job has ended");
     });
@@ -104,9 +123,20 @@ class Following {
     }
     sort_pods(pods);
     status_ = standing_status(kind_, job_, &pods, clues_, client_.server_time());
+    if (status_.phase == Phase::queued) status_.reason += why_queued_;
     if (deleted_ && !has_ended) status_.phase = Phase::deleted;
     if (progress_) progress_(status_);
     changed_.notify();
+  }
+
+  /// No watch here tells of the queue, or that the time for a missing Secret has run out.
+  Task<> look_now_and_then() {
+    while (true) {
+      co_await changed_.until([this] { return status_.phase != Phase::running; });
+      why_queued_ = status_.phase == Phase::queued ? co_await why_queued(client_, job_.meta) : "";
+      report();
+      co_await sleep_for(std::chrono::seconds(3));
+    }
   }
 
   Task<> watch_events() {
@@ -151,6 +181,7 @@ class Following {
   std::set<std::string> removed_;
   CluesByUid clues_;
   JobStatus status_;
+  std::string why_queued_;
   bool deleted_ = false;
   Latch pods_listed_;
   Notifier changed_;
@@ -168,6 +199,7 @@ class StandingJob : public ClusterJob {
     const std::vector<JobPod> own = claim_all(kind_, job_, all.value_or(Pods()));
     JobEvents events = co_await read_events(client_, own, job_.meta.uid);
     JobStatus status = standing_status(kind_, job_, all ? &own : nullptr, events.clues, client_.server_time());
+    if (status.phase == Phase::queued) status.reason += co_await why_queued(client_, job_.meta);
     status.events = std::move(events.shown);
     co_return status;
   }

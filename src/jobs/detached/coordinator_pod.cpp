@@ -8,6 +8,7 @@
 #include "jobs/inspect/doctor.hpp"
 #include "plan/names.hpp"
 #include "plan/pod_fields.hpp"
+#include "plan/queue.hpp"
 #include "process/agent_files.hpp"
 
 namespace muster::detached {
@@ -131,8 +132,9 @@ JsonObject spec_of(const Ownership& owner, const CoordinatorPod& pod, const std:
     spec["nodeSelector"] = json_object({{architecture_label, own_architecture()}});
   }
   for (const std::string& secret : pod.pull_secrets) append(spec, "imagePullSecrets", json_object({{"name", secret}}));
+  if (!pod.priority_class.empty()) spec["priorityClassName"] = pod.priority_class;
   if (pod.user) spec["securityContext"] = JsonObject{{"runAsUser", *pod.user}};
-  if (pod.is_restricted) restrict_pod(spec, pod.user.value_or(unprivileged_user));
+  if (pod.is_restricted) restrict_pod(spec);
   // A new disk belongs to root, so nobody else could write to it.
   if (pod.is_restricted && !pod.claim.empty())
     spec["securityContext"].as_object().insert(
@@ -161,12 +163,26 @@ JobImage image_of(const Plan& plan) {
   return found;
 }
 
+void join_queue(CoordinatorPod& pod, const Plan& plan, const std::string& queue) {
+  pod.queue_labels[kueue_queue] = queue;
+  if (plan.roles.empty()) return;
+  const PodOptions& first = plan.roles.front().pod;
+  const std::string priority = std::string(kueue_prefix) + "priority-class";
+  for (const Labels* labels : {&first.labels, &plan.labels}) {
+    if (labels->contains(priority)) pod.queue_labels.emplace(priority, labels->at(priority));
+  }
+  const Json overlay = parse_json(first.overlay).value_or(nullptr);
+  pod.priority_class = Field(overlay)["priorityClassName"].text();
+}
+
 std::string pod_name(const std::string& session) { return replica_name(fmt::format("{}-{}", session, role), 0); }
 
-std::vector<JsonObject> account_manifests(const Ownership& owner, const Plan& plan) {
+std::vector<JsonObject> account_manifests(const Ownership& owner, const Plan& plan, const CoordinatorPod& pod) {
+  JsonArray rules = rules_for(plan);
+  rules.insert(rules.end(), pod.queue_rules.begin(), pod.queue_rules.end());
   const std::string api = fmt::format("{}/v1", rbac);
   const std::string name = pod_name(owner.session);
-  return {manifest(owner, "v1", "ServiceAccount", {}), manifest(owner, api, "Role", {{"rules", rules_for(plan)}}),
+  return {manifest(owner, "v1", "ServiceAccount", {}), manifest(owner, api, "Role", {{"rules", rules}}),
           manifest(owner, api, "RoleBinding",
                    {{"roleRef", json_object({{"apiGroup", rbac}, {"kind", "Role"}, {"name", name}})},
                     {"subjects", only(json_object({{"kind", "ServiceAccount"}, {"name", name}}))}})};
@@ -177,11 +193,13 @@ JsonObject secret_manifest(const Ownership& owner, const Labels& data) {
 }
 
 JsonObject pod_manifest(const Ownership& owner, const CoordinatorPod& pod) {
-  return manifest(owner, "v1", "Pod", {{"spec", spec_of(owner, pod, {})}},
-                  {{label::role, role}, {label::index, "0"}, {label::coordinator, "true"}},
-                  {{main_container_annotation, role},
-                   {control_annotation, "1"},
-                   {"cluster-autoscaler.kubernetes.io/safe-to-evict", "false"}});
+  Labels labels{{label::role, role}, {label::index, "0"}, {label::coordinator, "true"}};
+  labels.insert(pod.queue_labels.begin(), pod.queue_labels.end());
+  const Labels notes{{main_container_annotation, role},
+                     {control_annotation, "1"},
+                     {helper_annotation, to_json_text(json_object(owner.likeness.labels))}};
+  return manifest(owner, "v1", "Pod", {{"spec", spec_of(owner, pod, {})}}, labels,
+                  with_disruption_guards(owner, notes));
 }
 
 bool is_replaceable(const kube::Meta& pod) {

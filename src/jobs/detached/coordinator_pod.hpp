@@ -33,13 +33,21 @@ struct CoordinatorPod {
   /// A pod that is not restricted runs as `user`, or else as its image's own.
   bool is_restricted = true;
   std::optional<int> user;
+  /// More rules for its Role.
+  JsonArray queue_rules;
+  Labels queue_labels;
+  std::string priority_class;
 };
+
+/// For where Kueue holds back every pod that names no queue. The pod gets its job's priority, so that this cannot
+/// preempt it.
+void join_queue(CoordinatorPod& pod, const Plan& plan, const std::string& queue);
 
 /// The name of the pod, and of each object that comes with it.
 std::string pod_name(const std::string& session);
 
 /// Its ServiceAccount, and a Role with its binding that allows only what this plan needs.
-std::vector<JsonObject> account_manifests(const Ownership& owner, const Plan& plan);
+std::vector<JsonObject> account_manifests(const Ownership& owner, const Plan& plan, const CoordinatorPod& pod);
 JsonObject secret_manifest(const Ownership& owner, const Labels& data);
 JsonObject pod_manifest(const Ownership& owner, const CoordinatorPod& pod);
 

@@ -11,6 +11,8 @@
 #include "jobs/detached/coordinator_pod.hpp"
 #include "jobs/detached/kit.hpp"
 #include "jobs/detached/layout.hpp"
+#include "jobs/inspect/doctor.hpp"
+#include "kube/queues.hpp"
 #include "kube/watch.hpp"
 #include "logs/lines.hpp"
 #include "plan/names.hpp"
@@ -36,7 +38,8 @@ Ownership ownership_of(const Order& order) {
           .namespace_name = order.options.namespace_name,
           .labels = plan.labels,
           .annotations = plan.annotations,
-          .blocks_anchor = false};
+          .blocks_anchor = false,
+          .likeness = likeness_of(plan)};
 }
 
 [[noreturn]] void refuse_architecture(const std::string& who_has, const std::string& theirs) {
@@ -67,6 +70,7 @@ class Handover {
     order_.state_key = agent::new_secret_key();
     const JobImage own = image_of(order_.plan);
     pod_ = {.image = options.coordinator.image, .pull_secrets = options.coordinator.pull_secrets};
+    if (own.image.empty()) owner_.likeness.image = pod_.image;
     if (order_.keeping.is_stored()) {
       // It writes to the claim as the job's own pods would.
       pod_.claim = options.store;
@@ -101,10 +105,9 @@ class Handover {
     const Summary summary{.type = order_.plan.type, .gpus_requested = gpus_of(order_.plan)};
     Anchor anchor(client, owner_, options,
                   {.notice = notice, .summary = [&summary]() -> const Summary& { return summary; }});
+    admission_ = &anchor.admission;
     const auto in_time = [&]() -> Task<> {
-      if (co_await with_timeout(options.timeout > 0s ? options.timeout : Duration::max(),
-                                hand_over(client, anchor, notice)))
-        co_return;
+      if (co_await run_until(hand_over(client, anchor, notice), run_out_of_time())) co_return;
       throw Error(fmt::format("the coordinator did not start within the timeout of {}: {}",
                               format_duration(options.timeout), why_it_waits()));
     };
@@ -125,7 +128,8 @@ class Handover {
   Task<> settle_order() {
     order_.options.inherited_anchor = owner_.anchor_uid;
     Store& store = order_.keeping.store;
-    if (order_.keeping.is_stored()) store = {store.claim, store.path, pod_.image, pod_.pull_secrets, pod_.user};
+    if (order_.keeping.is_stored())
+      store = {store.claim, store.path, pod_.image, pod_.pull_secrets, pod_.user, owner_.likeness.labels};
     order_ = co_await run_blocking([order = order_]() mutable {
       make_results_portable(order.plan, std::filesystem::current_path());
       return order;
@@ -137,7 +141,7 @@ class Handover {
   }
 
   [[nodiscard]] std::vector<JsonObject> companions(std::string_view agent) const {
-    std::vector<JsonObject> objects = account_manifests(owner_, order_.plan);
+    std::vector<JsonObject> objects = account_manifests(owner_, order_.plan, pod_);
     if (secret_) objects.push_back(secret_manifest(owner_, *secret_));
     if (brings_muster()) objects.push_back(agent_config_map_manifest(owner_, pod_name(owner_.session), agent));
     return objects;
@@ -190,25 +194,22 @@ class Handover {
     const std::string name = pod_name(owner_.session);
     if (!co_await await_leftover(client, owner_, collection, name))
       throw NameTaken(fmt::format("{} exists already, and is not muster's", collection.path(name)));
-    co_await client.create(collection, std::move(object));
-  }
-
-  Task<> create_pod(kube::Client& client) {
-    try {
-      co_return co_await create(client, pod_manifest(owner_, pod_));
-    } catch (const kube::ApiError& error) {
-      if (pod_.is_restricted || !error.demands_restricted_pods()) throw;
-    }
-    pod_.is_restricted = true;
-    co_await create_pod(client);
+    co_await admission_->create(collection, std::move(object));
   }
 
   /// The coordinator's first write to the anchor makes it the holder.
   Task<> hand_over(kube::Client& client, Anchor& anchor, kube::Notice notice) {
     if (brings_muster()) co_await check_architecture(client);
     co_await borrow_pull_secrets(client);
+    Queue queue = queue_of(order_.plan);
+    if (queue) queue = co_await kube::find_queue(client, queue);
+    settle_queue(order_.plan, queue);
     co_await anchor.claim();
-    if (!owner_.anchor_is_job) throw Error("a detached session needs the right to create Jobs");
+    if (!owner_.anchor_is_job)
+      throw Error("a detached session needs the right to create Jobs, and a Job as its anchor");
+    if (!queue && !anchor.default_queue().empty()) queue = {Queue::System::kueue, anchor.default_queue()};
+    pod_.queue_rules = co_await granted_queue_rules(client, queue.system);
+    if (anchor.was_suspended() && queue.system == Queue::System::kueue) join_queue(pod_, order_.plan, queue.name);
     co_await race(anchor.keep(), start_pod(client, notice));
     co_await anchor.confirm();
     if (anchor.taken_over()) co_return;
@@ -220,20 +221,43 @@ class Handover {
   Task<> start_pod(kube::Client& client, kube::Notice notice) {
     co_await settle_order();
     for (JsonObject& object : companions(packed_agent(own_architecture()))) co_await create(client, std::move(object));
-    co_await create_pod(client);
+    co_await create(client, pod_manifest(owner_, pod_));
     const auto has_ended = [&](Field object) {
       seen_ = kube::read_pod(object);
       const Cause before = std::exchange(state_, kube::diagnose(seen_, role)).waiting;
-      const bool is_held_up =
-          state_.waiting.code == Code::unschedulable || state_.waiting.code == Code::image_pull_delayed;
+      const Code code = state_.waiting.code;
+      const bool is_held_up = code == Code::unschedulable || code == Code::image_pull_delayed || code == Code::queued ||
+                              code == Code::waiting_for_remedy;
       if (is_held_up && state_.waiting != before) notice("the coordinator " + why_it_waits());
       if (seen_.meta.deleting) state_.exit.reset();
       changed_.notify();
       return state_.exit.has_value();
     };
     co_await alongside(
-        kube::await_object(client, kube::pods(owner_.namespace_name), pod_name(owner_.session), has_ended),
+        race(kube::await_object(client, kube::pods(owner_.namespace_name), pod_name(owner_.session), has_ended),
+             await_remedy()),
         supply_kit(client, notice));
+  }
+
+  /// Time in a queue does not count.
+  Task<> run_out_of_time() {
+    const auto until_queued = [this](bool wanted) {
+      return changed_.until([this, wanted] {
+        return (state_.waiting.code == Code::queued && !state_.waiting.subject.empty()) == wanted;
+      });
+    };
+    const Duration timeout = order_.options.timeout;
+    while (co_await with_timeout(timeout > 0s ? timeout : Duration::max(), until_queued(true)))
+      co_await until_queued(false);
+  }
+
+  /// It returns if none has come.
+  Task<> await_remedy() {
+    do {
+      co_await changed_.until([this] { return state_.looming.has_value(); });
+      co_await sleep_for(kube::remedy_patience);
+    } while (!state_.looming);
+    state_.exit = state_.looming;
   }
 
   Task<> supply_kit(kube::Client& client, kube::Notice notice) {
@@ -281,6 +305,8 @@ class Handover {
   Choices choices_;
   Ownership owner_;
   CoordinatorPod pod_;
+  /// It is the anchor's, and is set while `run` is under way.
+  Admission* admission_ = nullptr;
   /// The account whose pull secrets the job's image needs, if there may be any.
   std::string job_account_;
   std::optional<Labels> secret_;

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "backend/kubernetes/concessions.hpp"
 #include "jobs/detached/layout.hpp"
 #include "runtime/worker.hpp"
 #include "session/coordinator.hpp"
@@ -66,7 +67,9 @@ Plan reader_plan(const Store& store, const std::string& job) {
                                .source = store.claim,
                                .path = claim_folder,
                                .read_only = true}},
-                  .pod = {.pull_secrets = store.pull_secrets, .run_as_user = store.user}};
+                  .pod = {.annotations = {{helper_annotation, to_json_text(json_object(store.labels))}},
+                          .pull_secrets = store.pull_secrets,
+                          .run_as_user = store.user}};
   return {.name = fmt::format("{}-fetch-{}", job.substr(0, 36), random_token(6)), .roles = {std::move(reader)}};
 }
 
@@ -89,7 +92,7 @@ Task<> fetch_from_claim(Store store, SessionOptions cluster, Fetch fetch) {
   cluster.state_folder = "/dev/null";  // This session is nobody's job, so it leaves no saved run.
   cluster.on_event = [&](const Event& event) {
     const Code code = code_named(event.member.code);
-    if (code == Code::unschedulable || code == Code::image_pull_delayed)
+    if (code == Code::unschedulable || code == Code::image_pull_delayed || code == Code::waiting_for_remedy)
       fetch.notice("the pod that is to read the claim " + event.member.detail);
   };
   Coordinator reader(reader_plan(store, fetch.status.name), cluster);

@@ -6,6 +6,8 @@
 #include <array>
 
 #include "kinds/registry.hpp"
+#include "kube/diagnosis.hpp"
+#include "kube/queues.hpp"
 
 namespace muster {
 namespace {
@@ -30,6 +32,21 @@ constexpr std::array<Right, 8> rights{{
     {"", "events", "list, watch", "explaining failed mounts and probes", false},
     {"", "configmaps", "create, get", "the agent's file, and the records of finished jobs", false},
 }};
+
+std::vector<Right> queue_rights(Queue::System system) {
+  if (system == Queue::System::none) return {};
+  if (system == Queue::System::volcano)
+    return {{"scheduling.volcano.sh", "podgroups", "create, get, delete", "Volcano's queues", true}};
+  return {{"", "pods", "patch", "replacing one pod without queueing again", false},
+          {"kueue.x-k8s.io", "workloads", "get", "the queue's reason", false},
+          {"visibility.kueue.x-k8s.io", "localqueues/pendingworkloads", "get", "the position in the queue", false}};
+}
+
+JsonObject rule_for(const Right& right) {
+  return {{"apiGroups", json_array({std::string(right.group)})},
+          {"resources", json_array({std::string(right.resource)})},
+          {"verbs", json_array(split(replace_all(right.verbs, " ", ""), ','))}};
+}
 
 Task<std::vector<std::string>> denied_verbs(kube::Client& client, Right right) {
   const std::vector<std::string> parts = split(right.resource, '/');
@@ -74,6 +91,33 @@ Task<Finding> examine_namespace(kube::Client& client) {
   co_return Finding{Level::ok, "namespace", name};
 }
 
+Task<Finding> examine_queues(kube::Client& client) {
+  std::vector<std::string> systems;
+  for (const Queue::System system : {Queue::System::kueue, Queue::System::volcano}) {
+    const bool is_kueue = system == Queue::System::kueue;
+    if (is_kueue ? (co_await kube::kueue_version(client)).empty() : !co_await client.serves(kube::pod_groups("")))
+      continue;
+    const std::optional<std::vector<std::string>> names = co_await kube::queue_names(client, system);
+    std::string found = names ? join(*names, ", ") : "they may not be listed";
+    if (found.empty()) found = "none for this namespace";
+    systems.push_back(fmt::format("{}: {}", is_kueue ? "Kueue" : "Volcano", found));
+  }
+  co_return Finding{Level::ok, "queues",
+                    systems.empty() ? "none; the cluster has neither Kueue nor Volcano" : join(systems, "; ")};
+}
+
+Task<Finding> examine_mesh(kube::Client& client) {
+  const kube::Meta place =
+      kube::meta_of(co_await client.look(kube::Collection{"v1", "namespaces"}.path(client.namespace_name())));
+  if (place.label("istio-injection") == "enabled" || place.labels.contains("istio.io/rev"))
+    co_return Finding{Level::note, "mesh", kube::about_istio};
+  if (place.annotation("linkerd.io/inject") == "enabled")
+    co_return Finding{Level::note, "mesh",
+                      "Linkerd adds its proxy to the pods; the annotation linkerd.io/inject=disabled leaves the mesh"};
+  co_return Finding{Level::ok, "mesh",
+                    place.uid.empty() ? "unknown, since the namespace cannot be read" : "the namespace asks for none"};
+}
+
 Task<Finding> examine_operators(kube::Client& client) {
   std::vector<std::string> served;
   for (const Kind& kind : all_kinds()) {
@@ -95,6 +139,8 @@ Task<std::vector<Finding>> examine(kube::Client& client) {
     findings.push_back(co_await examine_namespace(client));
     for (const Right& right : rights) findings.push_back(co_await examine_right(client, right));
     findings.push_back(co_await examine_operators(client));
+    findings.push_back(co_await examine_queues(client));
+    findings.push_back(co_await examine_mesh(client));
   } catch (const Error& error) {
     findings.push_back({Level::problem, "cluster", error.what()});
   }
@@ -104,12 +150,27 @@ Task<std::vector<Finding>> examine(kube::Client& client) {
 JsonArray session_rules(const std::vector<std::string>& needless) {
   JsonArray rules;
   for (const Right& right : rights) {
-    if (std::count(needless.begin(), needless.end(), right.resource) > 0) continue;
-    rules.emplace_back(JsonObject{{"apiGroups", json_array({std::string(right.group)})},
-                                  {"resources", json_array({std::string(right.resource)})},
-                                  {"verbs", json_array(split(replace_all(right.verbs, " ", ""), ','))}});
+    if (std::count(needless.begin(), needless.end(), right.resource) == 0) rules.emplace_back(rule_for(right));
   }
   return rules;
+}
+
+Task<JsonArray> granted_queue_rules(kube::Client& client, Queue::System system) {
+  JsonArray rules;
+  for (const Right& right : queue_rights(system)) {
+    if ((co_await denied_verbs(client, right)).empty()) rules.emplace_back(rule_for(right));
+  }
+  co_return rules;
+}
+
+Task<std::vector<Finding>> examine_queue_rights(kube::Client& client, Queue::System system) {
+  std::vector<Finding> findings;
+  for (const Right& right : queue_rights(system)) {
+    Finding finding = co_await examine_right(client, right);
+    // The smallest Role does not have these.
+    if (std::exchange(finding.lacks_rights, false)) findings.push_back(std::move(finding));
+  }
+  co_return findings;
 }
 
 std::string smallest_role(const std::string& namespace_name) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kube/client.hpp"
+#include "plan/queue.hpp"
 
 namespace muster {
 
@@ -17,12 +18,16 @@ struct Finding {
   bool lacks_rights = false;
 };
 
-/// Checks the cluster, the account's rights in the client's namespace, and which operators' kinds are served.
-/// It changes nothing.
+/// Checks the cluster, the account's rights in the client's namespace, its queues and mesh, and which operators'
+/// kinds are served. It changes nothing.
 Task<std::vector<Finding>> examine(kube::Client& client);
 
 /// The rules of the smallest Role, without those for the `needless` resources.
 JsonArray session_rules(const std::vector<std::string>& needless);
+/// The rules that help with a queue of that system, as far as this account has them itself and so may pass them on.
+Task<JsonArray> granted_queue_rules(kube::Client& client, Queue::System system);
+/// The rights that this account lacks for a queue of that system.
+Task<std::vector<Finding>> examine_queue_rights(kube::Client& client, Queue::System system);
 /// The smallest Role with which all of muster works, as YAML.
 std::string smallest_role(const std::string& namespace_name);
 

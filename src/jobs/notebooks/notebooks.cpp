@@ -4,11 +4,13 @@
 
 #include <algorithm>
 
+#include "backend/kubernetes/admission.hpp"
 #include "jobs/cluster/standing_jobs.hpp"
 #include "jobs/submit/objects.hpp"
 #include "jobs/wait.hpp"
 #include "kinds/registry.hpp"
 #include "logs/lines.hpp"
+#include "runtime/trace.hpp"
 #include "status/report.hpp"
 
 namespace muster {
@@ -19,7 +21,27 @@ NotFound missing(const kube::Client& client, const std::string& name) {
   return NotFound{fmt::format("there is no notebook named \"{}\" in the namespace {}", name, client.namespace_name())};
 }
 
+/// A controller makes the notebook's pod, and could not react to a refusal. So that is tried here first.
+Task<JsonObject> fitted_to_namespace(kube::Client& client, JsonObject root, kube::Notice notice) {
+  Admission admission(client, std::move(notice));
+  try {
+    co_await admission.rehearse(kube::pods(client.namespace_name()), pod_of_notebook(root));
+  } catch (const kube::ApiError& error) {
+    // Any other refusal may pass, or may not hold for the controller, and shows in the notebook's status if it does.
+    trace(fmt::format("the notebook's pod is refused in a dry run: {}", error.what()));
+  }
+  co_return admission.concessions.applied_to(std::move(root));
+}
+
 }  // namespace
+
+JsonObject pod_of_notebook(const JsonObject& root) {
+  const kube::Meta meta = kube::meta_of(Json(root));
+  Json pod = Field(root.at("spec"))["template"].json();
+  // Kubeflow's controller gives the pod the notebook's own labels.
+  merge_overlay(pod, JsonObject{{"metadata", JsonObject{{"labels", json_object(meta.labels)}}}});
+  return pod_from_template(meta.name + "-0", pod);
+}
 
 Task<NotebookPlace> look_for_notebooks(kube::Client& client) {
   NotebookPlace place{.has_operator = co_await client.serves(kind_with_plural("notebooks").in(""))};
@@ -51,6 +73,7 @@ Task<std::unique_ptr<ClusterJob>> create_notebook(kube::Client& client, Notebook
     }
   };
   const auto create_all = [&]() -> Task<> {
+    objects.root = co_await fitted_to_namespace(client, std::move(objects.root), notice);
     if (!objects.claim.empty()) co_await stoppable(create_claim(), sleep_for(3s));
     root = co_await create_together(client, roots, objects.root, objects.dependents);
   };

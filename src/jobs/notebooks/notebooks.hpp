@@ -7,6 +7,9 @@
 
 namespace muster {
 
+/// The pod that a controller will make of `NotebookObjects::root`.
+JsonObject pod_of_notebook(const JsonObject& root);
+
 Task<NotebookPlace> look_for_notebooks(kube::Client& client);
 /// Creates all of a notebook's objects or none. If it has a workspace from before, that is used again.
 Task<std::unique_ptr<ClusterJob>> create_notebook(kube::Client& client, NotebookObjects objects, kube::Notice notice);

@@ -118,8 +118,9 @@ class Reader {
       const std::string name = line.substr(0, start);
       const std::string extras =
           contains(name, "[") ? name.substr(name.find('['), name.find(']') + 1 - name.find('[')) : "";
-      return deliver(locate(std::string(trim(line.substr(start, end + ending.size() - start))), origin, folder)) +
-             extras + rest;
+      return deliver(locate(std::string(trim(line.substr(start, end + ending.size() - start))), origin, folder))
+          .append(extras)
+          .append(rest);
     }
     return line;
   }

@@ -45,6 +45,7 @@ class Teller {
     const bool is_paused = status.phase == Phase::suspended || (status.phase == Phase::failed && !status.ended);
     if (is_paused && last_.phase != status.phase)
       notice(fmt::format("{} is {}: {}", status.name, phase_name(status.phase), status.reason));
+    if (status.phase == Phase::queued && status.reason != last_.reason) notice(status.name + " " + status.reason);
     if (status.phase == Phase::running && !std::exchange(announced_, true)) tell_({.type = Event::Type::ready});
     last_ = status;
   }

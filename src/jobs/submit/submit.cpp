@@ -8,7 +8,9 @@
 #include "jobs/notebooks/notebooks.hpp"
 #include "jobs/submit/archive.hpp"
 #include "jobs/submit/objects.hpp"
+#include "kube/queues.hpp"
 #include "plan/graph.hpp"
+#include "plan/names.hpp"
 #include "plan/session_file.hpp"
 #include "runtime/worker.hpp"
 
@@ -41,7 +43,37 @@ Task<JsonObject> code_map(Script script) {
                        {"binaryData", json_object({{"code", base64_encode(code.bytes)}})}};
 }
 
-void apply_recovery(Plan& plan, const SubmitOptions& options) {
+void check_queue_name(const std::string& queue) {
+  if (!is_label_value(queue)) throw InputError(fmt::format("\"{}\" cannot be a queue's name", queue));
+}
+
+/// The first image and all the labels that stand in a manifest.
+void gather_likeness(Field part, Likeness& likeness) {
+  if (likeness.image.empty()) likeness.image = part["image"].text();
+  likeness.labels.merge(lendable(part["labels"].text_map()));
+  for (const Field item : part.items()) gather_likeness(item, likeness);
+  for (const auto& entry : part.text_map()) gather_likeness(part[entry.first], likeness);
+}
+
+/// Names the queue in the way of its system. A dry run that cannot ask takes it for Kueue's.
+Task<> put_into_queue(OperatorJob& job, SubmitOptions options, kube::Client* client) {
+  check_queue_name(options.queue);
+  Queue queue{Queue::System::either, options.queue};
+  if (client != nullptr)
+    queue = (co_await ask_unless_dry(options.dry_run, kube::find_queue(*client, queue))).value_or(queue);
+  const JsonObject named = json_object({{"queue", queue.name}});
+  if (queue.system != Queue::System::volcano) {
+    merge_overlay(job.object["metadata"], JsonObject{{"labels", json_object({{kueue_queue, queue.name}})}});
+  } else if (job.kind->training) {
+    merge_overlay(job.object["spec"], JsonObject{{"runPolicy", JsonObject{{"schedulingPolicy", named}}}});
+  } else {
+    merge_overlay(job.object["spec"], JsonObject{{"batchScheduler", "volcano"}, {"batchSchedulerOptions", named}});
+  }
+}
+
+void apply_flags(Plan& plan, const SubmitOptions& options) {
+  check_queue_name(options.queue);
+  if (!options.queue.empty()) plan.queue = options.queue;
   if (options.stall && *options.stall < std::chrono::seconds(1)) throw InputError("--stall must be at least 1s");
   if (options.stall) plan.stall = options.stall;
   if (!options.in_place) return;
@@ -93,6 +125,8 @@ Task<Submission> prepare_job(JobManifest manifest, std::optional<Script> script,
         .object = object_for((script ? script_for_operator(*script) : manifest).document, manifest.name, place),
         .update = options.update,
         .record = std::move(record)};
+    gather_likeness(Json(job.object), job.record.likeness);
+    if (!options.queue.empty()) co_await put_into_queue(job, options, submission.destination.client.get());
     if (script) job.dependents.push_back(co_await code_map(*script));
     submission.what = std::move(job);
     co_return submission;
@@ -100,7 +134,8 @@ Task<Submission> prepare_job(JobManifest manifest, std::optional<Script> script,
   const JobPlace where{options.session.local, namespace_or_default(submission.destination), options.stand_ins};
   JobPlan made = script ? plan_script(*script, where) : plan_job(manifest, where);
   submission.notes.insert(submission.notes.end(), made.notes.begin(), made.notes.end());
-  apply_recovery(made.plan, options);
+  apply_flags(made.plan, options);
+  if (!options.queue.empty()) made.plan.suspended = false;
   for (RoleSpec& role : made.plan.roles) {
     if (options.keeps_replicas) role.restart = made_in_place(role.restart);
   }
@@ -118,7 +153,8 @@ Task<Submission> prepare_job(JobManifest manifest, std::optional<Script> script,
 
 Task<Submission> prepare_notebook(Node document, std::string file, SubmitOptions options, ChooseDestination choose) {
   if (options.session.local) throw InputError("a notebook needs a cluster; on this machine, run `jupyter lab`");
-  if (options.in_place || options.stall) throw InputError("--in-place and --stall are not for notebooks");
+  if (options.in_place || options.stall || !options.queue.empty())
+    throw InputError("--in-place, --stall and --queue are not for notebooks");
   if (options.update)
     throw InputError("a notebook cannot be updated; delete it and create it again, and its workspace stays");
   const Destination destination = co_await choose(namespace_in(document));
@@ -149,7 +185,7 @@ bool is_session_file(const Node& document) {
 
 Order order_for(const Node& document, const std::string& file, const SubmitOptions& options) {
   Order order{read_plan(document, file, options.name), options.session};
-  apply_recovery(order.plan, options);
+  apply_flags(order.plan, options);
   order.record = {to_yaml(without_secrets(to_json(document))), options.record_ttl.value_or(usual_record_ttl)};
   order.options.take_over = order.options.take_over || options.update;
   return order;

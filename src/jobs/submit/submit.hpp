@@ -38,6 +38,8 @@ struct SubmitOptions {
   /// These two change a session's plan, and no operator can honour them.
   bool in_place = false;
   std::optional<Duration> stall;
+  /// It outranks the queue that the document names.
+  std::string queue;
   /// It restarts in place without having been asked to, because its replicas are to serve for more than one run.
   bool keeps_replicas = false;
 };

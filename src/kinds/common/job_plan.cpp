@@ -34,11 +34,12 @@ JobPlan plan_job(const JobManifest& job, const JobPlace& place) {
   Plan& plan = draft.result.plan;
   const Cursor root(job.document, job.file, plan.origins);
   job.kind->plan(draft, root["spec"]);
-  // Kueue's labels go to the pods only, since it would hold the anchor back if that had them.
-  for (const auto& [key, value] : root["metadata"]["labels"].text_map()) {
-    if (!key.starts_with("kueue.x-k8s.io/")) continue;
-    for (RoleSpec& role : plan.roles) role.pod.labels.emplace(key, value);
-  }
+  plan.labels = root["metadata"]["labels"].text_map();
+  std::erase_if(plan.labels, [](const auto& entry) {
+    return entry.first.starts_with("muster/") || !is_label_key(entry.first) || !is_label_value(entry.second);
+  });
+  // A manifest for Kueue is suspended so that Kueue can start it.
+  if (queue_of(plan).system == Queue::System::kueue) plan.suspended = false;
   if (const Cursor spec = root["metadata"]["annotations"][submarine_spec_annotation])
     plan.annotations[submarine_spec_annotation] = spec.text();
   validate(plan);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kinds/common/manifest.hpp"
+#include "plan/queue.hpp"
 
 namespace muster {
 
@@ -51,6 +52,5 @@ constexpr int endless_restarts = 1000000;
 constexpr std::chrono::seconds time_to_finish{30};
 /// The same for ranks that may never exit. Beside parameter servers and a chief, workers are often servers too.
 constexpr std::chrono::seconds time_for_servers{5};
-constexpr const char* volcano_queue = "scheduling.volcano.sh/queue-name";
 
 }  // namespace muster

@@ -45,6 +45,9 @@ void sort_pods(std::vector<JobPod>& pods) {
 kube::PodState diagnose(const JobPod& pod, const CluesByUid& clues) {
   const auto own = clues.find(pod.uid());
   kube::PodState state = kube::diagnose(pod.pod, pod.main, own == clues.end() ? kube::Clues() : own->second);
+  const std::optional<WallTime> since =
+      pod.pod.node.empty() ? pod.pod.meta.created : pod.pod.conditions["PodScheduled"].since;
+  if (state.looming && since < std::chrono::system_clock::now() - kube::remedy_patience) state.exit = state.looming;
   // A deletion ends a program with a signal. Any other status is the program's own, and must not be hidden.
   const std::optional<Exit>& exit = state.containers_exit;
   if (state.exit && state.exit->cause.code == Code::pod_terminating && exit &&

@@ -4,6 +4,7 @@
 
 #include "kinds/registry.hpp"
 #include "kinds/sources/submarine.hpp"
+#include "plan/queue.hpp"
 #include "status/verdict.hpp"
 
 namespace muster {
@@ -44,6 +45,26 @@ Outcome outcome_of(const Standing& standing, const std::vector<JobPod>& pods, co
           .code = std::string(code_name(standing.past_deadline ? Code::deadline_exceeded : Code::operator_reported))};
 }
 
+/// Kueue holds a job back by suspending it, and Volcano by giving none of its pods a node.
+void note_queue(const JobObject& job, const std::vector<JobPod>& pods, Standing& standing) {
+  JobStatus& status = standing.status;
+  const Field spec = Field(job.json)["spec"];
+  const auto waits_for_volcano = [](const JobPod& each) {
+    return each.pod.node.empty() && each.pod.meta.annotations.contains(volcano_group);
+  };
+  bool is_queued = !pods.empty() && std::all_of(pods.begin(), pods.end(), waits_for_volcano);
+  if (job.meta.labels.contains(kueue_queue)) {
+    status.queue = job.meta.label(kueue_queue);
+    is_queued = spec["suspend"].is_true() || spec["runPolicy"]["suspend"].is_true();
+  }
+  for (const Field named : {spec["runPolicy"]["schedulingPolicy"]["queue"], spec["batchSchedulerOptions"]["queue"]}) {
+    if (!status.queue && named.exists()) status.queue = named.text();
+  }
+  if (!is_queued || status.ended) return;
+  status.phase = Phase::queued;
+  standing.cause = {Code::queued, status.queue.value_or("default")};
+}
+
 }  // namespace
 
 std::string shown_name(const kube::Meta& job, const std::string& arena_suffix) {
@@ -68,6 +89,7 @@ JobStatus standing_status(const Kind& kind, const JobObject& job, const std::vec
   const std::vector<JobPod> none;
   const std::vector<JobPod>& known = pods == nullptr ? none : *pods;
   JobStatus& status = standing.status;
+  note_queue(job, known, standing);
   if (status.ended) status.outcome = outcome_of(standing, known, clues);
   // A warning about the job itself, such as of a quota, says why its pods are not there.
   if (const auto own = clues.find(job.meta.uid); own != clues.end() && status.phase == Phase::pending) {

@@ -4,6 +4,7 @@
 
 #include "kinds/training/replica_specs.hpp"
 #include "plan/graph.hpp"
+#include "plan/quantity.hpp"
 #include "plan/remote_shell.hpp"
 #include "plan/validate.hpp"
 #include "runtime/text.hpp"
@@ -138,6 +139,10 @@ void recipe(JobDraft& draft, const Cursor& spec, const std::vector<ReplicaSpec>&
     fold_into_launcher(plan, file, host_file(layout, true));
   } else {
     mount_host_file(launcher, host_file(layout, false));
+    // CUDA's images ask for all of a node's GPUs, which a launcher that runs no rank must not see.
+    const bool runs_ranks = workers == nullptr || spec["runLauncherAsWorker"].flag();
+    if (!runs_ranks && count_gpus(launcher.main.resources.limits) == 0)
+      launcher.main.env.insert({{"NVIDIA_VISIBLE_DEVICES", ""}, {"NVIDIA_DRIVER_CAPABILITIES", ""}});
     if (workers != nullptr) launcher.hosts = {"worker"};
     launcher.remote_shell = workers != nullptr;
   }

@@ -68,11 +68,13 @@ void recipe(JobDraft& draft, const Cursor& spec, const std::vector<ReplicaSpec>&
     if (!elastic) role.restart.group_name = "ranks";
     if (elastic["minReplicas"] && each.role == "worker")
       role.min_ready = std::min(each.replicas, elastic["minReplicas"].integer());
+    if (elastic && !has_master) role.finish_within = time_to_finish;
     if (!follows_master) continue;
     role.hosts = {"master"};
     role.finish_within = time_to_finish;
   }
   draft.result.plan.until = has_master ? "master" : "worker";
+  draft.result.plan.until_any = elastic && !has_master;
   apply_run_policy(draft, spec["runPolicy"]);
 }
 

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "kinds/registry.hpp"
+#include "kinds/sources/pod_flags.hpp"
 #include "kinds/sources/setup_sh.hpp"
 #include "kinds/sources/submarine.hpp"
 #include "kinds/training/training.hpp"
@@ -213,20 +214,20 @@ JobManifest manifest_of(const Script& script, bool unpacks) {
   JsonObject roles;
   for (const auto& [role, replicas] : roles_of(options)) {
     if (replicas == 0) continue;
-    roles[role] = JsonObject{{"replicas", replicas},
-                             {"restartPolicy", options.restarts > 0 ? "OnFailure" : "Never"},
-                             {"template", pod_template(pod_of(script, kind, lower_case(role), unpacks),
-                                                       memory_flag(options, lower_case(role)))}};
+    Json pod = pod_template(pod_of(script, kind, lower_case(role), unpacks), memory_flag(options, lower_case(role)));
+    apply_pod_flags(pod, options.pods, {{"training.kubeflow.org/job-name", script.name}});
+    roles[role] = JsonObject{
+        {"replicas", replicas}, {"restartPolicy", options.restarts > 0 ? "OnFailure" : "Never"}, {"template", pod}};
   }
   JsonObject spec{{kind.replicas_key, roles}};
   if (options.restarts > 0) spec["runPolicy"] = JsonObject{{"backoffLimit", options.restarts}};
   if (family == Family::mpi) spec["slotsPerWorker"] = options.processes;
   if (family == Family::pytorch) spec["nprocPerNode"] = std::to_string(options.processes);
   if (family == Family::tensorflow) spec["successPolicy"] = "AllWorkers";
-  const JsonObject manifest{{"apiVersion", kind.group_version},
-                            {"kind", kind.name},
-                            {"metadata", json_object({{"name", script.name}})},
-                            {"spec", spec}};
+  JsonObject metadata{{"name", script.name}};
+  if (!options.pods.labels.empty()) metadata["labels"] = json_object(labels_from("--label", options.pods.labels));
+  const JsonObject manifest{
+      {"apiVersion", kind.group_version}, {"kind", kind.name}, {"metadata", metadata}, {"spec", spec}};
   return read_manifest(to_node(manifest, 0), "the flags");
 }
 
@@ -263,6 +264,8 @@ JobManifest script_for_operator(const Script& script) {
 std::string code_map_name(const std::string& job) { return job + "-code"; }
 
 JobPlan plan_script(const Script& script, const JobPlace& place) {
+  if (place.local && !script.options.pods.secrets.empty())
+    throw InputError("--secret needs a cluster; on this machine, programs inherit your variables");
   JobPlan made = plan_job(script_manifest(script), place);
   for (RoleSpec& role : made.plan.roles) {
     role.files = {code_of(script)};

@@ -10,6 +10,23 @@
 
 namespace muster {
 
+/// The flags of `muster run` that only a cluster heeds, as typed.
+struct PodFlags {
+  /// Each of these three is `KEY=VALUE`.
+  std::vector<std::string> labels;
+  std::vector<std::string> annotations;
+  std::vector<std::string> node_selector;
+  /// `KEY[=VALUE][:EFFECT[:SECONDS]]`.
+  std::vector<std::string> tolerations;
+  /// `NAME` for variables, or `NAME:/PATH` for files.
+  std::vector<std::string> secrets;
+  std::vector<std::string> pull_secrets;
+  std::string service_account;
+  std::string priority_class;
+  std::string together;
+  std::string spread;
+};
+
 /// The flags of `muster run`, as typed.
 struct ScriptOptions {
   std::string framework = "pytorch";
@@ -36,6 +53,7 @@ struct ScriptOptions {
   std::string main;
   std::string results = "results";
   std::optional<std::chrono::nanoseconds> finish_within;
+  PodFlags pods;
 };
 
 /// What is done in each replica before the program starts.

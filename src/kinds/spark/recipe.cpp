@@ -16,6 +16,15 @@ namespace muster {
 namespace {
 
 constexpr const char* find_spark = "PATH=${SPARK_HOME:-/opt/spark}/bin:$PATH\n";
+// Hadoop and Ivy need the user to have a name and a home. A cluster may have chosen one that the image does not know.
+constexpr const char* name_the_user = R"sh(if ! whoami >/dev/null 2>&1; then
+  export HOME=$MUSTER_WORKSPACE NSS_WRAPPER_PASSWD=$MUSTER_WORKSPACE/.passwd NSS_WRAPPER_GROUP=$MUSTER_WORKSPACE/.group
+  echo "spark:x:$UID:$(id -g)::$HOME:/bin/false" >"$NSS_WRAPPER_PASSWD"
+  echo "spark:x:$(id -g):" >"$NSS_WRAPPER_GROUP"
+  if [ -w /etc/passwd ]; then cat "$NSS_WRAPPER_PASSWD" >>/etc/passwd; else
+    export LD_PRELOAD="libnss_wrapper.so${LD_PRELOAD:+ $LD_PRELOAD}"; fi
+fi
+)sh";
 constexpr const char* driver_script = R"sh(exec spark-submit "$@")sh";
 // The block manager's port opens only once the scheduler takes executors. A replaced executor needs a new id.
 constexpr const char* executor_script =
@@ -31,6 +40,7 @@ void check_spec(const Cursor& spec) {
               "deps",
               "driver",
               "driverIngressOptions",
+              "driverPodDisruptionBudget",
               "dynamicAllocation",
               "executor",
               "failureRetries",
@@ -57,9 +67,8 @@ void check_spec(const Cursor& spec) {
               "timeToLiveSeconds",
               "type",
               "volumes"});
-  refuse_if_given(spec["suspend"], "since it starts at once");
+  refuse_if_given(spec["driverPodDisruptionBudget"], "since it makes no PodDisruptionBudget");
   refuse_if_given(spec["monitoring"], "since it adds no exporter");
-  refuse_if_given(spec["batchSchedulerOptions"]["resources"], "since it makes no pod group for gang scheduling");
   for (const char* key : {"sparkUIOptions", "driverIngressOptions"})
     refuse_if_given(spec[key], "since it makes no Ingress (`muster forward NAME/driver 4040:ui` reaches the UI)");
   refuse_if_given(spec["dynamicAllocation"]["enabled"], "since its size is fixed");
@@ -122,7 +131,7 @@ RoleSpec spark_role(JobDraft& draft, const Cursor& spec, const std::string& side
       JsonObject{{"name", "SPARK_LOCAL_IP"},
                  {"valueFrom", JsonObject{{"fieldRef", json_object({{"fieldPath", "status.podIP"}})}}}});
   const std::string script =
-      escape_dollars(std::string(find_spark) + (side == "driver" ? driver_script : executor_script));
+      escape_dollars(std::string(find_spark) + name_the_user + (side == "driver" ? driver_script : executor_script));
   const JsonObject container{{"name", injection.container},
                              {"command", json_array({"bash", "-c", script, "spark"})},
                              {"args", json_array(arguments)},
@@ -193,6 +202,8 @@ void plan_spark(JobDraft& draft, const Cursor& spec) {
   Plan& plan = draft.result.plan;
   plan.roles = {std::move(driver), std::move(executor)};
   plan.until = "driver";
+  plan.suspended = spec["suspend"].flag();
+  plan.min_resources = spec["batchSchedulerOptions"]["resources"].text_map();
   if (spec["timeToLiveSeconds"]) draft.result.time_to_live.emplace(count_at(spec["timeToLiveSeconds"], 0));
 }
 

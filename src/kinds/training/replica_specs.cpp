@@ -28,9 +28,8 @@ Cursor main_container(const Training& kind, const Cursor& spec, const Cursor& ro
 
 void apply_scheduling(JobDraft& draft, const Cursor& at) {
   at.allow({"minAvailable", "minResources", "queue", "priorityClass", "scheduleTimeoutSeconds"});
-  const std::string why = "since it makes no pod group for gang scheduling";
-  if (count_at(at["minAvailable"], 1) > 1) refuse_if_given(at["minAvailable"], why);
-  refuse_if_given(at["minResources"], why);
+  if (count_at(at["minAvailable"], 0) > 0) draft.result.plan.min_available = at["minAvailable"].integer();
+  draft.result.plan.min_resources = at["minResources"].text_map();
   if (at["scheduleTimeoutSeconds"]) draft.result.timeout.emplace(count_at(at["scheduleTimeoutSeconds"], 0));
   for (RoleSpec& role : draft.result.plan.roles) {
     if (at["queue"]) role.pod.annotations[volcano_queue] = at["queue"].text();
@@ -103,7 +102,7 @@ RoleSpec& add_role(JobDraft& draft, const ReplicaSpec& spec, Injection injection
 void apply_run_policy(JobDraft& draft, const Cursor& policy) {
   policy.allow({"activeDeadlineSeconds", "backoffLimit", "cleanPodPolicy", "managedBy", "schedulingPolicy", "suspend",
                 "ttlSecondsAfterFinished"});
-  refuse_if_given(policy["suspend"], "since it starts at once");
+  draft.result.plan.suspended = policy["suspend"].flag();
   if (!policy["managedBy"].text_or("kubeflow.org/").starts_with("kubeflow.org/"))
     refuse_if_given(policy["managedBy"], "since muster manages it");
   Plan& plan = draft.result.plan;

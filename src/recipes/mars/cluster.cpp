@@ -154,6 +154,7 @@ class Layout {
   [[nodiscard]] RoleSpec notebook() const {
     RoleSpec made = client("notebook", "http");
     made.ports = {{"http", 8888}};
+    made.main.private_env = {"JUPYTER_TOKEN"};
     made.main.command = {"sh",
                          "-c",
                          jupyter_script,

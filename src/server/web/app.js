@@ -27,7 +27,7 @@ const messageOf = (error) => (error instanceof Error ? error.message : String(er
 function toneOf(word) {
   if (/^(running|ready|succeeded|done)$/i.test(word)) return "good";
   if (/^(failed|failing|lost|held)$/i.test(word)) return "bad";
-  return /^(pending|starting|waiting|restarting)$/i.test(word) ? "wait" : "none";
+  return /^(pending|queued|starting|waiting|restarting)$/i.test(word) ? "wait" : "none";
 }
 
 /** Shows what goes wrong in `work`, but for its being called off. @param {() => Promise<unknown>} work */

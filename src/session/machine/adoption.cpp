@@ -78,10 +78,8 @@ void Transition::resume_stage() {
   if (state_.stage == Stage::running) {
     if (state_.announcement == SessionState::Announcement::not_yet)
       wait_for(state_.start_up, {Code::no_address}, timeout());
-    if (const std::optional<Duration> deadline = state_.plan.deadline) {
-      wait_for(state_.deadline, {Code::deadline_exceeded}, *deadline - std::min(*deadline, around_.now));
-      state_.deadline.cause.duration = *deadline;
-    }
+    if (state_.plan.suspended) set_queued({Code::suspended, state_.plan.name});
+    watch_deadline();
     watch_silence();
   } else if (state_.stage == Stage::held) {
     wait_for(state_.stage_wait, {Code::held}, state_.settings.keep_on_failure);

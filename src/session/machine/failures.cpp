@@ -123,7 +123,7 @@ void Transition::decide(UnitState& unit, MemberState& member, Failure end) {
   }
   const std::string& until = state_.plan.until;
   if (state_.stage == Stage::running &&
-      (until == member.name || (until == unit.name && unit.done_count >= unit.width))) {
+      (until == member.name || (until == unit.name && (state_.plan.until_any || unit.done_count >= unit.width)))) {
     state_.stage = Stage::finishing;
     state_.finishing_since = around_.now;
     state_.start_up = state_.deadline = {};

@@ -22,6 +22,8 @@ struct Alarm {};
 /// muster cannot go on with the session.
 struct Fault {
   Cause cause;
+  /// What the cause's sentence follows, if anything.
+  std::string source;
 };
 /// The backend can no longer keep the session.
 struct Lost {
@@ -32,6 +34,17 @@ struct Stop {
   int status = 0;
 };
 struct Hurry {};
+/// The replicas wait to be admitted, for this reason. It comes again when the reason changes.
+struct Queued {
+  Cause cause;
+};
+struct Admitted {};
+/// The session has to give up all of its replicas, and begins anew. `Admitted` follows in time.
+struct Requeue {
+  Cause cause;
+};
+/// A suspended session is to start.
+struct Resume {};
 
 // These four throw `InputError`, and then change nothing.
 struct AddRole {
@@ -55,6 +68,8 @@ struct Prepared {
 struct UnitFault {
   std::string unit;
   Cause cause;
+  /// The member that it is about, if any.
+  std::string source;
 };
 struct Cleared {
   std::string unit;
@@ -116,11 +131,12 @@ struct Released {
 
 }  // namespace input
 
-using Input = std::variant<input::Began, input::Claimed, input::Adopted, input::Doomed, input::Halted, input::Spent,
-                           input::Examined, input::Alarm, input::Fault, input::Lost, input::Stop, input::Hurry,
-                           input::AddRole, input::AddTask, input::Remove, input::Scale, input::Prepared,
-                           input::UnitFault, input::Cleared, input::Progress, input::Exited, input::RunFault,
-                           input::Collected, input::Gone, input::EndpointsFound, input::NotKept, input::Released>;
+using Input =
+    std::variant<input::Began, input::Claimed, input::Adopted, input::Doomed, input::Halted, input::Spent,
+                 input::Examined, input::Alarm, input::Fault, input::Lost, input::Stop, input::Hurry, input::AddRole,
+                 input::AddTask, input::Remove, input::Scale, input::Prepared, input::UnitFault, input::Cleared,
+                 input::Progress, input::Exited, input::RunFault, input::Collected, input::Gone, input::EndpointsFound,
+                 input::NotKept, input::Released, input::Queued, input::Admitted, input::Requeue, input::Resume>;
 
 namespace action {
 
@@ -129,6 +145,8 @@ namespace action {
 struct MakeEarly {
   std::string unit;
 };
+/// Remove the replicas that were made early, and that no run has taken over. It has no answer.
+struct DropEarly {};
 /// Pack a unit's files and make its Services. The answer is `Prepared` or `UnitFault`.
 struct Prepare {
   std::string unit;
@@ -202,10 +220,10 @@ struct TellEnding {
 
 }  // namespace action
 
-using Action = std::variant<action::MakeEarly, action::Prepare, action::Clear, action::Start, action::Halt,
-                            action::Examine, action::Stop, action::Collect, action::GiveUpResults, action::Hurry,
-                            action::FindEndpoints, action::Save, action::Release, action::TellMember, action::TellReady,
-                            action::TellNotice, action::TellFailure, action::TellEnding>;
+using Action = std::variant<action::MakeEarly, action::DropEarly, action::Prepare, action::Clear, action::Start,
+                            action::Halt, action::Examine, action::Stop, action::Collect, action::GiveUpResults,
+                            action::Hurry, action::FindEndpoints, action::Save, action::Release, action::TellMember,
+                            action::TellReady, action::TellNotice, action::TellFailure, action::TellEnding>;
 
 /// What the machine may look at besides its state.
 struct Surroundings {

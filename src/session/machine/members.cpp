@@ -52,8 +52,8 @@ std::vector<MemberId> Transition::hosts_of(const UnitState& unit, const MemberSt
 
 void Transition::start_if_due(UnitState& unit, MemberState& member) {
   const bool is_delayed = member.restart_delay || member.wait.cause.code == Code::restarting_with;
-  if (!member.due || !member.is_at_rest() || is_delayed || unit.stage != UnitState::Stage::active || state_.verdict)
-    return;
+  const bool has_turn = unit.stage == UnitState::Stage::active && !unit.awaits_turn;
+  if (!member.due || !member.is_at_rest() || is_delayed || !has_turn || state_.verdict) return;
   std::vector<MemberId> hosts = hosts_of(unit, member);
   for (const MemberId& id : hosts) {
     const MemberState& host = member_of(id);

@@ -65,6 +65,7 @@ struct SavedUnit {
   bool removed = false;
   std::optional<Failure> failure;
   std::vector<SavedMembers> members;
+  bool awaits_turn = false;
 };
 
 struct SavedState {
@@ -81,13 +82,15 @@ struct SavedState {
   std::vector<Cause> lost_results;
   bool stop_asked = false;
   bool has_warned_of_workspaces = false;
+  std::optional<Duration> queued_since;
+  Duration time_queued{};
 };
 
 MUSTER_FIELDS(SavedMembers, count, state, detail, restarts, restarts_used, started_as, quick_failures, restart_delay,
               due, retired, returning, live, leaving, halted, doomed, open, collected, uncollected)
-MUSTER_FIELDS(SavedUnit, serial, stage, was_ready, holds_up_start, removed, failure, members)
+MUSTER_FIELDS(SavedUnit, serial, stage, was_ready, holds_up_start, removed, failure, members, awaits_turn)
 MUSTER_FIELDS(SavedState, plan, stage, endpoints, units, restarts_used, restarts_left, units_added, verdict,
-              late_failures, lost_results, stop_asked, has_warned_of_workspaces)
+              late_failures, lost_results, stop_asked, has_warned_of_workspaces, queued_since, time_queued)
 
 SavedMembers saved_form_of(const MemberState& member) {
   return {.state = member.state,
@@ -140,6 +143,7 @@ void restore(UnitState& unit, const SavedUnit& saved) {
   unit.holds_up_start = saved.holds_up_start;
   unit.removed = saved.removed;
   unit.failure = saved.failure;
+  unit.awaits_turn = saved.awaits_turn;
   int index = 0;
   for (const SavedMembers& alike : saved.members) {
     for (const int end = index + alike.count; index < end; ++index) {
@@ -178,14 +182,22 @@ Json save_state(const SessionState& state) {
                    .late_failures = state.late_failures,
                    .lost_results = state.lost_results,
                    .stop_asked = state.stop_asked,
-                   .has_warned_of_workspaces = state.has_warned_of_workspaces};
+                   .has_warned_of_workspaces = state.has_warned_of_workspaces,
+                   .queued_since = state.queued_since,
+                   .time_queued = state.time_queued};
   saved.plan.origins.clear();
   if (state.announcement == SessionState::Announcement::made) saved.endpoints = state.endpoints;
   for (const auto& [key, group] : state.groups) saved.restarts_used[key] = group.restarts_used;
   for (const auto& [name, unit] : state.units) {
-    std::vector<SavedMembers>& members =
-        (saved.units[name] = {unit.serial, unit.stage, unit.was_ready, unit.holds_up_start, unit.removed, unit.failure})
-            .members;
+    std::vector<SavedMembers>& members = (saved.units[name] = {unit.serial,
+                                                               unit.stage,
+                                                               unit.was_ready,
+                                                               unit.holds_up_start,
+                                                               unit.removed,
+                                                               unit.failure,
+                                                               {},
+                                                               unit.awaits_turn})
+                                             .members;
     for (const MemberState& member : unit.members) {
       SavedMembers next = saved_form_of(member);
       if (!members.empty()) next.count = members.back().count;
@@ -215,6 +227,10 @@ SessionState restore_state(const Json& saved, const Settings& settings, bool has
   state.lost_results = std::move(read.lost_results);
   state.stop_asked = read.stop_asked;
   state.has_warned_of_workspaces = read.has_warned_of_workspaces;
+  // The backend tells the reason again.
+  if (read.queued_since) state.queued = {Code::queued};
+  state.queued_since = read.queued_since;
+  state.time_queued = read.time_queued;
   if (!has_results) forget_results(state);
   return state;
 }

@@ -67,7 +67,10 @@ void Transition::on(input::Claimed) {
   state_.stage = Stage::running;
   // The wait goes on with the same limit. It ends in this cause if all units are ready by then.
   state_.start_up.cause.code = Code::no_address;
-  if (state_.plan.deadline) wait_for(state_.deadline, {Code::deadline_exceeded}, *state_.plan.deadline);
+  // The deadline counts from here.
+  state_.time_queued = around_.now;
+  if (state_.plan.suspended) set_queued({Code::suspended, state_.plan.name});
+  watch_deadline();
   const std::vector<std::string>& tasks = state_.plan.ready_after;
   watch_silence();
   for (auto& [name, unit] : state_.units)
@@ -78,6 +81,7 @@ void Transition::on(input::Claimed) {
 void Transition::on(input::Alarm) {
   const Duration now = around_.now;
   state_.alarm = never;
+  if (state_.queued) renew_start_waits();
   if (take_if_over(state_.first_cause, now)) first_cause_overdue();
   if (std::optional<Cause> cause = take_if_over(state_.start_up, now)) start_up_overdue(std::move(*cause));
   if (std::optional<Cause> cause = take_if_over(state_.deadline, now))
@@ -117,7 +121,7 @@ void Transition::start_up_overdue(Cause cause) {
 }
 
 void Transition::on(input::Fault fault) {
-  Verdict verdict = Verdict::failed(Failure::of_muster("", std::move(fault.cause)));
+  Verdict verdict = Verdict::failed(Failure::of_muster(std::move(fault.source), std::move(fault.cause)));
   if (verdict.cause.exit.cause.code == Code::bad_input) verdict.cause.exit.status = status_bad_input;
   end(std::move(verdict));
 }
@@ -149,7 +153,7 @@ void Transition::on(input::Hurry) {
 }
 
 void Transition::on(input::EndpointsFound found) {
-  if (state_.verdict) return;
+  if (state_.verdict || state_.announcement != Announcement::finding_endpoints) return;
   state_.announcement = Announcement::made;
   state_.endpoints = std::move(found.endpoints);
   state_.start_up = {};
@@ -240,7 +244,7 @@ bool Transition::advance_stage() {
 }
 
 void Transition::announce_if_ready() {
-  if (state_.announcement != Announcement::not_yet) return;
+  if (state_.announcement != Announcement::not_yet || state_.plan.suspended) return;
   action::FindEndpoints find;
   for (const auto& [name, unit] : state_.units) {
     if (!unit.holds_up_start || unit.is_stopped()) continue;

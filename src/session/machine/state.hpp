@@ -137,6 +137,8 @@ struct UnitState {
   Stage stage = Stage::held_back;
   /// What it is held back for.
   Cause held_for;
+  /// It is active, but the session has begun anew, so it waits for other units once more.
+  bool awaits_turn = false;
   Wait wait;
   std::vector<MemberState> members;
   /// How many members are not retired. They come first.
@@ -209,6 +211,11 @@ struct SessionState {
   /// When the programs were last known not to be stalled, apart from their output.
   Duration last_progress{};
   bool has_warned_of_workspaces = false;
+  /// Why the session may not have its replicas yet, and since when. No limit of its start passes meanwhile.
+  Cause queued;
+  std::optional<Duration> queued_since;
+  /// How long it has been queued before that.
+  Duration time_queued{};
 
   /// Set once the outcome is settled. Nothing starts from then on.
   std::optional<Verdict> verdict;

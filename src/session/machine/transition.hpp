@@ -111,6 +111,18 @@ class Transition {
   /// The members whose programs run, or none while their silence is excused.
   [[nodiscard]] std::vector<MemberId> expected_to_write() const;
 
+  // queue.cpp: waiting to be admitted, and beginning anew.
+  void on(input::Queued queued);
+  void on(input::Admitted);
+  void on(input::Requeue requeue);
+  void on(input::Resume);
+  void set_queued(Cause cause);
+  void leave_queue();
+  void begin_anew(UnitState& unit, const Cause& why);
+  /// Gives the waits of the session's start their whole length again.
+  void renew_start_waits();
+  void watch_deadline();
+
   // adoption.cpp: going on from a restored state.
   void on(input::Adopted);
   void resume_run(UnitState& unit, MemberState& member);

@@ -194,9 +194,11 @@ void Transition::on(input::Scale scale) {
 }
 
 void Transition::take_turn(UnitState& unit) {
-  if (unit.stage != Stage::held_back || state_.verdict || state_.stage == SessionState::Stage::claiming) return;
+  const bool is_held_back = unit.stage == Stage::held_back;
+  if (!is_held_back && !(unit.stage == Stage::active && unit.awaits_turn)) return;
+  if (state_.verdict || state_.stage == SessionState::Stage::claiming || state_.plan.suspended) return;
   const auto hold_for = [&](Cause cause) {
-    if (unit.rules.is_role && !unit.held_for) actions_.emplace_back(action::MakeEarly{unit.name});
+    if (is_held_back && unit.rules.is_role && !unit.held_for) actions_.emplace_back(action::MakeEarly{unit.name});
     if (std::exchange(unit.held_for, cause) == cause) return;
     for (int index = 0; index < unit.width; ++index) set(unit, unit.members.at(index), Member::State::waiting, cause);
   };
@@ -211,6 +213,11 @@ void Transition::take_turn(UnitState& unit) {
       return hold_for({Code::waiting_for_addresses, name});
   }
   unit.held_for = {};
+  unit.awaits_turn = false;
+  if (!is_held_back) {
+    for (MemberState& member : unit.members) start_if_due(unit, member);
+    return;
+  }
   unit.stage = Stage::preparing;
   wait_for(unit.wait, {.code = Code::start_timeout, .because = {{Code::preparing}}}, timeout());
   actions_.emplace_back(action::Prepare{unit.name});
@@ -221,12 +228,13 @@ void Transition::on(input::Prepared prepared) {
   if (unit.stage != Stage::preparing) return;
   unit.stage = Stage::active;
   unit.wait = {};
+  turns_stale_ = turns_stale_ || unit.awaits_turn;
   for (MemberState& member : unit.members) start_if_due(unit, member);
 }
 
 void Transition::on(input::UnitFault fault) {
   UnitState& unit = state_.units.at(fault.unit);
-  if (!unit.is_stopped()) unit_failed(unit, Failure::of_muster("", std::move(fault.cause)));
+  if (!unit.is_stopped()) unit_failed(unit, Failure::of_muster(std::move(fault.source), std::move(fault.cause)));
 }
 
 void Transition::stop_unit(UnitState& unit) {

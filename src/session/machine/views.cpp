@@ -57,6 +57,7 @@ Phase phase_of(const SessionState& state) {
                                             : (kind == Outcome::Cause::stopped ? Phase::stopped : Phase::failed);
   }
   if (state.stage >= Stage::held) return state.stage == Stage::held ? Phase::held : Phase::stopping;
+  if (state.queued && state.stage == Stage::running) return state.plan.suspended ? Phase::suspended : Phase::queued;
   if (state.announcement != SessionState::Announcement::made) return Phase::starting;
   const auto is_returning = [](const auto& entry) {
     return entry.second.rules.is_role && entry.second.returning_count > 0;
@@ -75,6 +76,9 @@ Summary summary_of(const SessionState& state) {
     const Outcome outcome = to_outcome(*state.verdict);
     summary.reason = outcome.reason;
     summary.code = outcome.code;
+  } else if (state.queued) {
+    summary.reason = sentence(state.queued);
+    summary.code = code_name(state.queued.code);
   }
   for (const auto& [name, unit] : state.units) {
     const MemberState& first = unit.members.front();

@@ -157,7 +157,7 @@ class MpiRun {
     };
     std::vector<std::string> hosts;
     hosts.reserve(job_.hosts.size());
-    for (const MpiHost& host : job_.hosts) hosts.push_back(fmt::format("{}:{}", host.address, job_.options.slots));
+    for (const MpiHost& host : job_.hosts) hosts.push_back(fmt::format("{}:{}", host.as_named(), job_.options.slots));
     if (flavour != Flavour::mpich) {
       // Open MPI passes this on to the daemons, which insist on finding its first word.
       const std::string remote_shell = fmt::format("env {} rsh --mpi", job_.head.agent->welcome().path);
@@ -183,7 +183,7 @@ class MpiRun {
   /// Answers Open MPI's call for a daemon.
   Task<int> answer(std::string name, Command command, std::function<Task<std::string>()> input) {
     for (const MpiHost& host : job_.hosts) {
-      if (host.address == name) co_return co_await run_daemon(host, std::move(command), std::move(input));
+      if (host.as_named() == name) co_return co_await run_daemon(host, std::move(command), std::move(input));
     }
     co_await job_.new_output(true).output(Stream::err, fmt::format("rsh: {} is not among this task's hosts\n", name));
     co_return status_unreachable;

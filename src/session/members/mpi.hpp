@@ -16,6 +16,11 @@ struct MpiHost {
   std::string workspace;
   /// What its ranks run.
   Command command;
+  /// Its own host name.
+  std::string name;
+
+  /// What mpirun calls it. No mpirun takes an IPv6 address before a number of slots, with or without brackets.
+  [[nodiscard]] const std::string& as_named() const { return address.find(':') == std::string::npos ? address : name; }
 };
 
 struct MpiJob {

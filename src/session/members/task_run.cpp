@@ -91,8 +91,8 @@ class TaskRun {
                .is_adopted = turn_.adoption.has_value()};
     for (const Host& host : hosts_) {
       job.hosts.push_back({host.replica.get(), host.replica->agent(), host.replica->status.host,
-                           context_.values.evaluator(host.id)(Reference{Reference::Kind::workspace}),
-                           command_in(&host)});
+                           context_.values.evaluator(host.id)(Reference{Reference::Kind::workspace}), command_in(&host),
+                           host.pod_name});
     }
     job.head = job.hosts.front();
     job.head.launcher = &launcher();
