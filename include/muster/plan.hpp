@@ -198,6 +198,8 @@ struct Plan {
   bool suspended = false;
   /// The first member of `until` that succeeds ends the session.
   bool until_any = false;
+  /// A replica that fails or never starts within its `finish_within` fails the session, although `until` has succeeded.
+  bool counts_late_failures = false;
 };
 
 /// Reads a session file's text. `file` names it in errors, and its folder anchors relative paths.

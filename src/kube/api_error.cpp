@@ -46,11 +46,12 @@ std::string ApiError::hint() const {
   if (says("must be in the ranges") || says("is not an allowed group"))
     return "leave the user and the group to the cluster, or name ones from the namespace's range";
   if (says("usage per ") || says("limit to request ratio"))
-    return "bring the requests and limits within the namespace's LimitRange; `kubectl describe limitrange` shows it";
+    return "bring `resources`, or --cpu and --memory, within what `kubectl describe limitrange` shows";
   if (says("serviceaccount \"") && says("not found")) return "create the service account, or correct its name";
   if (says("no PriorityClass")) return "choose one of those that `kubectl get priorityclasses` lists";
   if (is_by_policy() || says("failed calling webhook")) {
-    return "an admission rule of the cluster refused it; change the session to fit, or ask the cluster's administrator";
+    return "an admission rule of the cluster refused it; give the job what that asks for, such as labels (--label) or "
+           "resources (--cpu, --memory), or ask the cluster's administrator";
   }
   if (status == 404 && resource == "namespaces") return "create the namespace, or choose another with -n";
   return "";

@@ -111,10 +111,35 @@ std::string misfit_on(Field node, Field spec) {
   Amounts room = amounts_in(node["status"]["allocatable"]);
   for (const auto& [resource, amount] : total_of(spec, "requests")) {
     if (amount > room[resource])
-      return fmt::format("{} of {}, where the pod asks for {}", format_amount(resource, room[resource]), resource,
+      return fmt::format("{}={}, where the pod asks for {}", resource, format_amount(resource, room[resource]),
                          format_amount(resource, amount));
   }
   return "";
+}
+
+std::string domain_shared_by(Field pod) {
+  const Labels own = meta_of(pod).labels;
+  for (const Field term :
+       pod["spec"]["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"].items()) {
+    const Labels wanted = term["labelSelector"]["matchLabels"].text_map();
+    if (!wanted.empty() && std::includes(own.begin(), own.end(), wanted.begin(), wanted.end()))
+      return term["topologyKey"].text();
+  }
+  return "";
+}
+
+bool some_domain_has(const JsonArray& nodes, const std::string& label, const Amounts& needed) {
+  std::map<std::string, Amounts> domains;
+  for (const Json& node : nodes) {
+    const Meta meta = meta_of(node);
+    if (!meta.labels.contains(label)) continue;
+    for (const auto& [resource, amount] : amounts_in(Field(node)["status"]["allocatable"]))
+      domains[meta.label(label)][resource] += amount;
+  }
+  return std::any_of(domains.begin(), domains.end(), [&](auto& domain) {
+    return std::all_of(needed.begin(), needed.end(),
+                       [&](const auto& need) { return need.second <= domain.second[need.first] + rounding_margin; });
+  });
 }
 
 }  // namespace muster::kube

@@ -59,6 +59,13 @@ std::string topology_key(const std::string& domain) {
   return contains(domain, "/") && is_label_key(domain) ? domain : "";
 }
 
+bool domains_conflict(const std::string& together, const std::string& spread) {
+  if (together.empty() || spread.empty()) return false;
+  const std::string key = topology_key(together);
+  return key == topology_key(spread) || key == topology_key("node") ||
+         (key == topology_key("rack") && topology_key(spread) == topology_key("zone"));
+}
+
 JsonObject placement(const std::string& together, const std::string& spread, const Labels& peers) {
   const JsonObject selector{{"matchLabels", json_object(peers)}};
   JsonObject spec;

@@ -25,6 +25,10 @@ JsonObject avoid_nodes(const std::vector<std::string>& nodes);
 /// gives nothing.
 std::string topology_key(const std::string& domain);
 constexpr const char* what_a_domain_is = "expected node, rack, zone, or a label of nodes such as example.com/block";
+/// Whether the pods could not be spread over the one sort of domain while they are together in the other.
+bool domains_conflict(const std::string& together, const std::string& spread);
+constexpr const char* why_domains_conflict =
+    "pods that are together there cannot be spread too; spread over a smaller domain";
 /// The fields of a pod's spec that keep the pods with these labels within one domain, or spread them over the domains.
 /// Either word may be empty.
 JsonObject placement(const std::string& together, const std::string& spread, const Labels& peers);

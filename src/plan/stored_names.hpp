@@ -41,6 +41,6 @@ MUSTER_FIELDS(MpiOptions, slots, beside_coordinator, mpirun, args)
 MUSTER_FIELDS(TaskSpec, name, place, role, command, env, workdir, after, ports, ready, restart, stop, mpi, container,
               expose, optional)
 MUSTER_FIELDS(Plan, name, roles, tasks, until, labels, annotations, origins, ready_after, deadline, restart_limit, type,
-              stall, arguments, queue, min_available, min_resources, suspended, until_any)
+              stall, arguments, queue, min_available, min_resources, suspended, until_any, counts_late_failures)
 
 }  // namespace muster

@@ -99,6 +99,7 @@ class Checker {
     (*this / "node_selector").labels(spec.pod.node_selector);
     for (const auto& [key, domain] : {std::pair{"together", spec.pod.together}, {"spread", spec.pod.spread}})
       (*this / key).require(domain.empty() || !topology_key(domain).empty(), what_a_domain_is);
+    (*this / "spread").require(!domains_conflict(spec.pod.together, spec.pod.spread), why_domains_conflict);
     if (spec.pod.run_as_user) (*this / "run_as_user").range(*spec.pod.run_as_user, 0, 2147483647);
   }
 

@@ -107,6 +107,8 @@ constexpr std::array wordings{
     WORDING(setup_failed, "could not start, since its setup {inner}"),
     WORDING(remote_shell_failed, "could not be given its remote shell{message}"),
     WORDING(start_timeout, "was not ready within the timeout of {duration}{because}", raise_timeout),
+    WORDING(never_started, "had still not started {duration} after {subject} had ended{because}",
+            "if it only needs longer, raise --finish-within, or its role's `finish_within`"),
     WORDING(raised, "had printed an error, and had not exited yet{message}"),
     WORDING(peer_lost, "has lost the connection to a peer; waiting up to {duration} to learn what has failed first"),
     WORDING(coordinator_lost, "was lost with the session's earlier coordinator",
@@ -202,6 +204,9 @@ std::string headline(Cause cause) {
 std::string hint(const Cause& cause) {
   if (!cause.hint.empty()) return cause.hint;
   const std::string_view usual = wording_of(cause.code).hint;
+  if (!usual.empty() && !cause.because.empty() && cause.because.front().code == Code::unschedulable)
+    return fmt::format("`muster doctor`, with the same file or flags, says whether any node could fit it; {}",
+                       fill_in(usual, cause));
   return usual.empty() && !cause.because.empty() ? hint(cause.because.front()) : fill_in(usual, cause);
 }
 

@@ -85,6 +85,7 @@ enum class Code : std::uint8_t {
   setup_failed,
   remote_shell_failed,
   start_timeout,
+  never_started,
   raised,
   peer_lost,
   coordinator_lost,

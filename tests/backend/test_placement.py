@@ -83,6 +83,21 @@ def test_pods_stay_together_or_spread(kube):
     run.stop()
 
 
+@pytest.mark.own_cluster
+def test_doctor_sees_that_pods_do_not_fit_together(kube):
+    cores = json.loads(kubectl("get", "node/node-1", "-o", "json"))["status"]["allocatable"]["cpu"]
+    job = ["doctor", f"--image={IMAGE}", "--workers=2", f"--cpu={cores}"]
+    kube(*job).exits(0)
+    said = kube(*job, "--together=node", "--pull-secret=absent").exits(1).out
+    assert "could hold all the pods that must be together" in said and "secrets/absent does not exist" in said
+
+
+@pytest.mark.parametrize(("together", "spread"), [("zone", "zone"), ("node", "rack"), ("rack", "zone")])
+def test_pods_cannot_be_spread_over_what_holds_them_together(local, together, spread):
+    local.up(roles={"w": role(together=together, spread=spread)}).exits(2, "roles.w.spread", "cannot be spread too")
+    local("run", f"--together={together}", f"--spread={spread}", "--", "true").exits(2, "cannot be spread too")
+
+
 def test_run_takes_secrets_an_account_and_placement(kube):
     kube.namespace.create("Secret", "keys", stringData={"TOKEN": "hunter2"})
     kube.namespace.create("ServiceAccount", "trainer")

@@ -99,7 +99,7 @@ def test_doctor_tells_every_refusal_together_and_creates_nothing(ruled):
         "problem Pod demo-nameless-0: .*every pod needs a team",
         "ok Pod demo-many-0: it is accepted, and stands for 20",
         "problem Pod demo-many-0: secrets/absent does not exist",
-        "problem quota counts: the job needs 23 of count/pods, and 8 of 8 is left",
+        "problem quota counts: the job needs count/pods=23, but only 8 of 8 can be had",
         "problem nodes: none could ever fit Pod demo-huge-0.* where the pod asks for 900",
         "note mesh: Istio",
     ):

@@ -92,6 +92,7 @@ def test_a_missing_namespace(kube):
 def test_an_unschedulable_pod_fails_only_at_the_timeout(kube):
     run = kube.up("--timeout=8s", roles={"w": role(resources={"cpu": "900"})})
     run.exits(125, "w-0 was not ready within the timeout of 8s: cannot be scheduled yet", "Insufficient cpu")
+    assert "what to try: `muster doctor`" in run.err
 
 
 @pytest.mark.own_cluster

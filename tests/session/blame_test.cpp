@@ -128,4 +128,18 @@ TEST_CASE("a failure after the deciding member's success is not kept quiet") {
   CHECK(world.outcome().reason.find("b-0 exited with status 4") != std::string::npos);
 }
 
+TEST_CASE("a replica that never starts is named, and fails a session that counts late failures") {
+  for (const bool counts : {false, true}) {
+    World world("until: a\nroles: {a: {command: [x]}, b: {command: [x], finish_within: 30s}}");
+    world.state.plan.counts_late_failures = counts;
+    world.held = {"start b-0"};
+    world.settle();
+    world.exit({"a", 0}, 0);
+    world.pass(30s);
+    CHECK(world.outcome().status == (counts ? 125 : 0));
+    CHECK(world.outcome().code == (counts ? "never_started" : "finished_with_failures"));
+    CHECK(world.outcome().reason.find("b-0 had still not started 30s after a") != std::string::npos);
+  }
+}
+
 }  // namespace muster::machine

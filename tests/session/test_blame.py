@@ -125,3 +125,12 @@ def test_events_and_get_give_a_code_for_each_cause(muster):
     assert codes["first-0", "failed"] == run.events("end")[0]["code"] == "program_not_found"
     assert muster.status()["outcome"]["code"] == "program_not_found"
     assert json.loads(muster("list", "--ended", "-o", "json").exits(0).out)[0]["code"] == "program_not_found"
+
+
+def test_a_rank_that_fails_after_the_chief_has_succeeded_fails_a_run(local):
+    wait = 'while [ ! -e "$TEST_FOLDER/go" ]; do sleep 0.05; done; exit 4'
+    (local.folder / "job.sh").write_text(f'[ "$RANK" = 0 ] || {{ {wait}; }}')
+    run = local("run", "--workers=2", "--", "sh", "job.sh")
+    run.says("master-0 is done")
+    (local.folder / "go").touch()
+    run.exits(4, "worker-0 exited with status 4")

@@ -40,7 +40,7 @@ Task<Json> Admission::persist(JsonObject object, std::function<Task<Json>(JsonOb
     } catch (const kube::ApiError& refusal) {
       const std::string news = concessions.learn_from(refusal);
       if (concessions.applied_to(object) == tried) throw;
-      if (!news.empty()) notice_(news);
+      if (!news.empty() && tells_concessions) notice_(news);
     }
   }
 }

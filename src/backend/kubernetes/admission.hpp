@@ -25,6 +25,7 @@ class Admission {
   Task<Json> create_timer(kube::Collection collection, JsonObject job);
 
   Concessions concessions;
+  bool tells_concessions = true;
 
  private:
   Task<Json> persist(JsonObject object, std::function<Task<Json>(JsonObject)> send);

@@ -122,7 +122,7 @@ Task<RunRequest> request_from(Console& console, RunFlags options) {
 void add_run_flags(Command& command, RunFlags& options, const std::string& what_a_script_is) {
   command.is_like_run = true;
   command.after_dashes = &options.arguments;
-  command.what_follows_dashes = "the script's own arguments, or the command";
+  command.what_follows_dashes = "the command and the script's own arguments";
   RunRequest& request = options.request;
   ScriptOptions& script = request.script.options;
   constexpr int most = 10000;

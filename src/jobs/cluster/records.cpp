@@ -118,6 +118,7 @@ class RecordedJob : public ClusterJob {
 Task<> create_record(kube::Client& client, RecordSettings settings, JobStatus status, RecordedLog log,
                      kube::Notice notice) {
   Admission admission(client, std::move(notice));
+  admission.tells_concessions = false;  // They are about pods, and a record has none.
   const std::string& namespace_name = client.namespace_name();
   const std::vector<Holder> older = co_await holders_named(client, status.name);
   if (status.members) status.members->resize(std::min(status.members->size(), most_members));

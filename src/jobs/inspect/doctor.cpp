@@ -115,7 +115,8 @@ Task<Finding> examine_mesh(kube::Client& client) {
     co_return Finding{Level::note, "mesh",
                       "Linkerd adds its proxy to the pods; the annotation linkerd.io/inject=disabled leaves the mesh"};
   co_return Finding{Level::ok, "mesh",
-                    place.uid.empty() ? "unknown, since the namespace cannot be read" : "the namespace asks for none"};
+                    place.uid.empty() ? "unknown, since the namespace cannot be read"
+                                      : "no label or annotation of the namespace asks for one"};
 }
 
 Task<Finding> examine_operators(kube::Client& client) {

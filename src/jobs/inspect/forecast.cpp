@@ -111,7 +111,7 @@ class Forecast {
     try {
       const Queue found = co_await kube::find_queue(client_, wanted);
       add(found ? Level::ok : Level::note, "queue",
-          found ? fmt::format("{} admits all pods together", found.name)
+          found ? fmt::format("{} exists, and admits all pods or none; its quota is not checked here", found.name)
                 : fmt::format("the cluster does not have the system of {}, so the job would not wait there",
                               wanted.name));
       for (Finding& finding : co_await examine_queue_rights(client_, found.system))
@@ -141,6 +141,11 @@ class Forecast {
     for (const auto& [name, amount] : quota_use_of(collection, stored)) use_[name] += amount * sample.count;
     if (kind != "Pod") co_return;
     pods_.emplace_back(subject, Field(stored)["spec"].json());
+    if (const std::string label = kube::domain_shared_by(stored); !label.empty()) {
+      kube::Amounts& needed = groups_[{label, to_json_text(Field(stored)["spec"]["affinity"]["podAffinity"].json())}];
+      for (const auto& [name, amount] : kube::total_of(Field(stored)["spec"], "requests"))
+        needed[name] += amount * sample.count;
+    }
     const kube::Pod asked = kube::read_pod(Json(sample.object));
     for (const kube::PodContainer& container : kube::read_pod(stored).containers) {
       if (!asked.container(container.name).name.empty()) continue;
@@ -174,6 +179,7 @@ class Forecast {
       need("configmaps", volume["configMap"], "name");
       need("persistentvolumeclaims", volume["persistentVolumeClaim"], "claimName");
     }
+    for (const Field secret : Field(spec)["imagePullSecrets"].items()) need("secrets", secret, "name");
     for (const Field container : Field(spec)["containers"].items()) {
       for (const Field source : container["envFrom"].items()) {
         need("secrets", source["secretRef"], "name");
@@ -208,12 +214,11 @@ class Forecast {
       bool fits = true;
       for (const auto& [name, hard] : kube::amounts_in(quota["status"]["hard"])) {
         const long double left = std::max<long double>(0, hard - used[name]);
-        // The margin forgives rounding, as between three times 100m and 300m.
-        if (use_[name] <= left + 1e-9L) continue;
+        if (use_[name] <= left + kube::rounding_margin) continue;
         fits = false;
         add(Level::problem, subject,
-            fmt::format("the job needs {} of {}, and {} of {} is left; what to try: ask for less, or free some quota",
-                        kube::format_amount(name, use_[name]), name, kube::format_amount(name, left),
+            fmt::format("the job needs {}={}, but only {} of {} can be had; what to try: ask for less, or free quota",
+                        name, kube::format_amount(name, use_[name]), kube::format_amount(name, left),
                         kube::format_amount(name, hard)));
       }
       if (fits) add(Level::ok, subject, "the whole job fits");
@@ -242,8 +247,16 @@ class Forecast {
         reasons.push_back(fmt::format("{} with {}", counted(count, "node"), why));
       add(Level::problem, "nodes",
           fmt::format("none could ever fit {}, unless an autoscaler adds another sort: the cluster has {}; what to "
-                      "try: ask for less, or change its selector or tolerations",
+                      "try: ask for less, or change its selector, its tolerations, `together` or `spread`",
                       subject, reasons.empty() ? "no nodes" : join(reasons, ", and ")));
+      groups_.clear();
+    }
+    for (const auto& [group, needed] : groups_) {
+      if (kube::some_domain_has(nodes->items, group.first, needed)) continue;
+      add(Level::problem, "nodes",
+          fmt::format("no nodes with the same {} could hold all the pods that must be together, unless an autoscaler "
+                      "adds some; what to try: ask for less, or give `together` a larger domain",
+                      group.first));
     }
   }
 
@@ -255,6 +268,8 @@ class Forecast {
   kube::Amounts use_;
   /// Each pod's subject, and its spec as it would be stored.
   std::vector<std::pair<std::string, Json>> pods_;
+  /// What the pods that must be together ask for, by the label of their domain and by their affinity.
+  std::map<std::pair<std::string, std::string>, kube::Amounts> groups_;
 };
 
 }  // namespace

@@ -65,8 +65,8 @@ Labels labels_from(const char* flag, const std::vector<std::string>& entries, bo
   for (const std::string& entry : entries) {
     const std::size_t equals = entry.find('=');
     const std::string key = entry.substr(0, equals);
-    if (equals == std::string::npos || !is_label_key(key) ||
-        !(takes_any_value || is_label_value(entry.substr(equals + 1))))
+    if (equals == std::string::npos) refuse_flag(flag, "KEY=VALUE", entry);
+    if (!is_label_key(key) || !(takes_any_value || is_label_value(entry.substr(equals + 1))))
       refuse_flag(flag, "KEY=VALUE in the letters that Kubernetes allows there", entry);
     if (key.starts_with("muster/")) refuse_flag(flag, "a key of your own", entry);
     labels[key] = entry.substr(equals + 1);
@@ -79,6 +79,8 @@ void apply_pod_flags(Json& pod_template, const PodFlags& flags, const Labels& pe
     if (!domain.empty() && topology_key(domain).empty())
       throw InputError(fmt::format("{}: {}", flag, what_a_domain_is));
   }
+  if (domains_conflict(flags.together, flags.spread))
+    throw InputError(fmt::format("--together {}: {}", flags.together, why_domains_conflict));
   merge_overlay(pod_template.at("spec"), placement(flags.together, flags.spread, peers));
   JsonObject& spec = pod_template.at("spec").as_object();
   if (!flags.node_selector.empty())

@@ -267,6 +267,7 @@ JobPlan plan_script(const Script& script, const JobPlace& place) {
   if (place.local && !script.options.pods.secrets.empty())
     throw InputError("--secret needs a cluster; on this machine, programs inherit your variables");
   JobPlan made = plan_job(script_manifest(script), place);
+  made.plan.counts_late_failures = true;
   for (RoleSpec& role : made.plan.roles) {
     role.files = {code_of(script)};
     if (role.finish_within.count() > 0) role.finish_within = script.options.finish_within.value_or(role.finish_within);

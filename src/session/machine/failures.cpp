@@ -182,7 +182,7 @@ void Transition::unit_failed(UnitState& unit, Failure failure) {
         state_.verdict->kind == Outcome::Cause::failed || state_.verdict->kind == Outcome::Cause::error;
     if (has_failed && !unit.rules.optional && !failure.source.empty() && state_.verdict->add_other(failure))
       actions_.emplace_back(action::TellFailure{std::move(failure), Why::after_failure});
-  } else if (state_.stage == Stage::finishing) {
+  } else if (state_.stage == Stage::finishing && (unit.rules.optional || !state_.plan.counts_late_failures)) {
     if (!unit.rules.optional) state_.late_failures.push_back(failure);
     actions_.emplace_back(action::TellFailure{std::move(failure), Why::after_success});
   } else if (!unit.rules.optional) {

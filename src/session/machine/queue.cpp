@@ -85,6 +85,7 @@ void Transition::on(input::Requeue requeue) {
   }
   for (UnitState* unit : units) begin_anew(*unit, {Code::restarting_with, "the whole session"});
   state_.announcement = SessionState::Announcement::not_yet;
+  state_.endpoints = {};
   wait_for(state_.start_up, {Code::no_address}, timeout());
   turns_stale_ = true;
 }
@@ -100,6 +101,7 @@ void Transition::begin_anew(UnitState& unit, const Cause& why) {
       member.doomed = false;
       member.restart_delay.reset();
       member.host.clear();
+      member.node.clear();
       set(unit, member, Member::State::restarting, why);
       if (!member.live) member.wait = {};
       if (member.live) remove_run(unit, member);

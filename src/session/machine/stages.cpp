@@ -269,8 +269,15 @@ void Transition::finish_if_due() {
     unit.rules.finish_within = 0s;
     for (const MemberState& member : unit.members) {
       if (member.retired || member.state >= Member::State::done) continue;
-      actions_.emplace_back(
-          action::TellNotice{member.name, {.code = Code::finish_overdue, .subject = until, .duration = patience}});
+      Cause cause{.code = Code::finish_overdue, .subject = until, .duration = patience};
+      if (member.state >= Member::State::running) {
+        actions_.emplace_back(action::TellNotice{member.name, std::move(cause)});
+        continue;
+      }
+      cause.code = Code::never_started;
+      if (member.detail) cause.because = {member.detail};
+      unit_failed(unit, Failure::of_muster(member.name, std::move(cause)));
+      if (state_.verdict) return;
     }
   }
   if (state_.announcement == Announcement::finding_endpoints && passed < announcement_patience)
