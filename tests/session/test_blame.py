@@ -130,7 +130,8 @@ def test_events_and_get_give_a_code_for_each_cause(muster):
 def test_a_rank_that_fails_after_the_chief_has_succeeded_fails_a_run(local):
     wait = 'while [ ! -e "$TEST_FOLDER/go" ]; do sleep 0.05; done; exit 4'
     (local.folder / "job.sh").write_text(f'[ "$RANK" = 0 ] || {{ {wait}; }}')
-    run = local("run", "--workers=2", "--", "sh", "job.sh")
-    run.says("master-0 is done")
+    run = local("run", "--name=demo", "--workers=2", "--", "sh", "job.sh").ready()
+    while not any(member["state"] == "done" for member in local.status()["members"]):
+        pass
     (local.folder / "go").touch()
     run.exits(4, "worker-0 exited with status 4")
