@@ -28,6 +28,7 @@ def issued(kube, gateway):
     class Issuer(http.server.BaseHTTPRequestHandler):
         def answer(self, status, **fields):
             self.send_response(status)
+            self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body := json.dumps(fields).encode())))
             self.end_headers()
             self.wfile.write(body)
@@ -41,7 +42,7 @@ def issued(kube, gateway):
             if form != {"grant_type": "refresh_token", "refresh_token": f"a&b {len(tokens)}", "client_id": "kube"}:
                 return self.answer(400, error="invalid_grant")
             tokens.append(token(12, next(numbers)))
-            self.answer(200, id_token=tokens[-1], refresh_token=f"a&b {len(tokens)}")
+            self.answer(200, access_token="unused", id_token=tokens[-1], refresh_token=f"a&b {len(tokens)}")
 
     with https_server(Issuer) as url:
         config = {"idp-issuer-url": f"{url}/realm", "idp-certificate-authority": str(PKI / "ca.crt")}
@@ -56,7 +57,11 @@ def test_tokens_are_refreshed_during_a_session_and_written_back_for_kubectl(kube
     assert len(sent) > 1 and sent <= set(issued)
     saved = yaml.safe_load((kube.folder / "kubeconfig").read_text())["users"][0]["user"]["auth-provider"]["config"]
     assert (saved["id-token"], saved["refresh-token"]) == (issued[-1], f"a&b {len(issued)}")
+
+    by_muster = len(issued)
+    kube.spawn(["kubectl", "config", "set-credentials", "test", f"--auth-provider-arg=id-token={token(-60)}"]).exits(0)
     kube.spawn(["kubectl", *kube.place, "get", "jobs"]).exits(0)
+    assert len(issued) > by_muster
 
 
 def test_a_refresh_token_that_is_refused_says_to_log_in(kube, issued):

@@ -68,6 +68,8 @@ def await_names(addresses: str) -> None:
 
 async def leave(runner: Any) -> None:
     """Mars's own way out, by KeyboardInterrupt, is lost whenever that lands in a finalizer."""
+    # Mars would replace the subprocesses that the signal has ended, and an exit amid that leaves a semaphore behind.
+    runner.pool._auto_recover = False
     if json.loads(PRE_STOP):
         with contextlib.suppress(OSError):
             await asyncio.get_running_loop().run_in_executor(None, subprocess.call, json.loads(PRE_STOP))
@@ -75,7 +77,7 @@ async def leave(runner: Any) -> None:
     for step in [runner.stop_services, *([lambda: sign_off(runner)] if ROLE == "worker" else [])]:
         with contextlib.suppress(Exception):
             await asyncio.wait_for(step(), 2)
-    os.killpg(0, signal.SIGTERM)  # Mars has replaced the subprocesses that the first one ended.
+    os.killpg(0, signal.SIGTERM)  # After an idle time, the first one has reached only this process.
     os._exit(0)
 
 
