@@ -132,6 +132,6 @@ def test_a_rank_that_fails_after_the_chief_has_succeeded_fails_a_run(local):
     (local.folder / "job.sh").write_text(f'[ "$RANK" = 0 ] || {{ {wait}; }}')
     run = local("run", "--name=demo", "--workers=2", "--", "sh", "job.sh").ready()
     while not any(member["state"] == "done" for member in local.status()["members"]):
-        pass
+        assert run.process.poll() is None, run
     (local.folder / "go").touch()
     run.exits(4, "worker-0 exited with status 4")
