@@ -32,7 +32,7 @@ function(muster_layer name headers)
 endfunction()
 
 include("${PROJECT_SOURCE_DIR}/cmake/embed.cmake")
-foreach(file agent/inspect/sitecustomize.py kinds/sources/setup.sh recipes/mars/service.py server/openapi.yaml)
+foreach(file agent/inspect/sitecustomize.py kinds/ray/submitter.py kinds/sources/setup.sh recipes/mars/service.py server/openapi.yaml)
   muster_embed(${file})
 endforeach()
 foreach(file index.html style.css app.js log-view.js timeline.js util.js)

@@ -37,6 +37,13 @@ struct Restart {
   bool group = false;
   std::string group_name;  ///< For a group that spans all roles and tasks with this name.
   bool in_place = false;   ///< A session file that sets this and no `backoff` gets a `backoff` of zero.
+  /// `limit` counts the restarts of all of the role's replicas together, although each restarts alone.
+  bool shares_limit = false;
+  /// A replica that the cluster has ended uses up a restart, as one that has failed does.
+  bool counts_disruptions = false;
+  std::vector<int> free_statuses;   ///< A restart after one of these does not count against `limit`.
+  std::vector<int> final_statuses;  ///< No restart follows these.
+  std::vector<int> fatal_statuses;  ///< Nor these, and the role fails even if it has `tolerated_failures`.
 };
 
 struct Stop {
@@ -81,6 +88,9 @@ struct Volume {
   std::string size;
   bool read_only = false;
   std::string local;  ///< The folder that stands in for it on this machine.
+  /// On this machine, a scratch volume begins with these files. Their keys are paths, and their values contents.
+  Labels files;
+  int mode = 0644;  ///< Of those files.
 };
 
 /// A file or folder on the coordinator's machine, and its place in each replica.
@@ -122,9 +132,20 @@ struct PodOptions {
   /// Each of these two is `node`, `rack`, `zone` or the key of a label of nodes.
   std::string together;
   std::string spread;
+  std::string name;      ///< The whole name of a role's only pod, instead of `prefix` and a number.
+  int first_number = 0;  ///< In the name of the first replica's pod.
+  /// Labels and annotations whose values differ between replicas.
+  std::map<std::string, Value> replica_labels;
+  std::map<std::string, Value> replica_annotations;
+  /// The key of a label and of an annotation that get the UID of the session's anchor.
+  std::string uid_key;
+  Labels labels_of_first;  ///< Only the first replica's pod gets these.
 };
 
 struct RoleSpec {
+  /// What follows when a role has failed for good. A rerun begins the whole session anew.
+  enum class Sequel : std::uint8_t { fail, rerun, free_rerun };
+
   std::string name;
   int replicas = 1;
   Container main;
@@ -146,6 +167,14 @@ struct RoleSpec {
   std::chrono::nanoseconds finish_within{};
   /// A command that runs in each replica once its `files` are there, and must succeed before the program starts.
   std::vector<Value> setup;
+  /// No more replicas than this run at once. The others follow in the order of their numbers.
+  std::optional<int> parallelism;
+  /// The other replicas go on while no more than this many have failed. The role fails once all have ended.
+  int tolerated_failures = 0;
+  /// It starts only once every replica of these roles has succeeded.
+  std::vector<std::string> after_success;
+  Sequel on_failure = Sequel::fail;
+  Sequel on_fatal_status = Sequel::fail;
 };
 
 struct MpiOptions {
@@ -174,6 +203,12 @@ struct TaskSpec {
   bool optional = false;
 };
 
+/// It is met once `count` of these roles or replicas have succeeded.
+struct Goal {
+  std::vector<std::string> names;
+  int count = 1;
+};
+
 struct Plan {
   std::string name;
   std::vector<RoleSpec> roles;
@@ -200,6 +235,14 @@ struct Plan {
   bool until_any = false;
   /// A replica that fails or never starts within its `finish_within` fails the session, although `until` has succeeded.
   bool counts_late_failures = false;
+  /// If there are any, the first that is met ends the session, and `until` only names its chief.
+  std::vector<Goal> goals;
+  /// How often the session may begin anew for a role whose sequel is `rerun`.
+  int reruns = 0;
+  /// Replicas that restart in place keep their pods through a rerun too.
+  bool reruns_in_place = false;
+  /// False if the headless Service with the session's name is someone else's to make.
+  bool makes_own_service = true;
 };
 
 /// Reads a session file's text. `file` names it in errors, and its folder anchors relative paths.

@@ -122,6 +122,11 @@ struct SessionOptions {
 
   /// For a detached coordinator: the UID of the anchor that was made for it, and that owns its own pod.
   std::string inherited_anchor;
+
+  /// Kubernetes objects as JSON, which are created before the first pod unless they exist. The first ones go with the
+  /// session, and the lasting ones stay.
+  std::vector<std::string> objects;
+  std::vector<std::string> lasting_objects;
 };
 
 class Coordinator;

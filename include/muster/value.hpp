@@ -25,6 +25,7 @@ struct Reference {
     variable,   ///< The value of the container's variable `name`, which the cluster fills in, as for `stored_env`.
     restarts,   ///< How often this replica or task has been restarted.
     ready,      ///< A role's ready replicas. `name` chooses their `count`, or their `pods` or `ips` as JSON.
+    reruns,     ///< How often the whole session has begun anew after a failure.
   };
 
   Kind kind = Kind::session;

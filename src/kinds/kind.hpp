@@ -37,6 +37,17 @@ struct Standing {
   bool past_deadline = false;
   /// How many replicas are ready, where that is not the number of pods that run.
   std::optional<std::int64_t> ready;
+  /// The status of its failure, where no pod has one.
+  int failed_status = 1;
+};
+
+/// Another object, without which a manifest does not say what to run.
+struct Referent {
+  std::string kind;
+  /// Its namespace is left empty, and stands for the job's if `is_namespaced`.
+  kube::Collection collection;
+  bool is_namespaced = true;
+  std::string name;
 };
 
 struct Kind {
@@ -50,11 +61,17 @@ struct Kind {
   std::vector<std::string> aliases;
   /// For a built-in kind, which others use too: the label selector for those of its objects that are jobs.
   std::string selector;
+  /// It takes the place of `selector` when someone asks for this type.
+  std::string wider_selector;
+  /// Those that muster submits get these, by which `selector` finds them.
+  Labels marks;
   /// Arena once added this to the names of such jobs, and shows them without it.
   std::string arena_suffix;
 
   /// The reader. It refuses what neither an operator nor a session could run, with `InputError`. It may be empty.
   std::function<void(const Cursor& spec)> check;
+  /// What the recipe needs as `JobPlace::referent`. It may be empty.
+  std::function<Referent(const Cursor& spec)> refers_to;
   /// The recipe. It is empty for a kind that cannot run as a session.
   std::function<void(JobDraft& draft, const Cursor& spec)> plan;
   /// Gives the pod's place in the job, if it is one of the job's. Both are in one namespace.
@@ -64,6 +81,9 @@ struct Kind {
   /// It is set for the kinds of Kubeflow's training operator, whose manifests muster can also write.
   std::shared_ptr<const Training> training;
 
+  [[nodiscard]] const std::string& selector_for(bool is_asked_for) const {
+    return is_asked_for && !wider_selector.empty() ? wider_selector : selector;
+  }
   [[nodiscard]] kube::Collection in(const std::string& namespace_name) const {
     return {group_version, plural, namespace_name};
   }

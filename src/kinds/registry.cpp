@@ -16,6 +16,12 @@
   KIND(xgboost)            \
   KIND(mpi)                \
   KIND(spark)              \
+  KIND(batch)              \
+  KIND(jobset)             \
+  KIND(trainjob)           \
+  KIND(ray)                \
+  KIND(dask)               \
+  KIND(lws)                \
   KIND(notebook)           \
   KIND(cupid)
 // clang-format on

@@ -37,4 +37,13 @@ std::vector<std::string> split_command(std::string_view text) {
   return words;
 }
 
+std::string join_command(const std::vector<std::string>& words) {
+  std::vector<std::string> quoted;
+  for (const std::string& word : words) {
+    const bool is_plain = !word.empty() && word.find_first_of(" \t\n'\"\\$&|;<>()`*?[{#~") == std::string::npos;
+    quoted.push_back(is_plain ? word : "'" + replace_all(word, "'", "'\\''") + "'");
+  }
+  return join(quoted, " ");
+}
+
 }  // namespace muster

@@ -12,12 +12,22 @@ namespace muster {
 
 std::string Cursor::origin() const { return line_ == 0 ? *file_ : fmt::format("{}:{}", *file_, line_); }
 
-void Cursor::fail(const std::string& message) const {
-  throw InputError(fmt::format("{}: {}{}", origin(), path_.empty() ? "" : path_ + ": ", message));
+std::string Cursor::placed(const std::string& message) const {
+  return fmt::format("{}: {}{}", origin(), path_.empty() ? "" : path_ + ": ", message);
+}
+
+void Cursor::fail(const std::string& message) const { throw InputError(placed(message)); }
+
+void Cursor::object(const std::string& message) const {
+  constexpr std::size_t most_objections = 50;
+  if (objections_ == nullptr || objections_->size() == most_objections) fail(message);
+  // A template that serves for several roles is read once for each.
+  if (std::count(objections_->begin(), objections_->end(), placed(message)) == 0)
+    objections_->push_back(placed(message));
 }
 
 Cursor Cursor::child(const Node& node, const std::string& step) const {
-  Cursor next(node, *file_, *origins_, path_.empty() ? step : path_ + "." + step);
+  Cursor next(node, *file_, *origins_, path_.empty() ? step : path_ + "." + step, objections_);
   if (node.is_null() && node.key.empty()) next.line_ = line_;
   (*origins_)[next.path_] = next.origin();
   return next;
@@ -34,7 +44,7 @@ Cursor Cursor::require(const std::string& key) const {
 void Cursor::allow(const std::vector<std::string>& keys) const {
   for (const Cursor& entry : entries()) {
     if (std::find(keys.begin(), keys.end(), entry.key()) == keys.end()) {
-      entry.fail(fmt::format("unknown key \"{}\"; {}", entry.key(), suggest(entry.key(), keys)));
+      entry.object(fmt::format("unknown key \"{}\"; {}", entry.key(), suggest(entry.key(), keys)));
     }
   }
 }

@@ -14,15 +14,23 @@ namespace muster {
 class Cursor {
  public:
   /// The file and line of each key that is visited are recorded in `origins`. `file`, `root` and `origins` must outlive
-  /// the cursor.
-  Cursor(const Node& root, const std::string& file, Labels& origins, std::string path = "")
-      : node_(&root), file_(&file), origins_(&origins), path_(std::move(path)), line_(root.line) {}
+  /// the cursor, and so must `objections` if it is given.
+  Cursor(const Node& root, const std::string& file, Labels& origins, std::string path = "",
+         std::vector<std::string>* objections = nullptr)
+      : node_(&root),
+        file_(&file),
+        origins_(&origins),
+        objections_(objections),
+        path_(std::move(path)),
+        line_(root.line) {}
 
   /// Where this node is, as `file:line`.
   [[nodiscard]] std::string origin() const;
   [[noreturn]] void fail(const std::string& message) const;
+  /// For a mistake after which reading can go on. It is added to the objections, or without those it is a failure.
+  void object(const std::string& message) const;
 
-  /// Requires a map with no other keys than these. Null counts as an empty map.
+  /// Requires a map, and objects to other keys than these. Null counts as an empty map.
   void allow(const std::vector<std::string>& keys) const;
   Cursor operator[](const std::string& key) const;
   /// Like `[]`, for a key that must be there.
@@ -55,11 +63,13 @@ class Cursor {
   [[nodiscard]] std::size_t choice(const std::vector<std::string>& choices) const;
 
  private:
+  [[nodiscard]] std::string placed(const std::string& message) const;
   [[nodiscard]] Cursor child(const Node& node, const std::string& step) const;
 
   const Node* node_;
   const std::string* file_;
   Labels* origins_;
+  std::vector<std::string>* objections_;
   std::string path_;
   int line_;
 };

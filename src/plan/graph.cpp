@@ -4,6 +4,8 @@
 
 #include "plan/names.hpp"
 #include "plan/quantity.hpp"
+#include "runtime/json.hpp"
+#include "runtime/text.hpp"
 
 namespace muster {
 namespace {
@@ -51,6 +53,7 @@ std::vector<std::string> prerequisites_of(const Plan& plan, std::string_view nam
   if (const RoleSpec* role = find_role(plan, name)) {
     std::vector<std::string> names = role->after;
     names.insert(names.end(), role->hosts.begin(), role->hosts.end());
+    names.insert(names.end(), role->after_success.begin(), role->after_success.end());
     return names;
   }
   const TaskSpec* task = find_task(plan, name);
@@ -107,7 +110,20 @@ std::vector<KeyedValue> values_of(const Plan& plan, std::string_view name) {
 }
 
 std::string pod_name(const std::string& session, const RoleSpec& role, int index) {
-  return replica_name(role.pod.prefix.empty() ? session + "-" + role.name : role.pod.prefix, index);
+  const PodOptions& pod = role.pod;
+  if (!pod.name.empty()) return pod.name;
+  return replica_name(pod.prefix.empty() ? session + "-" + role.name : pod.prefix, index + pod.first_number);
+}
+
+std::string pod_host(const std::string& session, const RoleSpec& role, int index) {
+  const Json overlay =
+      contains(role.pod.overlay, "subdomain") ? parse_json(role.pod.overlay).value_or(nullptr) : nullptr;
+  const std::string subdomain = Field(overlay)["subdomain"].text();
+  return pod_name(session, role, index) + "." + (subdomain.empty() ? session : subdomain);
+}
+
+bool follows_an_end(const RoleSpec& role) {
+  return !role.after_success.empty() || role.parallelism.value_or(role.replicas) < role.replicas;
 }
 
 const std::string& main_container_name(const RoleSpec& role) {

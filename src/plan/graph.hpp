@@ -16,7 +16,7 @@ const TaskSpec* find_task(const Plan& plan, std::string_view name);
 /// How many times it runs at once: a role's replicas, as many for an `each` task, and 1 for other tasks.
 int width_of(const Plan& plan, std::string_view name);
 const Ports& ports_of(const Plan& plan, std::string_view name);
-/// What must be ready before it starts: its `after`, a role's `hosts`, and a task's role.
+/// What must be ready before it starts: its `after`, a role's `hosts` and `after_success`, and a task's role.
 std::vector<std::string> prerequisites_of(const Plan& plan, std::string_view name);
 
 /// Whether its replicas run no program, and wait for tasks.
@@ -44,8 +44,12 @@ struct KeyedValue {
 };
 std::vector<KeyedValue> values_of(const Plan& plan, std::string_view name);
 
-/// `<session>-<role>-<index>`, unless the role has a prefix of its own.
+/// `<session>-<role>-<index>`, unless the role names its pods in a way of its own.
 std::string pod_name(const std::string& session, const RoleSpec& role, int index);
+/// The pod's name in DNS, within its namespace.
+std::string pod_host(const std::string& session, const RoleSpec& role, int index);
+/// Whether some of its replicas get their pods only when other replicas have ended.
+bool follows_an_end(const RoleSpec& role);
 const std::string& main_container_name(const RoleSpec& role);
 
 /// One Service of an exposed role or task.

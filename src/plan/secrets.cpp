@@ -54,6 +54,10 @@ void hide_secrets(Json& value, bool holds_settings) {
     const bool is_secret_variable = sounds_secret(Field(value)["name"].text());
     for (auto& entry : value.get_object()) {
       const std::string key = entry.key();
+      // Ray's variables stand in a text of YAML.
+      if (key == "runtimeEnvYAML" &&
+          sounds_secret(replace_all(lower_case(Field(entry.value()).text()), "key", "token")))
+        entry.value() = hidden_value;
       if (holds_settings ? sounds_secret(key) : (key == "value" && is_secret_variable) || key == "password")
         entry.value() = hidden_value;
       hide_secrets(entry.value(), key.ends_with("Conf") || key == "envVars" || key == "env");

@@ -19,10 +19,11 @@ struct Word {
 };
 
 using enum Reference::Kind;
-constexpr std::array<Word, 13> words{{
+constexpr std::array<Word, 14> words{{
     {"session", session, false, false},
     {"index", index, false, false},
     {"restarts", restarts, false, false},
+    {"reruns", reruns, false, false},
     {"workspace", workspace, false, false},
     {"volume", volume, true, false},
     {"env", variable, true, false},

@@ -83,6 +83,10 @@ class Checker {
     unit(spec);
     (*this / "replicas").range(spec.replicas, 1, most_replicas);
     if (spec.min_ready) (*this / "min_ready").range(*spec.min_ready, 1, spec.replicas);
+    if (spec.parallelism) (*this / "parallelism").range(*spec.parallelism, 1, most_replicas);
+    (*this / "replicas").require(spec.pod.name.empty() || spec.replicas == 1, "a role that names its pod has only one");
+    for (const std::string& other : spec.after_success)
+      (*this / "after_success").among("role", other, names_of(plan_.roles));
     containers(spec);
     for (const std::string& other : spec.hosts) (*this / "hosts").among("role", other, names_of(plan_.roles));
     (*this / "remote_shell")
@@ -256,6 +260,7 @@ class Checker {
   void volume(const Volume& spec) const {
     name(spec.name);
     (*this / "path").require(spec.path.starts_with('/'), "the path must be absolute");
+    for (const auto& file : spec.files) (*this / "files").remote_path(file.first);
     (*this / "host_path")
         .require(spec.kind != Volume::Kind::host_path || spec.source.starts_with('/'), "the path must be absolute");
     if (spec.size.empty()) return;
@@ -335,6 +340,10 @@ void validate(const Plan& plan) {
   if (plan.restart_limit) (root / "restart_limit").range(*plan.restart_limit, 0, std::numeric_limits<int>::max());
   (root / "queue").require(is_label_value(plan.queue), "this cannot be a queue's name");
   if (plan.min_available) (root / "min_available").range(*plan.min_available, 1, most_members);
+  for (const Goal& goal : plan.goals) {
+    (root / "goals").range(goal.count, 1, static_cast<int>(goal.names.size()));
+    for (const std::string& name : goal.names) std::ignore = (root / "goals").target(name);
+  }
   if (plan.until.empty()) return;
   (root / "until").awaited((root / "until").target(plan.until).name);
   const RoleSpec* last = find_role(plan, (root / "until").target(plan.until).name);

@@ -6,6 +6,9 @@
 
 namespace muster {
 
+/// Whether the program has ended with one of these statuses of its own.
+bool is_among(const Exit& exit, const std::vector<int>& statuses);
+
 /// Decides, for one program or one group, whether it runs again and when.
 class RestartCounter {
  public:

@@ -149,6 +149,13 @@ std::string hex_encode(std::string_view bytes) {
   return text;
 }
 
+std::string sha1(std::string_view bytes) {
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+  unsigned size = 0;
+  EVP_Digest(bytes.data(), bytes.size(), digest.data(), &size, EVP_sha1(), nullptr);
+  return {digest.begin(), digest.begin() + size};
+}
+
 std::string random_token(std::size_t length) {
   std::random_device random;
   std::string token;

@@ -35,6 +35,8 @@ std::string base64_encode(std::string_view bytes);
 /// White space is ignored.
 std::optional<std::string> base64_decode(std::string_view text);
 std::string hex_encode(std::string_view bytes);
+/// The digest's bytes. It is for names that others derive in this way, and not for safety.
+std::string sha1(std::string_view bytes);
 /// `length` random hexadecimal digits.
 std::string random_token(std::size_t length);
 

@@ -81,7 +81,8 @@ std::set<std::string> Coordinator::pods_needed() const {
   for (const RoleSpec& role : plan().roles) {
     const UnitState& unit = state_.units.at(role.name);
     for (const machine::MemberState& member : unit.members) {
-      if (!unit.is_stopped() && !member.retired && member.state < Member::State::done)
+      if (!unit.is_stopped() && !member.retired && member.state < Member::State::done && member.index < unit.places() &&
+          unit.held_for.code != Code::waiting_for_success)
         names.insert(pod_name(plan().name, role, member.index));
     }
   }

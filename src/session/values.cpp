@@ -47,6 +47,7 @@ std::string Values::resolve(const Reference& reference, const MemberId& holder) 
   if (reference.kind == Kind::session) return state_.plan.name;
   if (reference.kind == Kind::index) return std::to_string(index + reference.offset);
   if (reference.kind == Kind::variable) return backend_.variable(reference.name);
+  if (reference.kind == Kind::reruns) return std::to_string(state_.reruns);
   if (reference.kind == Kind::restarts) {
     // An mpi task is one member, though each replica evaluates its command.
     const std::vector<machine::MemberState>& members = unit_named(state_, holder.unit).members;

@@ -27,6 +27,8 @@ constexpr std::array wordings{
     Wording{Code::none, "", ""},
 
     WORDING(waiting_for_unit, "for {subject}"),
+    WORDING(waiting_for_success, "for {subject} to succeed"),
+    WORDING(waiting_for_place, "for one of the {number} replicas that may run at once to end"),
     WORDING(waiting_for_replica, "for {subject}"),
     WORDING(waiting_for_addresses, "for the addresses of {subject}"),
     WORDING(preparing, "its files and Services are still being prepared"),
@@ -146,7 +148,11 @@ constexpr std::array wordings{
     WORDING(idle, "keeps {subject} for the next run{message}"),
 
     WORDING(min_ready_holds, "{inner}; the session goes on with the replicas that are ready"),
+    WORDING(finishing,
+            "has succeeded; muster waits up to {duration} for {subject} to end, which --finish-within changes, or "
+            "`finish_within` in a session file"),
     WORDING(finish_overdue, "has not ended {duration} after {subject}, so it is stopped"),
+    WORDING(rerun, "{inner}{message}; the whole job begins anew"),
     WORDING(stop_overdue, "has not stopped after {duration}; muster goes on waiting for it to be removed"),
     WORDING(workspace_discarded,
             "starts again with an empty workspace, so what it has written there, such as checkpoints, is thrown away; "

@@ -19,6 +19,8 @@ enum class Code : std::uint8_t {
 
   // Why a member is not ready yet.
   waiting_for_unit,
+  waiting_for_success,
+  waiting_for_place,
   waiting_for_replica,
   waiting_for_addresses,
   preparing,
@@ -120,7 +122,9 @@ enum class Code : std::uint8_t {
 
   // These are only ever told in notices.
   min_ready_holds,
+  finishing,
   finish_overdue,
+  rerun,
   stop_overdue,
   workspace_discarded,
   worn_out,

@@ -7,19 +7,9 @@ import pytest
 import yaml
 
 from support.cluster import ROOT, kubectl
-from support.jobs import UPSTREAM, job, on_each_rank, replicas, spark, submit
+from support.jobs import UPSTREAM, convert, job, on_each_rank, pods_of, replicas, spark, submit
 from support.muster import BINARY
 from support.operators import definition, own_definitions, serving, upstream_definitions
-
-
-def convert(muster, manifest, *flags):
-    file = muster.folder / "job.yaml"
-    file.write_text(manifest if isinstance(manifest, str) else yaml.safe_dump(manifest))
-    return muster.spawn([BINARY, "submit", file, "--dry-run", *flags])
-
-
-def pods_of(run):
-    return {each["metadata"]["name"]: each for each in yaml.safe_load_all(run.exits(0).out) if each["kind"] == "Pod"}
 
 
 def experiment(**role):
@@ -85,14 +75,14 @@ def test_an_mpi_launcher_that_runs_no_rank_sees_no_gpu(local):
         manifest = job(
             "MPIJob", {"Launcher": replicas(["mpirun"]), "Worker": replicas()}, runLauncherAsWorker=is_worker
         )
-        env = pods_of(convert(local, manifest))["demo-launcher-0"]["spec"]["containers"][0]["env"]
+        env = pods_of(convert(local, manifest))["demo-launcher"]["spec"]["containers"][0]["env"]
         assert ({"name": "NVIDIA_VISIBLE_DEVICES", "value": ""} in env) != is_worker
 
 
 def test_sparks_memory_is_in_the_jvms_units_with_its_overhead(local):
     pods = pods_of(convert(local, spark(driver={"memory": "4g"}, executor={"memoryOverhead": "100"})))
     limits = {name: pod["spec"]["containers"][0]["resources"]["limits"]["memory"] for name, pod in pods.items()}
-    assert limits == {"demo-driver-0": "5734Mi", "demo-executor-0": "612Mi", "demo-executor-1": "612Mi"}
+    assert limits == {"demo-driver": "5734Mi", "demo-executor-0": "612Mi", "demo-executor-1": "612Mi"}
 
 
 def test_what_kubectl_get_adds_is_left_out_and_numbers_stay_text(local):
@@ -151,11 +141,10 @@ def test_a_submarine_spec_comes_from_stdin(local):
         (job("TFJob", {"Worker": replicas()}, enableDynamicWorker=True), "spec.enableDynamicWorker: a session cannot"),
         (spark(driverPodDisruptionBudget=True), "driverPodDisruptionBudget: a session cannot"),
         (spark(dynamicAllocation={"enabled": True}), "dynamicAllocation.enabled: a session cannot"),
-        (spark(sparkConf={"spark.kubernetes.node.selector.a": "b"}), "spark.kubernetes.node.selector.a"),
+        (spark(sparkConf={"spark.kubernetes.driver.podTemplateFile": "a"}), "podTemplateFile: a session cannot"),
         (spark(driver={"memory": "1Gi"}), "such as 512m"),
         (experiment(resources="cpu=1,memroy=1G"), 'did you mean "memory"?'),
         (experiment(resources="memory=512m"), "write 512Mi"),
-        (job("MPIJob", {"Launcher": replicas(), "Worker": replicas(["sh", "-c", "setup && sshd"])}), "starts no sshd"),
         (experiment(cmd="cd /code; python train.py"), "sh -c"),
         (experiment(cmd="python 'train.py"), "is not closed"),
         (experiment(cmd="cd /code && python train.py"), "sh -c"),
@@ -228,3 +217,58 @@ def test_an_xgboost_jobs_variables(local):
     alone = convert(local, job("XGBoostJob", {"Master": replicas(["true"])})).exits(0)
     assert variables_of(alone) == {"demo-master-0": {**master, "WORLD_SIZE": "1", "RANK": "0"}}
     convert(local, job("XGBoostJob", {"Worker": replicas(["true"])})).exits(2, "needs a Master")
+
+
+def test_sparks_settings_shape_its_pods(local):
+    settings = {
+        "driver.annotation.team": "blue",
+        "executor.label.tier": "spot",
+        "node.selector.disk": "ssd",
+        "executor.node.selector.disk": "nvme",
+        "driverEnv.MODE": "full",
+        "executor.secretKeyRef.TOKEN": "keys:token",
+        "executor.limit.cores": "2",
+        "executor.volumes.persistentVolumeClaim.data.mount.path": "/data",
+        "executor.volumes.persistentVolumeClaim.data.mount.readOnly": "true",
+        "executor.volumes.persistentVolumeClaim.data.options.claimName": "lake",
+        "container.image.pullSecrets": "first,second",
+        "file.upload.path": "/tmp/uploads",
+        "submission.waitAppCompletion": "false",
+    }
+    run = convert(local, spark(sparkConf={f"spark.kubernetes.{key}": value for key, value in settings.items()}))
+    driver, executor = (pods_of(run)[name] for name in ("demo-driver", "demo-executor-0"))
+    assert driver["metadata"]["annotations"]["team"] == "blue" and "team" not in executor["metadata"]["annotations"]
+    assert executor["metadata"]["labels"]["tier"] == "spot" and "tier" not in driver["metadata"]["labels"]
+    assert [pod["spec"]["nodeSelector"] for pod in (driver, executor)] == [{"disk": "ssd"}, {"disk": "nvme"}]
+    assert driver["spec"]["imagePullSecrets"] == [{"name": "first"}, {"name": "second"}]
+    assert {"name": "MODE", "value": "full"} in driver["spec"]["containers"][0]["env"]
+    (container,) = executor["spec"]["containers"]
+    assert {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "token"}}} in container["env"]
+    assert container["resources"]["limits"]["cpu"] == "2" and "workingDir" not in container
+    assert {"name": "data", "mountPath": "/data", "readOnly": True} in container["volumeMounts"]
+    assert {"name": "data", "persistentVolumeClaim": {"claimName": "lake"}} in executor["spec"]["volumes"]
+    assert "spark.kubernetes" not in run.out
+
+
+@pytest.mark.parametrize(
+    "spec, expected",
+    [
+        ({"driver": {"serviceAccount": "reader"}}, "reader"),
+        ({"driver": {"serviceAccount": "reader"}, "executor": {"serviceAccount": "own"}}, "own"),
+        ({"sparkConf": {"spark.kubernetes.authenticate.driver.serviceAccountName": "reader"}}, "reader"),
+    ],
+)
+def test_executors_have_the_drivers_account_unless_they_name_one(local, spec, expected):
+    assert pods_of(convert(local, spark(**spec)))["demo-executor-1"]["spec"]["serviceAccountName"] == expected
+
+
+def test_a_refusal_lists_all_its_causes(local):
+    first = spark(monitoring={"exposeDriverMetrics": True}, sparkConf={"spark.master": "yarn"}, driver={"colour": "red"})
+    run = convert(local, [first, on_each_rank(["true"], name="other", comand=["x"])], "--via=session")
+    run.exits(2, "spec.monitoring:", "spark.master:", "driver.colour:", 'did you mean "command"?')
+
+
+@pytest.mark.parametrize("most, warns", [({}, True), ({"maxReplicas": 3}, False)])
+def test_an_elastic_job_that_leaves_a_pod_out_gets_a_warning(local, most, warns):
+    run = convert(local, on_each_rank(["true"], spec={"elasticPolicy": {"rdzvBackend": "c10d", **most}})).exits(0)
+    assert ("so 1 pod will be left out; set maxReplicas to 3" in run.err) == warns

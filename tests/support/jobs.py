@@ -8,6 +8,7 @@ from pathlib import Path
 import yaml
 
 from support.cluster import IMAGE, ROOT
+from support.muster import BINARY
 
 ENGINES = Path("/opt/muster-engines")
 PYTHON = str(ENGINES / "bin/python3")
@@ -62,10 +63,25 @@ def spark(name="demo", **spec):
     return {"apiVersion": api, "kind": "SparkApplication", "metadata": {"name": name}, "spec": base}
 
 
-def submit(muster, manifest, *flags, **options):
+def saved(muster, manifest):
+    """It takes a text, a manifest, or a list of those that stand in one file."""
     file = muster.folder / "job.yaml"
-    file.write_text(yaml.safe_dump(manifest, sort_keys=False))
-    return muster("submit", file, *flags, **options)
+    documents = manifest if isinstance(manifest, list) else [manifest]
+    file.write_text(manifest if isinstance(manifest, str) else yaml.safe_dump_all(documents, sort_keys=False))
+    return file
+
+
+def submit(muster, manifest, *flags, **options):
+    return muster("submit", saved(muster, manifest), *flags, **options)
+
+
+def convert(muster, manifest, *flags):
+    """A dry run for a cluster that is not there."""
+    return muster.spawn([BINARY, "submit", saved(muster, manifest), "--dry-run", *flags])
+
+
+def pods_of(run):
+    return {each["metadata"]["name"]: each for each in yaml.safe_load_all(run.exits(0).out) if each["kind"] == "Pod"}
 
 
 def listed(muster, *flags, command="list", **options):

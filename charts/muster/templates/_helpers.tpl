@@ -53,6 +53,10 @@ subjects: [{kind: ServiceAccount, name: {{ .account | quote }}, namespace: {{ .h
 - apiGroups: [kubeflow.org, sparkoperator.k8s.io]
   resources: [tfjobs, pytorchjobs, jaxjobs, xgboostjobs, mpijobs, notebooks, sparkapplications]
   verbs: [create, get, list, watch, patch, delete]
+- apiGroups: [jobset.x-k8s.io, trainer.kubeflow.org, ray.io, kubernetes.dask.org, leaderworkerset.x-k8s.io]
+  resources: [jobsets, trainjobs, rayjobs, rayclusters, daskjobs, daskclusters, leaderworkersets]
+  verbs: [create, get, list, watch, patch, delete]
+- {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes, clustertrainingruntimes], verbs: [get]}
 - {apiGroups: [apps], resources: [statefulsets], verbs: [create, get, list, watch, patch, delete]}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, get, delete]}
 - apiGroups: [networking.k8s.io, traefik.io, traefik.containo.us]

@@ -12,19 +12,10 @@
 #include "agent/protocol/messages.hpp"
 #include "agent/protocol/wire.hpp"
 #include "runtime/socket.hpp"
-#include "runtime/worker.hpp"
 
 namespace muster::agent {
 namespace {
 using namespace std::chrono_literals;
-
-constexpr const char* default_call_socket = "/muster-run/rsh";
-
-std::string read_some(int from) {
-  std::string bytes(65536, '\0');
-  bytes.resize(std::max<ssize_t>(0, ::read(from, bytes.data(), bytes.size())));
-  return bytes;
-}
 
 void copy_all(int from, int to) {
   for (std::string bytes; !(bytes = read_some(from)).empty() && write_fully(to, bytes) == 0;) continue;
@@ -39,25 +30,6 @@ Task<Fd> connect_patiently(std::string path, Duration patience) {
       if (now() >= limit) throw;
     }
   }
-}
-
-Task<int> make_call(Fd socket, Call call) {
-  AsyncFd stream(std::move(socket));
-  Wire wire(stream);
-  co_await wire.send(encode(call));
-  Worker reader;
-  const auto pass_input = [&]() -> Task<> {
-    try {
-      for (bool more = call.for_mpi; more;) {
-        const std::string bytes = co_await reader.run([] { return read_some(STDIN_FILENO); });
-        more = !bytes.empty();
-        co_await wire.send(bytes);
-      }
-    } catch (const Error&) {
-      co_return;  // The command has ended without reading it all, and its status is on its way.
-    }
-  };
-  co_return Reader(co_await alongside(wire.receive(), pass_input())).next<std::uint8_t>();
 }
 
 /// A message of one part, with room for two descriptors.
@@ -84,6 +56,12 @@ bool is_on_path(const std::string& program) {
 
 }  // namespace
 
+std::string read_some(int from) {
+  std::string bytes(65536, '\0');
+  bytes.resize(std::max<ssize_t>(0, ::read(from, bytes.data(), bytes.size())));
+  return bytes;
+}
+
 Fd await_socket(const std::string& path, int seconds) {
   Fd socket = Loop().run(connect_patiently(path, seconds * 1s));
   ::fcntl(socket.get(), F_SETFL, 0);
@@ -97,25 +75,6 @@ int be_bridge(const Fd& socket) {
   }).detach();
   copy_all(socket.get(), STDOUT_FILENO);
   return 0;
-}
-
-int be_remote_shell(Arguments arguments) try {
-  Call call;
-  auto word = arguments.begin();
-  for (; word != arguments.end() && word->starts_with('-'); ++word) {
-    call.for_mpi = call.for_mpi || *word == "--mpi";
-    const bool has_value = *word == "-i" || *word == "-l" || *word == "-o" || *word == "-p";
-    if (has_value && word + 1 != arguments.end()) ++word;
-  }
-  if (word == arguments.end()) throw Error("give a host and a command");
-  call.host = *word;
-  while (++word != arguments.end()) call.command.append(call.command.empty() ? "" : " ").append(*word);
-  const std::string chosen = environment_value("MUSTER_RSH_SOCKET");
-  Fd socket = await_socket(chosen.empty() ? default_call_socket : chosen, 10);
-  return Loop().run(make_call(std::move(socket), std::move(call)));
-} catch (const Error& error) {
-  std::fprintf(stderr, "rsh: %s\n", error.what());
-  return 255;  // As ssh does.
 }
 
 void hand_over(int socket, std::string_view bytes, const std::array<Fd, 2>& descriptors) {

@@ -19,7 +19,7 @@ constexpr const char* usage =
     "  run --socket=PATH [--port=N --key=HEX --identity=TEXT --lease=SECONDS] [-- COMMAND...]\n"
     "  connect SOCKET\n"
     "  start SOCKET\n"
-    "  serve | guard | rsh HOST COMMAND... | rank SOCKET... | revive OPTION... [-- COMMAND...]";
+    "  serve | guard | rsh HOST COMMAND... | ssh HOST COMMAND... | rank SOCKET... | revive OPTION... [-- COMMAND...]";
 
 Settings read_settings(const std::string& path, const Arguments& arguments) {
   Settings settings{.path = path};
@@ -77,6 +77,7 @@ int run_mode(const std::string& path, const std::string& mode, Arguments argumen
   if (mode == "run") return run_server(read_settings(path, arguments));
   if (mode == "serve") return serve_stdio(path);
   if (mode == "rsh") return be_remote_shell(std::move(arguments));
+  if (mode == "ssh") return be_ssh(std::move(arguments));
   if (mode == "rank") return be_rank(arguments);
   if (mode == "revive") return be_reviver(std::move(arguments));
   if ((mode != "connect" && mode != "start") || arguments.size() != 1) throw Error(usage);

@@ -23,6 +23,9 @@ pid_t fork_guard(const std::array<Fd, 5>& descriptors);
 int be_bridge(const Fd& socket);
 /// `[--mpi] [OPTION…] HOST COMMAND…`, as for ssh. It asks the coordinator to run the command.
 int be_remote_shell(Arguments arguments);
+/// The same for programs that call `ssh` itself. It takes all of its options, and gives the command's output back. For
+/// a host that is not the session's, it becomes the image's own ssh.
+int be_ssh(Arguments arguments);
 /// `SOCKET…`, with one for each rank. mpirun starts it, and it becomes its rank's program.
 int be_rank(const Arguments& sockets);
 
@@ -30,6 +33,8 @@ int be_rank(const Arguments& sockets);
 /// coordinator's kit from a replica, and then becomes the command.
 int be_reviver(Arguments arguments);
 
+/// It blocks, and gives nothing at the end or after an error.
+std::string read_some(int from);
 /// Connects to a Unix socket, and waits for it to appear.
 Fd await_socket(const std::string& path, int seconds);
 /// Sends `bytes`, together with two descriptors for the other side.

@@ -86,6 +86,11 @@ Task<> Runs::start(Channel& channel, Entry entry, std::function<Task<Ending>(Ent
 
 void Runs::prepare(Program& program) {
   program.env.insert(late_env_.begin(), late_env_.end());
+  const auto value_of = [&](const std::string& name) {
+    return program.env.contains(name) ? program.env.at(name) : environment_value(name);
+  };
+  if (const std::string first = value_of("MUSTER_SSH_FOLDER"); !first.empty())
+    program.env["PATH"] = first + ":" + value_of("PATH");
   if (!python_hook_) {
     const std::string folder = settings_.folder() + "/python";
     python_hook_ = !settings_.folder().empty() && write_python_hook(folder) ? folder : "";

@@ -307,6 +307,15 @@ struct Call {
   std::string command;
   /// It is for MPI: the command gets stdin, and may detach.
   bool for_mpi = false;
+  /// It is for ssh: the command gets stdin, and frames of `CallNews` come back before the status.
+  bool for_ssh = false;
+};
+
+/// The first of these says whether the host is one of the session's. If it is not, nothing follows.
+struct CallNews {
+  enum class Sort : std::uint8_t { known_host, unknown_host, out, err };
+  Sort sort = Sort::known_host;
+  std::string bytes;
 };
 
 }  // namespace muster::agent

@@ -51,8 +51,10 @@ bool uses_late_values(const Container& container) {
 
 bool can_change(const Value& value) {
   const std::vector<Reference> references = value.references();
-  const auto is_restarts = [](const Reference& reference) { return reference.kind == Reference::Kind::restarts; };
-  return is_late(value) || std::any_of(references.begin(), references.end(), is_restarts);
+  const auto is_count = [](const Reference& reference) {
+    return reference.kind == Reference::Kind::restarts || reference.kind == Reference::Kind::reruns;
+  };
+  return is_late(value) || std::any_of(references.begin(), references.end(), is_count);
 }
 
 void mount_agent(JsonObject& container) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "backend/capacity.hpp"
+#include "backend/kubernetes/other_objects.hpp"
 #include "backend/kubernetes/pod_replica.hpp"
 #include "kube/service.hpp"
 #include "plan/graph.hpp"
@@ -56,6 +57,7 @@ class KubernetesBackend : public Backend {
       check_services(plan, key, role.name);
     }
     for (const TaskSpec& task : plan.tasks) check_services(plan, "tasks." + task.name, task.name);
+    if (queue_of(plan).system == Queue::System::either) refuse_late_pods(plan);
     if (const std::size_t streams = containers_of(plan); streams > most_streams) {
       refuse(plan, "roles",
              fmt::format("its containers could need {} connections to the API server, over the limit of {}; split the "
@@ -93,8 +95,12 @@ class KubernetesBackend : public Backend {
     });
     co_await anchor_->claim();
     pods_->gang.heed_namespace();
-    if (anchor_->was_idle()) co_return co_await take_stock();
-    if (!anchor_->is_adopted()) co_return co_await make_basics();
+    if (is_gang()) refuse_late_pods(first_plan_);
+    if (anchor_->was_idle() || !anchor_->is_adopted()) {
+      co_await (anchor_->was_idle() ? take_stock() : make_basics());
+      pods_->not_seen_gone += static_cast<int>(options_.objects.size());
+      co_return co_await create_other_objects(*client_, owner_, options_, listener_.notice);
+    }
     // The predecessor may have made objects that this coordinator never hears of.
     ++pods_->not_seen_gone;
     if (is_gang()) pods_->gang.recover(co_await own_pods());
@@ -201,7 +207,9 @@ class KubernetesBackend : public Backend {
   }
 
   /// A gang's pod that cannot be given other replicas' IP addresses later has their DNS names instead.
-  [[nodiscard]] bool can_hold(const RoleSpec& role) const override { return is_gang() || can_be_made_early(role); }
+  [[nodiscard]] bool can_hold(const RoleSpec& role) const override {
+    return is_gang() || (can_be_made_early(role) && !follows_an_end(role));
+  }
 
   std::shared_ptr<Replica> make_replica(ReplicaRequest request) override {
     return std::make_shared<PodReplica>(*pods_, std::move(request));
@@ -212,7 +220,7 @@ class KubernetesBackend : public Backend {
   }
 
   [[nodiscard]] std::string stable_host(const RoleSpec& role, int index) const override {
-    const std::string name = pod_name(owner_.session, role, index) + "." + owner_.session;
+    const std::string name = pod_host(owner_.session, role, index);
     return owner_.namespace_name.empty() ? name : name + "." + owner_.namespace_name + ".svc";
   }
 
@@ -230,7 +238,9 @@ class KubernetesBackend : public Backend {
       const Plan& plan, const std::function<Evaluator(const RoleSpec&, int)>& evaluator) const override {
     Ownership owner = owner_;
     owner.anchor_uid = dry_run_uid;
-    std::vector<JsonObject> all{anchor_manifest(owner, options_.lease, {}), headless_service_manifest(owner)};
+    std::vector<JsonObject> all{anchor_manifest(owner, options_.lease, {})};
+    if (plan.makes_own_service) all.push_back(headless_service_manifest(owner));
+    for (JsonObject& object : other_objects(owner, options_)) all.push_back(std::move(object));
     const std::string config_map = agent_config_map_name(owner, own_architecture());
     // The file is left out, since it would fill many screens.
     if (!plan.roles.empty()) all.push_back(agent_config_map_manifest(owner, config_map, ""));
@@ -254,8 +264,8 @@ class KubernetesBackend : public Backend {
   }
 
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> objects(const Plan& plan) const override {
-    std::vector<std::pair<std::string, std::string>> all{{owner_.anchor_is_job ? "Job" : "ConfigMap", plan.name},
-                                                         {"Service", plan.name}};
+    std::vector<std::pair<std::string, std::string>> all{{owner_.anchor_is_job ? "Job" : "ConfigMap", plan.name}};
+    if (plan.makes_own_service) all.emplace_back("Service", plan.name);
     for (const auto& made : pods_ ? pods_->supply.config_maps() : Labels()) all.emplace_back("ConfigMap", made.first);
     const auto add_services = [&](const std::string& unit) {
       for (const ServicePlan& service : services_of(plan, unit)) all.emplace_back("Service", service.name);
@@ -270,6 +280,15 @@ class KubernetesBackend : public Backend {
 
  private:
   [[nodiscard]] kube::Collection services() const { return {"v1", "services", owner_.namespace_name}; }
+
+  static void refuse_late_pods(const Plan& plan) {
+    for (const RoleSpec& role : plan.roles) {
+      if (role.parallelism.value_or(role.replicas) >= role.replicas) continue;
+      refuse(plan, "roles." + role.name,
+             "a queue admits all of a session's pods together, so `parallelism` cannot be below `completions`; raise "
+             "it, or use --via operator");
+    }
+  }
 
   static void check_services(const Plan& plan, const std::string& key, const std::string& unit) {
     std::set<std::string> names{plan.name};
@@ -346,7 +365,9 @@ class KubernetesBackend : public Backend {
     });
   }
 
-  Task<> create_own_service() { return create_service(owner_.session, headless_service_manifest(owner_)); }
+  Task<> create_own_service() {
+    if (first_plan_.makes_own_service) co_await create_service(owner_.session, headless_service_manifest(owner_));
+  }
 
   Task<> find_owner() {
     const std::string& name = options_.owner_deployment;

@@ -172,8 +172,13 @@ Labels with_disruption_guards(const Ownership& owner, Labels annotations) {
 Labels lendable(Labels labels) {
   std::erase_if(labels, [](const auto& entry) {
     const std::string& key = entry.first;
-    return key.starts_with("muster/") || key.starts_with("batch.kubernetes.io/") || key == "job-name" ||
-           key == "controller-uid" || key.starts_with("training.kubeflow.org/") || key.starts_with("spark-");
+    // These say which job a pod is part of, and an operator or a Service would take their bearer for one of its own.
+    constexpr std::array families{
+        "muster/",   "batch.kubernetes.io/",        "training.kubeflow.org/", "trainer.kubeflow.org/",
+        "spark-",    "sparkoperator.k8s.io/",       "jobset.sigs.k8s.io/",    "ray.io/",
+        "dask.org/", "leaderworkerset.sigs.k8s.io/"};
+    return key == "job-name" || key == "controller-uid" ||
+           std::any_of(families.begin(), families.end(), [&](const char* family) { return key.starts_with(family); });
   });
   return without_queue_labels(std::move(labels));
 }
@@ -269,7 +274,10 @@ PodManifest pod_manifest(const Ownership& owner, const ReplicaRequest& request, 
   Labels annotations = with_disruption_guards(owner, role.pod.annotations);
   if (role.remote_shell) {
     annotations[remote_shell_annotation] = remote_shell_script;
-    volumes.emplace_back(annotation_volume(remote_shell_volume, remote_shell_annotation, {"rsh", "mpi-rsh"}));
+    JsonArray items;
+    for (const char* file : {"rsh", "mpi-rsh", "ssh"})
+      items.emplace_back(annotation_file(file, remote_shell_annotation));
+    volumes.emplace_back(JsonObject{{"name", remote_shell_volume}, {"downwardAPI", JsonObject{{"items", items}}}});
   }
 
   // With a shared process namespace the program is not PID 1, which would ignore TERM and have to reap orphans.
@@ -297,6 +305,10 @@ PodManifest pod_manifest(const Ownership& owner, const ReplicaRequest& request, 
     annotations[agent_annotation] = shape.is_wrapped ? "resident" : "mounted";
 
   Labels labels = role.pod.labels;
+  if (request.index == 0) labels.insert(role.pod.labels_of_first.begin(), role.pod.labels_of_first.end());
+  for (const auto& [key, value] : role.pod.replica_labels) labels[key] = request.evaluate(value);
+  for (const auto& [key, value] : role.pod.replica_annotations) annotations[key] = request.evaluate(value);
+  if (const std::string& key = role.pod.uid_key; !key.empty()) labels[key] = annotations[key] = owner.anchor_uid;
   labels.insert(owner.labels.begin(), owner.labels.end());
   labels[label::role] = role.name;
   labels[label::index] = std::to_string(request.index);

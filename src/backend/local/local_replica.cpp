@@ -1,11 +1,33 @@
 #include "backend/local/local_replica.hpp"
 
+#include <filesystem>
+
 #include "process/conversation.hpp"
 #include "runtime/at_exit.hpp"
 #include "runtime/socket.hpp"
 #include "runtime/worker.hpp"
 
 namespace muster {
+namespace {
+namespace fs = std::filesystem;
+
+/// It blocks.
+void make_folders(const std::string& folder, const std::vector<Volume>& volumes) {
+  make_private_folder(folder + "/workspace");
+  for (const Volume& volume : volumes) {
+    if (!is_scratch(volume)) continue;
+    const fs::path own = fs::path(folder) / "volumes" / volume.name;
+    make_private_folder(own);
+    for (const auto& [path, content] : volume.files) {
+      make_private_folder((own / path).parent_path());
+      replace_file(own / path, content);
+      fs::permissions(own / path, static_cast<fs::perms>(volume.mode | 0400));
+    }
+  }
+}
+
+}  // namespace
+
 using namespace std::chrono_literals;
 
 bool is_scratch(const Volume& volume) {
@@ -105,13 +127,7 @@ void LocalReplica::note_memory(const std::map<pid_t, std::uint64_t>& by_guard) {
 
 Task<> LocalReplica::run_containers() {
   const RoleSpec& role = request_.role;
-  std::vector<std::string> folders{folder_ + "/workspace"};
-  for (const Volume& volume : role.volumes) {
-    if (is_scratch(volume)) folders.push_back(folder_ + "/volumes/" + volume.name);
-  }
-  co_await shield(run_blocking([folders] {
-    for (const std::string& folder : folders) make_private_folder(folder);
-  }));
+  co_await shield(run_blocking([folder = folder_, volumes = role.volumes] { make_folders(folder, volumes); }));
   for (const Container& step : role.init) {
     status.waiting = {Code::init_step, step.name};
     changed.notify();

@@ -29,9 +29,8 @@ Task<std::vector<Submission>> jobs_of(Context& context, RunFlags typed) {
   const ChooseDestination choose = destination_for(context, flags.session.options(), false);
   if (is_document(typed.path)) {
     const std::string file = input_name(typed.path);
-    for (const Node& document : parse_documents(co_await read_input(typed.path), file))
-      jobs.push_back(co_await prepare(document, file, flags.options(), choose));
-    if (jobs.empty()) throw InputError(file + " is empty");
+    JobFile sorted = sort_documents(parse_documents(co_await read_input(typed.path), file), file);
+    jobs = co_await prepare_all(std::move(sorted), file, flags.options(), choose);
   } else if (!typed.path.empty() || !typed.arguments.empty() || !typed.request.script.options.image.empty()) {
     if (typed.path.empty() && typed.arguments.empty()) typed.arguments = {"true"};
     const RunRequest request = co_await request_from(context.console, typed);

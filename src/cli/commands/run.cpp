@@ -14,7 +14,7 @@ Task<int> hand_over(Context& context, const RunRequest& request) {
   Script script = request.script;
   script.setup = co_await run_blocking([setup = request.setup] { return read_setup(setup); });
   const SubmitOptions made = request.submit_options();
-  const Afterwards afterwards{.follow = !request.flags.detach.detach, .remove = true};
+  const Afterwards afterwards{.follow = !request.flags.detach.detach, .remove = true, .counts_late_failures = true};
   for (int taken = 0;; ++taken) {
     script.name = name_number(request.script.name, taken);
     Submission submission = co_await prepare(script, made, destination_for(context, made.session, made.dry_run));

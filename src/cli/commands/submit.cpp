@@ -11,6 +11,7 @@ struct Options {
   std::string file;
   bool follow = false;
   bool update = false;
+  std::optional<Duration> finish_within;
   std::string git_image = SubmitOptions().git_image;
   NotebookOptions notebook;
   JobFlags job{.via = "auto"};
@@ -21,6 +22,7 @@ SubmitOptions submit_options(const Options& options) {
   made.git_image = options.git_image;
   made.notebook = options.notebook;
   made.update = options.update;
+  made.finish_within = options.finish_within;
   if (made.update && (made.session.local || made.via == Via::session))
     throw InputError("--update is for an operator's job; a session is replaced with --take-over");
   if (made.update) made.via = Via::its_operator;
@@ -38,20 +40,18 @@ void refuse_session_file(const Node& document, const std::string& path) {
 Task<int> submit_file(Context& context, const Options& options) {
   refuse_script(options.file);
   const std::string file = input_name(options.file);
-  const std::vector<Node> documents = parse_documents(co_await read_input(options.file), file);
-  if (documents.empty()) throw InputError(file + " is empty");
-  if (documents.size() > 1 && (options.follow || !options.job.name.empty()))
-    throw InputError(fmt::format("{} has {} documents, but --follow and --name are for one", file, documents.size()));
+  JobFile sorted = sort_documents(parse_documents(co_await read_input(options.file), file), file);
+  for (const Node& document : sorted.jobs) refuse_session_file(document, options.file);
   const SubmitOptions made = submit_options(options);
   const Afterwards afterwards{.follow = options.follow};
   // All are prepared first, so that a mistake in the last one is found before the first is made.
-  std::vector<Submission> submissions;
-  const ChooseDestination choose = destination_for(context, made.session, made.dry_run);
-  for (const Node& document : documents) {
-    refuse_session_file(document, options.file);
-    submissions.push_back(co_await prepare(document, file, made, choose));
-    for (const std::string& note : submissions.back().notes) context.console.say(note);
-    co_await check_submission(options.job, submissions.back(), afterwards);
+  std::vector<Submission> submissions =
+      co_await prepare_all(std::move(sorted), file, made, destination_for(context, made.session, made.dry_run));
+  if (submissions.size() > 1 && (options.follow || !options.job.name.empty()))
+    throw InputError(fmt::format("{} has {} jobs, but --follow and --name are for one", file, submissions.size()));
+  for (const Submission& submission : submissions) {
+    for (const std::string& note : submission.notes) context.console.say(note);
+    co_await check_submission(options.job, submission, afterwards);
   }
   for (Submission& submission : submissions) {
     if (made.dry_run && &submission != submissions.data()) context.console.print("---\n");
@@ -73,6 +73,8 @@ void add_submit(Command& muster) {
       .required();
   command.add("-f,--follow", options.follow, "Show its lines, and exit with its outcome");
   command.add("--update", options.update, "Patch the operator's job of this name, instead of creating one");
+  command.add("--finish-within", options.finish_within,
+              "How long the other ranks get to end once the chief has succeeded");
   add_job_flags(command, options.job);
   add_notebook_flags(command, options.notebook);
   command.topic("Submarine's specs");

@@ -25,7 +25,7 @@ Task<int> run_as_session(Context& context, JobFlags flags, Destination destinati
                                   driver ? &*driver : nullptr, first_succession(order.options, order.record));
 }
 
-Task<int> follow(Context& context, SessionFlags flags, Submission submission, ClusterJob& job) {
+Task<int> follow(Context& context, SessionFlags flags, Submission submission, ClusterJob& job, Afterwards afterwards) {
   Progress progress(context.console, submission.name);
   const auto on_event = [&](const Event& event) {
     progress.show(event);
@@ -41,7 +41,8 @@ Task<int> follow(Context& context, SessionFlags flags, Submission submission, Cl
       co_await alongside(follow_job(*submission.destination.client, job, std::get<OperatorJob>(submission.what).record,
                                     flags.given.timeout, {on_event, on_lines}),
                          progress.tick());
-  co_return outcome.status;
+  const bool has_lost_work = code_named(outcome.code) == Code::finished_with_failures;
+  co_return afterwards.counts_late_failures&& has_lost_work ? 1 : outcome.status;
 }
 
 Task<int> run_through_operator(Context& context, SessionFlags flags, Submission submission, Afterwards afterwards) {
@@ -60,8 +61,9 @@ Task<int> run_through_operator(Context& context, SessionFlags flags, Submission 
     if (afterwards.remove) co_return co_await job->remove();
     context.console.say(fmt::format("`muster delete {}` removes the job", submission.name));
   };
-  co_return (co_await finally(run_until(follow(context, flags, submission, *job), await_hang_up(flags.lifeline)),
-                              leave(), 5min))
+  co_return (
+      co_await finally(run_until(follow(context, flags, submission, *job, afterwards), await_hang_up(flags.lifeline)),
+                       leave(), 5min))
       .value_or(128 + SIGHUP);
 }
 

@@ -33,6 +33,8 @@ struct Afterwards {
   bool follow = false;
   /// An operator's job is deleted when muster ends.
   bool remove = false;
+  /// muster does not exit with 0 if a rank has failed after an operator's job had succeeded.
+  bool counts_late_failures = false;
 };
 
 /// Throws `InputError` for a session that could not be run in the way that the flags ask for.

@@ -131,7 +131,8 @@ void add_run_flags(Command& command, RunFlags& options, const std::string& what_
   command.add("--image", script.image, "An image with Python and the framework");
   command.add("--workers", script.workers, "How many replicas train; 1 unless given").between(0, most);
   command.add("--gpus", script.gpus, "GPUs for each replica");
-  command.add("--framework", script.framework, "pytorch unless given").one_of({"pytorch", "tensorflow", "mpi"});
+  command.add("--framework", script.framework, "pytorch unless given")
+      .one_of({"pytorch", "tensorflow", "mpi", "jax", "ray", "dask"});
   command.add("--main", script.main, "The file to run, within the folder; main.py unless given");
   command.add("-e,--env", script.env, "A variable").form("NAME=VALUE");
   command.add("--collect", script.collect, "Copy this path or pattern from each replica to results/, at the end")
@@ -182,9 +183,12 @@ void add_run_flags(Command& command, RunFlags& options, const std::string& what_
   command.add("--annotation", pods.annotations, "An annotation for its pods").form("KEY=VALUE");
 
   command.topic("Ranks and their program");
-  command.add("--procs", script.processes, "Ranks in each worker, under torchrun or mpirun").between(1, 1024);
+  command
+      .add("--procs", script.processes,
+           "Ranks in each worker, under torchrun or mpirun, or its processes for Ray and Dask")
+      .between(1, 1024);
   command.add("--finish-within", script.finish_within,
-              "How long the other ranks get to end once the chief has succeeded; 30s unless given");
+              "How long the other ranks get to end once the chief has succeeded; 10m for PyTorch unless given");
   command.add("--master", script.masters, "1 for a master or chief besides the workers").between(0, 1);
   command.add("--ps", script.servers, "TensorFlow's parameter servers").between(0, most);
   command.add("--python", script.python, "The interpreter, where the script runs; python3 unless given");

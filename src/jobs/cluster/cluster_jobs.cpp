@@ -157,7 +157,8 @@ class AllJobs : public Jobs {
         scope.spawn(follow(anchors(jobs, listed_namespace()), fmt::format("{}=anchor", label::kind)));
       scope.spawn(follow(anchors(true, listed_namespace()), record_label));
       scope.spawn(follow(kube::pods(listed_namespace()), ""));
-      for (const Kind& kind : all_kinds()) scope.spawn(follow(kind.in(listed_namespace()), kind.selector));
+      for (const Kind& kind : all_kinds())
+        scope.spawn(follow(kind.in(listed_namespace()), kind.selector_for(kind.type == view_.type)));
       return forever();
     });
   }

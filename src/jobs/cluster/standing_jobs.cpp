@@ -169,6 +169,9 @@ class Following {
     const auto still_runs = [&](const JobPod& pod) { return is_busy(pod) && pod.is_under_way(); };
     co_await with_timeout(patience - std::max<Duration>(since, time_for_servers),
                           changed_.until([&] { return !any(still_runs); }));
+    const auto finishes_late = [&](const JobPod& pod) { return pod.may_finish_late && still_runs(pod); };
+    co_await with_timeout(time_for_late_work - std::max(since, patience),
+                          changed_.until([&] { return !any(finishes_late); }));
   }
 
   kube::Client& client_;
@@ -243,9 +246,9 @@ class StandingJob : public ClusterJob {
 using Found = std::vector<std::pair<const Kind*, JobObject>>;
 
 Task<JsonArray> read_kind(kube::Client& client, const Kind& kind, std::string namespace_name, std::string name,
-                          kube::Notice notice) {
+                          bool is_asked_for, kube::Notice notice) {
   http::Query query;
-  if (!kind.selector.empty()) query.emplace_back("labelSelector", kind.selector);
+  if (!kind.selector.empty()) query.emplace_back("labelSelector", kind.selector_for(is_asked_for));
   if (!name.empty()) query.emplace_back("fieldSelector", "metadata.name=" + name);
   std::string denial;
   try {
@@ -266,8 +269,9 @@ Task<Found> read_all(kube::Client& client, std::string namespace_name, std::stri
   // Objects are told apart by UID, since the cluster can serve one object in two versions.
   std::map<std::string, Found::value_type> found;
   const auto read = [&](const Kind& kind, std::string wanted) -> Task<> {
-    for (Json& object : co_await read_kind(client, kind, namespace_name, wanted, notice)) {
+    for (Json& object : co_await read_kind(client, kind, namespace_name, wanted, !type.empty(), notice)) {
       const JobObject job(std::move(object));
+      if (type.empty() && is_part_of_a_job(job.meta)) continue;
       if (wanted == name || shown_name(job.meta, kind.arena_suffix) == name)
         found.try_emplace(job.meta.uid, &kind, job);
     }

@@ -216,8 +216,7 @@ JsonObject replica_set_manifest(const Ownership& owner, const CoordinatorPod& po
     for (const auto& [place, digest] : digests) revival.push_back(fmt::format("--digest={}:{}", place, digest));
     for (const machine::MemberId& id : Coordinator::spare_keepers(plan)) {
       const RoleSpec& keeper = *find_role(plan, id.unit);
-      revival.push_back(fmt::format("--from={}.{}:{}", muster::pod_name(plan.name, keeper, id.index), plan.name,
-                                    agent_port_for(keeper)));
+      revival.push_back(fmt::format("--from={}:{}", pod_host(plan.name, keeper, id.index), agent_port_for(keeper)));
     }
   }
   JsonObject spec = spec_of(owner, pod, revival);

@@ -7,6 +7,7 @@
 
 #include "agent/protocol/handshake.hpp"
 #include "backend/kubernetes/anchor.hpp"
+#include "backend/kubernetes/other_objects.hpp"
 #include "jobs/cluster/job_logs.hpp"
 #include "jobs/detached/coordinator_pod.hpp"
 #include "jobs/detached/kit.hpp"
@@ -34,12 +35,21 @@ Ownership ownership_of(const Order& order) {
     refuse(plan, fmt::format("roles.{}", role), "in a detached session this name is the coordinator's");
   if (plan.name.size() > 54) refuse(plan, "name", "a detached session's name has at most 54 characters");
   std::ignore = Coordinator(plan, order.options);  // Making a coordinator checks the plan.
+  Likeness likeness = likeness_of(plan);
+  // The coordinator's pod borrows the labels of the job's, but no Service of the job may lead to it.
+  for (const std::string& text : order.options.objects) {
+    const Json object = parse_json(text).value_or(nullptr);
+    const Labels selector = Field(object)["spec"]["selector"].text_map();
+    const Labels& own = likeness.labels;
+    if (!selector.empty() && std::includes(own.begin(), own.end(), selector.begin(), selector.end()))
+      likeness.labels.erase(selector.begin()->first);
+  }
   return {.session = plan.name,
           .namespace_name = order.options.namespace_name,
           .labels = plan.labels,
           .annotations = plan.annotations,
           .blocks_anchor = false,
-          .likeness = likeness_of(plan)};
+          .likeness = std::move(likeness)};
 }
 
 [[noreturn]] void refuse_architecture(const std::string& who_has, const std::string& theirs) {
@@ -220,6 +230,8 @@ class Handover {
   /// It returns only if the pod has ended.
   Task<> start_pod(kube::Client& client, kube::Notice notice) {
     co_await settle_order();
+    // The coordinator has no right to make these, and their contents stay out of its order.
+    co_await create_other_objects(client, owner_, order_.options, notice);
     for (JsonObject& object : companions(packed_agent(own_architecture()))) co_await create(client, std::move(object));
     co_await create(client, pod_manifest(owner_, pod_));
     const auto has_ended = [&](Field object) {

@@ -122,7 +122,7 @@ Task<Finding> examine_mesh(kube::Client& client) {
 Task<Finding> examine_operators(kube::Client& client) {
   std::vector<std::string> served;
   for (const Kind& kind : all_kinds()) {
-    if (!kind.name.empty() && co_await client.serves(kind.in("")))
+    if (!kind.name.empty() && kind.selector.empty() && co_await client.serves(kind.in("")))
       served.push_back(fmt::format("{} ({})", kind.name, kind.group_version));
   }
   co_return Finding{Level::ok, "operators", served.empty() ? "none; sessions need none" : join(served, ", ")};

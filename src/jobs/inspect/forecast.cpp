@@ -37,15 +37,20 @@ std::vector<Sample> samples_of(std::vector<JsonObject> objects) {
   return samples;
 }
 
-void add_templates(Field part, const std::string& name, std::vector<Sample>& samples) {
-  if (part["template"]["spec"]["containers"].exists()) {
-    samples.push_back(
-        {pod_from_template(name + "-0", part["template"]), static_cast<int>(part["replicas"].integer(1)), true});
+/// Finds the pods' templates wherever a kind has them. `count` is how many copies the enclosing parts ask for.
+void add_templates(Field part, const std::string& name, std::int64_t count, std::vector<Sample>& samples) {
+  count *= part["replicas"].integer(part["parallelism"].integer(1));
+  if (part["spec"]["containers"].exists()) {
+    if (count > 0) samples.push_back({pod_from_template(name + "-0", part), static_cast<int>(count), true});
     return;
   }
+  for (const Field item : part.items()) {
+    const std::string own = lower_case(item["name"].text() + item["groupName"].text());
+    add_templates(item, own.empty() ? name : name + "-" + own, count, samples);
+  }
   for (const auto& entry : part.text_map()) {
-    const bool is_role = part[entry.first]["template"].exists();
-    add_templates(part[entry.first], is_role ? name + "-" + lower_case(entry.first) : name, samples);
+    const bool is_role = entry.first != "spec" && part[entry.first]["template"].exists();
+    add_templates(part[entry.first], is_role ? name + "-" + lower_case(entry.first) : name, count, samples);
   }
 }
 
@@ -86,7 +91,8 @@ class Forecast {
     if (const auto* job = std::get_if<OperatorJob>(&submission.what)) {
       std::vector<Sample> samples{{job->object}};
       for (const JsonObject& object : job->dependents) samples.push_back({object});
-      add_templates(job->object.at("spec"), submission.name, samples);
+      add_templates(job->object.at("spec"), submission.name, 1, samples);
+      for (const JsonObject& object : submission.beside.all()) samples.push_back({object});
       co_return samples;
     }
     if (const auto* notebook = std::get_if<NotebookObjects>(&submission.what)) {

@@ -30,11 +30,6 @@ Json merge_patch_between(const Json& from, const Json& to) {
 
 }  // namespace
 
-kube::Collection collection_of(const JsonObject& object, const std::string& namespace_name) {
-  const std::string kind = lower_case(Field(object.at("kind")).text());
-  return {Field(object.at("apiVersion")).text(), kind + (kind.ends_with('s') ? "es" : "s"), namespace_name};
-}
-
 Task<Json> create_together(kube::Client& client, kube::Collection collection, JsonObject object,
                            std::vector<JsonObject> dependents) {
   Json created;
@@ -55,6 +50,22 @@ Task<Json> create_together(kube::Client& client, kube::Collection collection, Js
   };
   co_await finally(blaming_the_input(create_all()), undo(), 15s);
   co_return created;
+}
+
+Task<> hand_to_owner(kube::Client& client, std::vector<Json> objects, Json owner, kube::Notice notice) {
+  JsonObject reference = kube::owner_reference(owner);
+  // So they are gone once `muster delete` has returned, and the file can be submitted again at once.
+  reference["blockOwnerDeletion"] = true;
+  for (const Json& object : objects) {
+    const kube::Meta meta = kube::meta_of(object);
+    try {
+      co_await client.patch(collection_of(object.as_object(), meta.namespace_name).path(meta.name),
+                            {{"metadata", JsonObject{{"ownerReferences", only(reference)}}}});
+    } catch (const kube::ApiError& error) {
+      notice(fmt::format("the {} {} will stay when the job is deleted: {}", Field(object)["kind"].text(), meta.name,
+                         error.what()));
+    }
+  }
 }
 
 Task<Json> update_object(kube::Client& client, kube::Collection collection, JsonObject object) {

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "jobs/detached/detach.hpp"
+#include "kinds/common/job_file.hpp"
 #include "kinds/notebook/notebook.hpp"
 #include "kinds/sources/script.hpp"
 #include "kinds/sources/submarine.hpp"
@@ -35,13 +36,16 @@ struct SubmitOptions {
   NotebookOptions notebook;
   /// The owner of a notebook that names none.
   std::string owner;
-  /// These two change a session's plan, and no operator can honour them.
+  /// These three change a session's plan, and no operator can honour them.
   bool in_place = false;
   std::optional<Duration> stall;
+  std::optional<Duration> finish_within;
   /// It outranks the queue that the document names.
   std::string queue;
   /// It restarts in place without having been asked to, because its replicas are to serve for more than one run.
   bool keeps_replicas = false;
+  /// The file that the document stands in, if it may have others.
+  std::shared_ptr<const JobFile> whole_file;
 };
 
 /// Where a job goes.
@@ -63,6 +67,15 @@ struct OperatorJob {
   RecordSettings record;
 };
 
+/// The objects that are created before a job, unless they exist.
+struct Companions {
+  /// These go when the job does.
+  std::vector<JsonObject> owned;
+  std::vector<JsonObject> lasting;
+
+  [[nodiscard]] std::vector<JsonObject> all() const;
+};
+
 /// All that submitting one job will create.
 struct Submission {
   std::string name;
@@ -73,6 +86,8 @@ struct Submission {
   std::string owner;
   /// What the user should know, such as which way was chosen.
   std::vector<std::string> notes;
+  /// A session has them in its options instead.
+  Companions beside;
 };
 
 /// Whether a document is a session file, rather than a manifest or one of Submarine's specs.
@@ -82,6 +97,9 @@ Order order_for(const Node& document, const std::string& file, const SubmitOptio
 
 /// It takes a manifest, one of Submarine's specs or a session file. Throws `InputError` for a mistake in it.
 Task<Submission> prepare(Node document, std::string file, SubmitOptions options, ChooseDestination choose);
+/// The same for each job in a file. Its `InputError` has a line for every mistake that it has found.
+Task<std::vector<Submission>> prepare_all(JobFile sorted, std::string file, SubmitOptions options,
+                                          ChooseDestination choose);
 Task<Submission> prepare(Script script, SubmitOptions options, ChooseDestination choose);
 
 /// The standing objects that it would create, as YAML documents. It gives nothing for a session.

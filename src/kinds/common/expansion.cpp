@@ -1,5 +1,6 @@
 #include "kinds/common/expansion.hpp"
 
+#include <algorithm>
 #include <cctype>
 #include <utility>
 
@@ -19,6 +20,29 @@ bool path_stands_at(std::string_view text, std::size_t at, std::string_view path
          (end == text.size() || !is_name_character(text[end]));
 }
 
+bool names_a_host(const Expansion& expansion, std::string_view word, std::string_view rest) {
+  const bool has_port = rest.size() > 1 && rest[0] == ':' && std::isdigit(static_cast<unsigned char>(rest[1])) != 0;
+  const bool is_clear = has_port || contains(word, ".");
+  for (const std::string& domain :
+       {std::string(".cluster.local"), std::string(".svc"), "." + expansion.namespace_name}) {
+    if (is_clear && expansion.hosts->contains(std::string(word))) return true;
+    if (word.ends_with(domain)) word.remove_suffix(domain.size());
+  }
+  return is_clear && expansion.hosts->contains(std::string(word));
+}
+
+std::string with_hosts_replaced(const Expansion& expansion, std::string_view text) {
+  if (expansion.hosts == nullptr) return std::string(text);
+  std::string replaced;
+  while (!text.empty()) {
+    const auto size = std::find_if_not(text.begin(), text.end(), is_name_character) - text.begin();
+    const std::string_view word = text.substr(0, std::max<std::size_t>(size, 1));
+    text.remove_prefix(word.size());
+    replaced += names_a_host(expansion, word, text) ? "127.0.0.1" : word;
+  }
+  return replaced;
+}
+
 }  // namespace
 
 Value Expansion::of(std::string_view text) const {
@@ -26,9 +50,13 @@ Value Expansion::of(std::string_view text) const {
   std::string literal;
   std::size_t at = 0;
   const auto replace = [&](std::size_t size, Value value) {
-    parts.emplace_back(std::exchange(literal, {}));
-    parts.push_back(std::move(value));
     at += size;
+    if (hosts != nullptr && value.references().empty()) {
+      literal += value.evaluate({});  // It may be part of a host's name.
+      return;
+    }
+    parts.emplace_back(with_hosts_replaced(*this, std::exchange(literal, {})));
+    parts.push_back(std::move(value));
   };
   while (at < text.size()) {
     const std::string_view rest = text.substr(at);
@@ -48,6 +76,7 @@ Value Expansion::of(std::string_view text) const {
       at += rest.starts_with("$$") ? 2 : 1;
     }
   }
+  literal = with_hosts_replaced(*this, literal);
   if (parts.empty()) return literal;
   parts.emplace_back(std::move(literal));
   return Value::join(std::move(parts));

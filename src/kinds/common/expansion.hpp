@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,10 @@ struct Expansion {
   std::map<std::string, Value> variables;
   /// These absolute paths are replaced wherever they stand alone or begin a longer path.
   std::map<std::string, Value> paths;
+  /// These names in DNS give way to the loopback address, also with the namespace's domain behind them. One without a
+  /// dot could be any word, so it does that only before a domain or a port.
+  const std::set<std::string>* hosts = nullptr;
+  std::string namespace_name;
 
   [[nodiscard]] Value of(std::string_view text) const;
 };

@@ -11,7 +11,11 @@
 namespace muster {
 
 std::string JobDraft::host_of(const std::string& role, int index) const {
-  return place.local ? "127.0.0.1" : replica_name(job.name + "-" + role, index);
+  return host(replica_name(job.name + "-" + role, index));
+}
+
+Cursor JobDraft::cursor(const Node& node, const std::string& path) {
+  return {node, job.file, result.plan.origins, path, &objections};
 }
 
 void JobDraft::note(const std::string& text) {
@@ -20,7 +24,27 @@ void JobDraft::note(const std::string& text) {
 
 void refuse_if_given(const Cursor& at, const std::string& why) {
   if (!at || (at.is_scalar() ? at.text() == "false" : at.node().children.empty())) return;
-  at.fail("a session cannot honour this, " + why + "; remove it, or use --via operator");
+  at.object("a session cannot honour this, " + why + "; remove it, or use --via operator");
+}
+
+void refuse_other_manager(const Cursor& at, const std::string& own_prefix) {
+  if (!at.text_or(own_prefix).starts_with(own_prefix)) refuse_if_given(at, "since muster manages it");
+}
+
+void apply_lifetime(JobDraft& draft, const Cursor& spec) {
+  Plan& plan = draft.result.plan;
+  plan.suspended = spec["suspend"].flag();
+  if (const Cursor at = spec["activeDeadlineSeconds"]) plan.deadline = std::chrono::seconds(count_at(at, 0, 1));
+  if (const Cursor at = spec["ttlSecondsAfterFinished"]) draft.result.time_to_live.emplace(count_at(at, 0));
+}
+
+JsonObject headless_service(const std::string& name, const Labels& selector, bool publishes_unready) {
+  return {{"apiVersion", "v1"},
+          {"kind", "Service"},
+          {"metadata", json_object({{"name", name}})},
+          {"spec", JsonObject{{"clusterIP", "None"},
+                              {"publishNotReadyAddresses", publishes_unready},
+                              {"selector", json_object(selector)}}}};
 }
 
 int count_at(const Cursor& at, int fallback, int lowest) {
@@ -29,11 +53,26 @@ int count_at(const Cursor& at, int fallback, int lowest) {
   return at.integer();
 }
 
+int replicas_at(const Cursor& at, int fallback, int lowest) {
+  const int count = count_at(at, fallback, lowest);
+  if (count > most_replicas_of_a_role) at.fail(fmt::format("it can be at most {}", most_replicas_of_a_role));
+  return count;
+}
+
 JobPlan plan_job(const JobManifest& job, const JobPlace& place) {
   JobDraft draft{job, place, {.plan = {.name = job.name, .type = job.kind->type}}};
   Plan& plan = draft.result.plan;
-  const Cursor root(job.document, job.file, plan.origins);
-  job.kind->plan(draft, root["spec"]);
+  const Cursor root = draft.cursor(job.document, "");
+  for (const JsonObject& object : place.objects) {
+    if (object.at("kind") == "Service") draft.host_names.insert(kube::meta_of(Json(object)).name);
+  }
+  if (draft.host_names.contains(job.name)) plan.makes_own_service = false;
+  try {
+    job.kind->plan(draft, root["spec"]);
+  } catch (const InputError& error) {
+    draft.objections.emplace_back(error.what());
+  }
+  if (!draft.objections.empty()) throw InputError(join(draft.objections, "\n"));
   plan.labels = root["metadata"]["labels"].text_map();
   std::erase_if(plan.labels, [](const auto& entry) {
     return entry.first.starts_with("muster/") || !is_label_key(entry.first) || !is_label_value(entry.second);

@@ -36,6 +36,15 @@ bool JobPod::is_under_way() const {
   return container.running || container.has_succeeded();
 }
 
+JobPod unnumbered(const kube::Pod& pod, const std::string& role, std::string main) {
+  const std::string& name = pod.meta.name;
+  return {pod, role, 0, std::move(main), role + name.substr(std::min(name.rfind('-'), name.size()))};
+}
+
+int number_in(const kube::Pod& pod, const std::string& label) {
+  return static_cast<int>(parse_integer(pod.meta.label(label)).value_or(0));
+}
+
 void sort_pods(std::vector<JobPod>& pods) {
   std::sort(pods.begin(), pods.end(), [&](const JobPod& a, const JobPod& b) {
     return std::tie(a.role, a.index, b.pod.meta.created) < std::tie(b.role, b.index, a.pod.meta.created);

@@ -21,6 +21,8 @@ struct JobPod {
   std::string own_name;
   /// It serves the others and never exits by itself, so nobody waits for it after a success.
   bool serves = false;
+  /// It may have much work left when the job has succeeded, as a rank that writes a checkpoint has.
+  bool may_finish_late = false;
 
   /// As in log lines, such as `worker-0`.
   [[nodiscard]] std::string name() const;
@@ -28,6 +30,11 @@ struct JobPod {
   /// Its program runs, or has succeeded.
   [[nodiscard]] bool is_under_way() const;
 };
+
+/// For a pod that has no number. The random end of its name stands in for one.
+JobPod unnumbered(const kube::Pod& pod, const std::string& role, std::string main);
+/// The number in one of a pod's labels, or 0.
+int number_in(const kube::Pod& pod, const std::string& label);
 
 /// Sorts by role and index, and newer pods before older ones.
 void sort_pods(std::vector<JobPod>& pods);

@@ -50,12 +50,61 @@ bool holds_only_text(const std::string& key) {
                                           "coreRequest",
                                           "memory",
                                           "memoryOverhead",
-                                          "memoryOverheadFactor"};
+                                          "memoryOverheadFactor",
+                                          "rayStartParams",
+                                          "rayVersion",
+                                          "jobId",
+                                          "entrypoint",
+                                          "succeededIndexes",
+                                          "selector",
+                                          "data",
+                                          "stringData",
+                                          "binaryData"};
   return keys.contains(key);
+}
+
+/// People put quotes around these too, and templates do.
+bool holds_a_number(const std::string& key) {
+  static const std::set<std::string> keys{"backoffLimit",
+                                          "backoffLimitPerIndex",
+                                          "completions",
+                                          "containerPort",
+                                          "cores",
+                                          "defaultMode",
+                                          "failureThreshold",
+                                          "fsGroup",
+                                          "hostPort",
+                                          "instances",
+                                          "jobIndex",
+                                          "maxFailedIndexes",
+                                          "maxReplicas",
+                                          "maxRestarts",
+                                          "minAvailable",
+                                          "minReplicas",
+                                          "nodePort",
+                                          "numNodes",
+                                          "numOfHosts",
+                                          "numProcPerNode",
+                                          "parallelism",
+                                          "podIndex",
+                                          "port",
+                                          "rdzvPort",
+                                          "replicas",
+                                          "runAsGroup",
+                                          "runAsUser",
+                                          "size",
+                                          "slotsPerWorker",
+                                          "succeededCount",
+                                          "successThreshold",
+                                          "targetPort",
+                                          "ttlSecondsAfterFinished"};
+  return keys.contains(key) || key.ends_with("Seconds");
 }
 
 /// kubectl reads YAML 1.1, where `0400` is a number and `yes` is true.
 Json scalar_as_kubectl(const Node& node) {
+  const bool is_quoted_number = node.quoted && holds_a_number(node.key) && parse_integer(node.text);
+  if (is_quoted_number) return scalar_as_kubectl({.kind = node.kind, .text = node.text});
   const std::string word = node.quoted ? "" : lower_case(node.text);
   if (word == "true" || word == "yes" || word == "on") return true;
   if (word == "false" || word == "no" || word == "off") return false;
@@ -77,7 +126,9 @@ Json convert(const Node& node, bool as_text) {
   if (node.kind != Node::Kind::map) return scalar_as_kubectl(node);
   JsonObject entries;
   for (const Node& child : node.children) {
-    if (!child.is_null()) entries[child.key] = convert(child, as_text || holds_only_text(child.key));
+    const bool is_text =
+        as_text || (holds_only_text(child.key) && !(node.key == "onExitCodes" && child.key == "values"));
+    if (!child.is_null()) entries[child.key] = convert(child, is_text);
   }
   return entries;
 }
@@ -137,10 +188,12 @@ JsonObject object_for(const Node& document, const std::string& name, const std::
   if (Json* annotations = metadata.if_contains("annotations"); annotations != nullptr && annotations->is_object()) {
     annotations->get_object().erase("kubectl.kubernetes.io/last-applied-configuration");
   }
-  return {{"apiVersion", document["apiVersion"].text},
-          {"kind", document["kind"].text},
-          {"metadata", metadata},
-          {"spec", to_object(document["spec"])}};
+  JsonObject object{
+      {"apiVersion", document["apiVersion"].text}, {"kind", document["kind"].text}, {"metadata", metadata}};
+  for (const Node& part : document.children) {
+    if (!part.is_null() && part.key != "status") object.emplace(part.key, to_object(part));
+  }
+  return object;
 }
 
 }  // namespace muster

@@ -27,9 +27,29 @@ std::optional<Failure> first_failure(const std::vector<JobPod>& pods, const Clue
   return first;
 }
 
+/// The programs that have failed once their job had succeeded.
+std::vector<Failure> late_failures(const JobStatus& status, const std::vector<JobPod>& pods) {
+  std::vector<Failure> failures;
+  for (const JobPod& pod : pods) {
+    const std::optional<kube::Termination>& end = pod.pod.container(pod.main).terminated;
+    if (end && end->code != 0 && end->finished >= status.ended && !pod.serves && !pod.pod.meta.deleting)
+      failures.push_back({pod.name(), Exit::exited(end->code)});
+  }
+  return failures;
+}
+
+bool is_a_jobs_kind(const std::string& name) {
+  // A Job or a StatefulSet may be what an operator runs its pods with.
+  return std::any_of(all_kinds().begin(), all_kinds().end(),
+                     [&](const Kind& kind) { return kind.name == name && kind.selector.empty(); });
+}
+
 Outcome outcome_of(const Standing& standing, const std::vector<JobPod>& pods, const CluesByUid& clues) {
   const std::string said = sentence(standing.cause);
   if (standing.status.phase == Phase::succeeded) {
+    Verdict verdict{Outcome::Cause::finished, {standing.status.chief}};
+    for (Failure& failure : late_failures(standing.status, pods)) verdict.add_other(std::move(failure));
+    if (!verdict.others.empty()) return to_outcome(verdict);
     return {.source = standing.status.chief,
             .reason = said.empty() ? "it has succeeded" : said,
             .code = std::string(code_name(Code::finished))};
@@ -40,7 +60,7 @@ Outcome outcome_of(const Standing& standing, const std::vector<JobPod>& pods, co
     return outcome;
   }
   return {.cause = Outcome::Cause::failed,
-          .status = standing.past_deadline ? status_past_deadline : 1,
+          .status = standing.past_deadline ? status_past_deadline : standing.failed_status,
           .reason = said.empty() ? "it has failed" : said,
           .code = std::string(code_name(standing.past_deadline ? Code::deadline_exceeded : Code::operator_reported))};
 }
@@ -73,14 +93,61 @@ std::string shown_name(const kube::Meta& job, const std::string& arena_suffix) {
 }
 
 bool has_other_owner(const JobObject& job, const kube::Pod& pod) {
-  return std::any_of(pod.meta.owners.begin(), pod.meta.owners.end(), [&](const kube::Owner& owner) {
-    const auto is_its_kind = [&](const Kind& kind) { return kind.name == owner.kind; };
-    return owner.uid != job.meta.uid && std::any_of(all_kinds().begin(), all_kinds().end(), is_its_kind);
-  });
+  return std::any_of(pod.meta.owners.begin(), pod.meta.owners.end(),
+                     [&](const kube::Owner& owner) { return owner.uid != job.meta.uid && is_a_jobs_kind(owner.kind); });
+}
+
+bool is_part_of_a_job(const kube::Meta& object) {
+  return std::any_of(object.owners.begin(), object.owners.end(),
+                     [](const kube::Owner& owner) { return is_a_jobs_kind(owner.kind); });
 }
 
 Cause reported_by_operator(std::string words) {
   return words.empty() ? Cause{} : Cause{.code = Code::operator_reported, .message = std::move(words)};
+}
+
+void count_pods(JobStatus& status, Field pod_template, std::int64_t count) {
+  status.replicas += count;
+  status.gpus_requested += count * kube::read_pod(pod_template).gpus_requested();
+  if (const Field priority = pod_template["spec"]["priorityClassName"]; priority.exists())
+    status.priority = priority.text();
+}
+
+bool settle_by_conditions(Standing& standing, const JobObject& job, PhaseConditions names) {
+  const kube::Conditions conditions(job.json);
+  for (const auto& [phase, name] : names) {
+    const kube::Condition& condition = conditions[name];
+    if (!condition.holds()) continue;
+    standing.status.phase = phase;
+    standing.cause = reported_by_operator(condition.message.empty() ? condition.reason : condition.message);
+    if (phase != Phase::failed && phase != Phase::succeeded) return true;
+    standing.past_deadline =
+        condition.reason == "DeadlineExceeded" || condition.message.ends_with("longer than specified deadline");
+    for (const auto& time :
+         {job.meta.created, condition.since, parse_time(Field(job.json)["status"]["completionTime"].text())}) {
+      if (time) standing.status.ended = time;
+    }
+    return true;
+  }
+  return false;
+}
+
+void settle_by_pods(Standing& standing, const std::vector<JobPod>* pods, std::int64_t needed, std::int64_t reported,
+                    bool is_picked_up) {
+  JobStatus& status = standing.status;
+  const std::int64_t under_way =
+      pods == nullptr ? reported : std::count_if(pods->begin(), pods->end(), std::mem_fn(&JobPod::is_under_way));
+  if (!status.active) status.active = under_way > 0;
+  status.phase = status.active == true && under_way >= needed ? Phase::running : Phase::pending;
+  if (status.phase == Phase::running) return;
+  const auto is_restarting = [](const JobPod& pod) { return member_of(pod).member.state == Member::State::restarting; };
+  if (pods != nullptr && std::any_of(pods->begin(), pods->end(), is_restarting)) status.phase = Phase::restarting;
+  // A pod that is there and does not run gives a better reason than the count.
+  if (!is_picked_up) {
+    standing.cause = {Code::not_picked_up};
+  } else if (under_way < needed && (pods == nullptr || under_way == std::ssize(*pods))) {
+    standing.cause = {.code = Code::pods_missing, .subject = std::to_string(needed), .number = under_way};
+  }
 }
 
 JobStatus standing_status(const Kind& kind, const JobObject& job, const std::vector<JobPod>* pods,

@@ -15,10 +15,7 @@ std::optional<JobPod> claim(const JobObject&, const kube::Pod& pod) {
   const std::string type = pod.meta.label(mars::service_type_label);
   const auto is_controller = [](const kube::Owner& owner) { return owner.kind == "ReplicationController"; };
   if (type.empty() || std::none_of(pod.meta.owners.begin(), pod.meta.owners.end(), is_controller)) return std::nullopt;
-  // These pods have no numbers, so the random end of the name stands in for one.
-  const std::string& name = pod.meta.name;
-  const std::string role = type.starts_with("mars") ? type.substr(4) : "coordinator";
-  return JobPod{pod, role, 0, pod.container_or_first(type), role + name.substr(std::min(name.rfind('-'), name.size()))};
+  return unnumbered(pod, type.starts_with("mars") ? type.substr(4) : "coordinator", pod.container_or_first(type));
 }
 
 Standing read(const JobObject& job, const std::vector<JobPod>* pods) {

@@ -14,7 +14,7 @@ void recipe(JobDraft& draft, const Cursor& spec, const std::vector<ReplicaSpec>&
                                     {"COORDINATOR_PORT", Reference{Reference::Kind::port, "worker", 0, port_name}},
                                     {"NUM_PROCESSES", std::to_string(workers.replicas)},
                                     {"PROCESS_ID", Reference{Reference::Kind::index}}},
-                            .in_sidecars = true};
+                            .reach = Injection::Reach::sidecars};
   RoleSpec& role = add_role(draft, workers, injection, "Never");
   role.ports[port_name] = declared_port(workers, port_name, default_port);
   // JAX ends all of its processes when one is lost, so they can only start again together.

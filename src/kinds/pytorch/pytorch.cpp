@@ -6,8 +6,6 @@
 namespace muster {
 namespace {
 
-using Variables = std::map<std::string, Value>;
-
 constexpr const char* port_name = "pytorchjob-port";
 constexpr int default_port = 23456;
 
@@ -20,13 +18,23 @@ void add_master_variables(const JobDraft& draft, int world_size, Variables& env)
 }
 
 /// An elastic job runs with the replicas that it names. torchrun still copes with one that is lost and comes back.
-void add_elastic_variables(const JobDraft& draft, const Cursor& at, const ReplicaSpec* worker, Variables& env) {
+void add_elastic_variables(JobDraft& draft, const Cursor& at, const ReplicaSpec* worker, int pods, Variables& env) {
   at.allow({"minReplicas", "maxReplicas", "maxRestarts", "metrics", "nProcPerNode", "rdzvBackend", "rdzvConf",
             "rdzvHost", "rdzvId", "rdzvPort", "standalone"});
   refuse_if_given(at["metrics"], "since it does not scale by itself");
   if (worker == nullptr) at.fail("an elastic job needs a Worker");
   const int most = count_at(at["maxReplicas"], count_at(at["minReplicas"], worker->replicas, 1), 1);
-  env["PET_NNODES"] = fmt::format("{}:{}", count_at(at["minReplicas"], most, 1), most);
+  const int least = count_at(at["minReplicas"], most, 1);
+  env["PET_NNODES"] = fmt::format("{}:{}", least, most);
+  if (pods > most) {
+    draft.note(
+        fmt::format("warning: the job has {0} pods, but its elasticPolicy lets only {1} join, so {2} will be left out; "
+                    "set maxReplicas to {0}{3}",
+                    pods, most, counted(pods - most, "pod"), pods > worker->replicas ? ", or remove the Master" : ""));
+  } else if (pods < least) {
+    draft.note(fmt::format("warning: the job has {}, but its elasticPolicy waits for {}; lower minReplicas",
+                           counted(pods, "pod"), least));
+  }
   env["PET_RDZV_BACKEND"] = at["rdzvBackend"].text_or("c10d");
   const Value port = at["rdzvPort"] ? Value(at["rdzvPort"].text()) : port_of("worker");
   env["PET_RDZV_ENDPOINT"] = Value::join({at["rdzvHost"].text_or(draft.host_of("worker", 0)), port}, ":");
@@ -54,9 +62,9 @@ void recipe(JobDraft& draft, const Cursor& spec, const std::vector<ReplicaSpec>&
 
   Injection injection{
       .env = {{"PYTHONUNBUFFERED", "1"}, {"PET_NNODES", std::to_string(nodes)}, {"PET_NPROC_PER_NODE", processes}},
-      .in_sidecars = true};
+      .reach = Injection::Reach::sidecars};
   if (has_master) add_master_variables(draft, nodes * static_cast<int>(per_node), injection.env);
-  if (elastic) add_elastic_variables(draft, elastic, find_spec(specs, "worker"), injection.env);
+  if (elastic) add_elastic_variables(draft, elastic, find_spec(specs, "worker"), nodes, injection.env);
 
   for (const ReplicaSpec& each : specs) {
     const bool follows_master = has_master && each.role == "worker";
@@ -68,10 +76,10 @@ void recipe(JobDraft& draft, const Cursor& spec, const std::vector<ReplicaSpec>&
     if (!elastic) role.restart.group_name = "ranks";
     if (elastic["minReplicas"] && each.role == "worker")
       role.min_ready = std::min(each.replicas, elastic["minReplicas"].integer());
-    if (elastic && !has_master) role.finish_within = time_to_finish;
+    if (elastic && !has_master) role.finish_within = time_for_ranks(spec);
     if (!follows_master) continue;
     role.hosts = {"master"};
-    role.finish_within = time_to_finish;
+    role.finish_within = time_for_ranks(spec);
   }
   draft.result.plan.until = has_master ? "master" : "worker";
   draft.result.plan.until_any = elastic && !has_master;
@@ -83,12 +91,12 @@ void recipe(JobDraft& draft, const Cursor& spec, const std::vector<ReplicaSpec>&
 namespace kinds {
 
 std::vector<Kind> pytorch() {
-  return {training_kind(
-      {.name = "PyTorchJob",
-       .replicas_key = "pytorchReplicaSpecs",
-       .container = "pytorch",
-       .roles = {{.name = "Master", .single = true, .decides = true}, {.name = "Worker", .decides = true}},
-       .plan = recipe})};
+  return {training_kind({.name = "PyTorchJob",
+                         .replicas_key = "pytorchReplicaSpecs",
+                         .container = "pytorch",
+                         .roles = {{.name = "Master", .single = true, .decides = true},
+                                   {.name = "Worker", .decides = true, .may_finish_late = true}},
+                         .plan = recipe})};
 }
 
 }  // namespace kinds

@@ -7,9 +7,11 @@
 
 #include "kinds/registry.hpp"
 #include "kinds/sources/pod_flags.hpp"
+#include "kinds/sources/script_clusters.hpp"
 #include "kinds/sources/setup_sh.hpp"
 #include "kinds/sources/submarine.hpp"
 #include "kinds/training/training.hpp"
+#include "plan/command_line.hpp"
 #include "plan/names.hpp"
 #include "plan/quantity.hpp"
 #include "plan/secrets.hpp"
@@ -19,26 +21,44 @@
 namespace muster {
 namespace {
 
-enum class Family : std::uint8_t { tensorflow, pytorch, mpi };
+enum class Family : std::uint8_t { tensorflow, pytorch, mpi, jax, ray, dask };
 
 constexpr const char* folder_in_operators_pod = "/muster/code";
 /// Puts the packages that setup.sh has installed before a program. It runs in the code's folder, also as one of MPI's
 /// ranks.
 constexpr const char* with_packages =
     R"sh(env=${PWD%/*}/.muster/env; export PATH="$env/bin:$PATH" PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$env/packages"; exec "$@")sh";
+/// `jax.distributed.initialize()` reads these, and then needs no arguments.
+constexpr const char* with_jax_variables =
+    R"sh(export JAX_COORDINATOR_ADDRESS=$COORDINATOR_ADDRESS:$COORDINATOR_PORT JAX_NUM_PROCESSES=$NUM_PROCESSES JAX_PROCESS_ID=$PROCESS_ID; exec "$@")sh";
+/// Dask's workers import the project's modules too, and `ray` lies beside the Python that has it, whose folder is $0.
+constexpr const char* with_cluster_paths =
+    R"sh(export PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}" PATH="${0:+$0:}$PATH"; exec "$@")sh";
 
 Family family_of(const ScriptOptions& options) {
-  if (options.framework == "mpi") return Family::mpi;
-  return options.framework == "tensorflow" ? Family::tensorflow : Family::pytorch;
+  static const std::map<std::string, Family> families{{"tensorflow", Family::tensorflow},
+                                                      {"mpi", Family::mpi},
+                                                      {"jax", Family::jax},
+                                                      {"ray", Family::ray},
+                                                      {"dask", Family::dask}};
+  return families.contains(options.framework) ? families.at(options.framework) : Family::pytorch;
+}
+
+/// Its program runs once, as the client of a cluster.
+bool has_a_cluster(const ScriptOptions& options) { return family_of(options) >= Family::ray; }
+
+void check_sizes(const ScriptOptions& options) {
+  const Family family = family_of(options);
+  if (options.servers > 0 && family != Family::tensorflow) throw InputError("--ps needs --framework tensorflow");
+  if (options.processes > 1 && (family == Family::tensorflow || family == Family::jax))
+    throw InputError("--procs needs --framework pytorch, mpi, ray or dask");
+  if (options.masters && family > Family::pytorch) throw InputError("--master needs --framework pytorch or tensorflow");
+  if (options.workers + options.masters.value_or(0) < 1) throw InputError("there must be at least one worker");
 }
 
 std::vector<std::pair<std::string, int>> roles_of(const ScriptOptions& options) {
   const Family family = family_of(options);
-  if (options.servers > 0 && family != Family::tensorflow) throw InputError("--ps needs --framework tensorflow");
-  if (options.processes > 1 && family == Family::tensorflow)
-    throw InputError("--procs needs --framework pytorch or mpi");
-  if (options.masters && family == Family::mpi) throw InputError("--master needs --framework pytorch or tensorflow");
-  if (options.workers + options.masters.value_or(0) < 1) throw InputError("there must be at least one worker");
+  if (family == Family::jax) return {{"Worker", options.workers}};
   if (family == Family::mpi) return {{"Launcher", 1}, {"Worker", options.workers}};
   if (family == Family::tensorflow)
     return {{"Chief", options.masters.value_or(0)}, {"PS", options.servers}, {"Worker", options.workers}};
@@ -51,14 +71,17 @@ Labels resources_of(const ScriptOptions& options, const std::string& role) {
   for (const auto& [key, amount] :
        {std::pair{"cpu=", options.cpu}, {"memory=", options.memory}, {"gpu=", options.gpus}}) {
     if (contains(amount, ",")) throw InputError(fmt::format("\"{}\" is not an amount", amount));
-    if (!amount.empty() && role != "launcher") amounts.merge(parse_resource_string(key + amount));
+    const bool gets_it = role != "launcher" && role != "submitter" &&
+                         (!has_a_cluster(options) || role == "worker" || std::string_view(key) != "gpu=");
+    if (!amount.empty() && gets_it) amounts.merge(parse_resource_string(key + amount));
   }
   // The master counts as one of the workers, unless --master asks for it separately.
   const std::string also =
       role == "chief" ? "master" : (role == "master" && options.masters.value_or(0) == 0 ? "worker" : role);
   for (const std::string& entry : options.role_resources) {
     const std::string named = entry.substr(0, entry.find(':'));
-    const std::vector<std::string> roles{"worker", "master", "chief", "ps", "launcher"};
+    const std::vector<std::string> roles{"worker", "master",    "chief",     "ps",    "launcher",
+                                         "head",   "submitter", "scheduler", "runner"};
     if (!contains(entry, ":") || std::count(roles.begin(), roles.end(), named) == 0) {
       throw InputError(fmt::format("--resources takes ROLE:KEY=VALUE,..., where ROLE is one of {}; not \"{}\"",
                                    join(roles, ", "), entry));
@@ -93,13 +116,7 @@ std::string typed_arguments(const Script& script) {
   std::vector<std::string> words = script.arguments;
   if (!script.is_project) words.insert(words.begin(), main_file(script));
   const Json safe = without_secrets(json_array(words));
-  words.clear();
-  for (const Field each : Field(safe).items()) {
-    const std::string word = valid_utf8(each.text());
-    const bool is_plain = !word.empty() && word.find_first_of(" \t\n'\"\\$&|;<>()") == std::string::npos;
-    words.push_back(is_plain ? word : "'" + replace_all(word, "'", "'\\''") + "'");
-  }
-  return valid_utf8(join(words, " ").substr(0, 1000));
+  return valid_utf8(join_command(Field(safe).texts()).substr(0, 1000));
 }
 
 std::vector<std::string> command_of(const Script& script) {
@@ -115,7 +132,9 @@ std::vector<std::string> command_of(const Script& script) {
              "-n",
              std::to_string(options.workers * options.processes)};
   }
-  if (!script.setup.requirements.empty()) words.insert(words.end(), {"sh", "-c", with_packages, "sh"});
+  if (family_of(options) == Family::jax) words = {"sh", "-c", with_jax_variables, "sh"};
+  if (!script.setup.requirements.empty() && !has_a_cluster(options))
+    words.insert(words.end(), {"sh", "-c", with_packages, "sh"});
   const bool starts_torchrun = script.is_project && script.arguments.front().ends_with("torchrun");
   const bool needs_torchrun = family_of(options) == Family::pytorch && options.processes > 1 && !starts_torchrun;
   if (needs_torchrun || !script.is_project) words.push_back(python_of(script));
@@ -176,10 +195,11 @@ Mounts mounts_of(const ScriptOptions& options, bool has_gpus) {
   return all;
 }
 
-JsonObject pod_of(const Script& script, const Training& kind, const std::string& role, bool unpacks) {
+JsonObject pod_of(const Script& script, const std::string& name, const std::string& role,
+                  const std::vector<std::string>& command, bool unpacks) {
   const ScriptOptions& options = script.options;
   Mounts all = mounts_of(options, count_gpus(resources_of(options, role)) > 0);
-  JsonObject container{{"name", kind.container.empty() ? "mpi" : kind.container},
+  JsonObject container{{"name", name},
                        {"image", options.image},
                        {"env", variables_of(options)},
                        {"resources", JsonObject{{"limits", json_object(resources_of(options, role))}}}};
@@ -200,21 +220,37 @@ JsonObject pod_of(const Script& script, const Training& kind, const std::string&
     pod["initContainers"] = only(unpack);
     pod["shareProcessNamespace"] = true;  // As PID 1, Python would ignore TERM.
   }
-  if (family_of(options) != Family::mpi || role == "launcher") container["command"] = json_array(command_of(script));
+  if (!command.empty()) container["command"] = json_array(command);
   container["volumeMounts"] = all.mounts;
   pod["containers"] = only(container);
   pod["volumes"] = all.volumes;
   return pod;
 }
 
-JobManifest manifest_of(const Script& script, bool unpacks) {
+JsonObject cluster_spec(const Script& script, bool unpacks) {
+  const ScriptOptions& options = script.options;
+  const PodMaker make_pod = [&](const std::string& role, const std::vector<std::string>& command) {
+    const Labels peers{{"app.kubernetes.io/instance", script.name}};
+    Json pod = pod_template(pod_of(script, options.framework, role, command, unpacks), memory_flag(options, role));
+    merge_overlay(pod, JsonObject{{"metadata", JsonObject{{"labels", json_object(peers)}}}});
+    apply_pod_flags(pod, options.pods, peers);
+    return pod.as_object();
+  };
+  if (family_of(options) == Family::ray) return ray_job_spec(script, command_of(script), make_pod);
+  return dask_job_spec(script, command_of(script), escape_dollars(python_of(script)), make_pod);
+}
+
+JsonObject training_spec(const Script& script, const Training& kind, bool unpacks) {
   const ScriptOptions& options = script.options;
   const Family family = family_of(options);
-  const Training& kind = *kind_with_plural(job_type(options.framework) + "s").training;
   JsonObject roles;
   for (const auto& [role, replicas] : roles_of(options)) {
     if (replicas == 0) continue;
-    Json pod = pod_template(pod_of(script, kind, lower_case(role), unpacks), memory_flag(options, lower_case(role)));
+    const std::string name = lower_case(role);
+    const std::vector<std::string> command =
+        family != Family::mpi || name == "launcher" ? command_of(script) : std::vector<std::string>();
+    Json pod = pod_template(pod_of(script, kind.container.empty() ? "mpi" : kind.container, name, command, unpacks),
+                            memory_flag(options, name));
     apply_pod_flags(pod, options.pods, {{"training.kubeflow.org/job-name", script.name}});
     roles[role] = JsonObject{
         {"replicas", replicas}, {"restartPolicy", options.restarts > 0 ? "OnFailure" : "Never"}, {"template", pod}};
@@ -224,6 +260,15 @@ JobManifest manifest_of(const Script& script, bool unpacks) {
   if (family == Family::mpi) spec["slotsPerWorker"] = options.processes;
   if (family == Family::pytorch) spec["nprocPerNode"] = std::to_string(options.processes);
   if (family == Family::tensorflow) spec["successPolicy"] = "AllWorkers";
+  return spec;
+}
+
+JobManifest manifest_of(const Script& script, bool unpacks) {
+  const ScriptOptions& options = script.options;
+  check_sizes(options);
+  const Kind& kind = kind_with_plural(job_type(options.framework) + "s");
+  const JsonObject spec =
+      kind.training ? training_spec(script, *kind.training, unpacks) : cluster_spec(script, unpacks);
   JsonObject metadata{{"name", script.name}};
   if (!options.pods.labels.empty()) metadata["labels"] = json_object(labels_from("--label", options.pods.labels));
   const JsonObject manifest{
@@ -258,6 +303,8 @@ JobManifest script_manifest(const Script& script) { return manifest_of(script, f
 
 JobManifest script_for_operator(const Script& script) {
   if (!script.options.collect.empty()) throw InputError("--collect needs a session; use --via session");
+  if (family_of(script.options) == Family::dask && script.options.restarts > 0)
+    throw InputError("Dask's operator cannot limit --restarts; use --via session");
   return manifest_of(script, true);
 }
 
@@ -287,8 +334,14 @@ JobPlan plan_script(const Script& script, const JobPlace& place) {
       role.collect.push_back({script.options.results, fmt::format("{}/{}", code_folder, path)});
     // The folder is not there yet when the container starts.
     std::vector<Value>& command = role.main.command;
+    if (has_a_cluster(script.options)) {
+      if (!script.setup.requirements.empty()) command.insert(command.begin(), {"sh", "-c", with_packages, "sh"});
+      command.insert(command.begin(),
+                     {"sh", "-c", with_cluster_paths, std::filesystem::path(python_of(script)).parent_path().string()});
+    }
     if (!command.empty()) command.insert(command.begin(), {"sh", "-c", R"(cd "./$0" && exec "$@")", code_folder});
   }
+  if (has_a_cluster(script.options)) refine_cluster(script, made.plan);
   made.plan.arguments = typed_arguments(script);
   validate(made.plan);
   return made;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Turns the script of `muster run` into a TFJob, PyTorchJob or MPIJob, which then runs as any manifest does.
+// Turns the script of `muster run` into a manifest of its framework's kind, which then runs as any other does.
 
 #include <optional>
 #include <string>

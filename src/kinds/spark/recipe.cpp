@@ -9,7 +9,9 @@
 #include <algorithm>
 
 #include "kinds/common/pod_template.hpp"
+#include "kinds/spark/settings.hpp"
 #include "kinds/spark/spark_pods.hpp"
+#include "plan/names.hpp"
 #include "runtime/text.hpp"
 
 namespace muster {
@@ -27,11 +29,13 @@ fi
 )sh";
 constexpr const char* driver_script = R"sh(exec spark-submit "$@")sh";
 // The block manager's port opens only once the scheduler takes executors. A replaced executor needs a new id.
+// It fetches the application's files into its working folder.
 constexpr const char* executor_script =
     R"sh(until (: <>"/dev/tcp/$SPARK_DRIVER_HOST/$SPARK_DRIVER_BLOCKS_PORT") 2>/dev/null; do sleep 0.1; done
-id=$((SPARK_RESTARTS * MUSTER_REPLICAS + MUSTER_INDEX + 1))
-exec spark-class org.apache.spark.executor.CoarseGrainedExecutorBackend --executor-id "$id" \
-  --driver-url "spark://CoarseGrainedScheduler@$SPARK_DRIVER_HOST:$SPARK_DRIVER_PORT" --hostname "$SPARK_LOCAL_IP" "$@")sh";
+export SPARK_EXECUTOR_ID=$((SPARK_RESTARTS * MUSTER_REPLICAS + MUSTER_INDEX + 1))
+[ -w . ] || cd "$MUSTER_WORKSPACE"
+exec spark-class org.apache.spark.executor.CoarseGrainedExecutorBackend --executor-id "$SPARK_EXECUTOR_ID" \
+  --driver-url "$SPARK_DRIVER_URL" --hostname "$SPARK_LOCAL_IP" "$@")sh";
 
 void check_spec(const Cursor& spec) {
   spec.allow({"arguments",
@@ -74,8 +78,7 @@ void check_spec(const Cursor& spec) {
   refuse_if_given(spec["dynamicAllocation"]["enabled"], "since its size is fixed");
   for (const Cursor& entry : spec["sparkConf"].entries()) {
     const std::string& key = entry.key();
-    if (key.starts_with("spark.kubernetes.") || key == "spark.master" || key == "spark.authenticate" ||
-        key == "spark.dynamicAllocation.enabled") {
+    if (key == "spark.master" || key == "spark.authenticate" || key == "spark.dynamicAllocation.enabled") {
       refuse_if_given(entry, "since muster starts the executors, not Spark's Kubernetes backend");
     }
   }
@@ -117,19 +120,49 @@ std::string executor_java_options(const std::string& own) {
   return options + " " + own;
 }
 
+Injection injection_for(const JobDraft& draft, const Cursor& spec, const std::string& side) {
+  const std::string& name = draft.job.name;
+  const Cursor conf = spec["sparkConf"];
+  const std::string driver =
+      spec["driver"]["podName"].text_or(conf["spark.kubernetes.driver.pod.name"].text_or(name + "-driver"));
+  const auto port = [](const char* which) { return Reference{Reference::Kind::port, "driver", 0, which}; };
+  Injection injection{.container = "spark-kubernetes-" + side,
+                      .env = {{"SPARK_APPLICATION_ID", name},
+                              {"SPARK_DRIVER_HOST", draft.host(driver)},
+                              {"SPARK_DRIVER_PORT", port("rpc")},
+                              {"SPARK_DRIVER_BLOCKS_PORT", port("blocks")},
+                              {"SPARK_DRIVER_UI_PORT", port("ui")}},
+                      .pod = {.labels = {{"spark-role", side},
+                                         {"spark-app-name", name},
+                                         {"spark-app-selector", name},
+                                         {"sparkoperator.k8s.io/app-name", name}}}};
+  if (const std::string version = spec["sparkVersion"].text_or(""); !version.empty() && is_label_value(version))
+    injection.pod.labels["spark-version"] = version;
+  if (side == "driver") {
+    injection.pod.name = driver;
+    return injection;
+  }
+  injection.env["SPARK_DRIVER_URL"] =
+      Value::join({"spark://CoarseGrainedScheduler@" + draft.host(driver) + ":", port("rpc")});
+  injection.pod.replica_labels["spark-exec-id"] = Reference{.kind = Reference::Kind::index, .offset = 1};
+  if (const Cursor prefix = conf["spark.kubernetes.executor.podNamePrefix"]) {
+    injection.pod.prefix = prefix.text() + "-exec";
+    injection.pod.first_number = 1;
+  }
+  return injection;
+}
+
+JsonObject variable_from_pod(const char* name, const char* field) {
+  return {{"name", name}, {"valueFrom", JsonObject{{"fieldRef", json_object({{"fieldPath", field}})}}}};
+}
+
 RoleSpec spark_role(JobDraft& draft, const Cursor& spec, const std::string& side, const SparkSize& size,
                     const std::vector<std::string>& arguments, const Labels& env) {
-  const Injection injection{
-      .container = "spark-kubernetes-" + side,
-      .env = {{"SPARK_DRIVER_HOST", draft.host_of("driver", 0)},
-              {"SPARK_DRIVER_PORT", Reference{Reference::Kind::port, "driver", 0, "rpc"}},
-              {"SPARK_DRIVER_BLOCKS_PORT", Reference{Reference::Kind::port, "driver", 0, "blocks"}},
-              {"SPARK_DRIVER_UI_PORT", Reference{Reference::Kind::port, "driver", 0, "ui"}}},
-      .labels = {{"spark-role", side}, {"spark-app-name", draft.job.name}}};
+  const Injection injection = injection_for(draft, spec, side);
   JsonArray variables = env_list(env);
-  variables.emplace_back(
-      JsonObject{{"name", "SPARK_LOCAL_IP"},
-                 {"valueFrom", JsonObject{{"fieldRef", json_object({{"fieldPath", "status.podIP"}})}}}});
+  for (const char* name : {"SPARK_LOCAL_IP", side == "driver" ? "SPARK_DRIVER_BIND_ADDRESS" : "SPARK_EXECUTOR_POD_IP"})
+    variables.emplace_back(variable_from_pod(name, "status.podIP"));
+  if (side == "executor") variables.emplace_back(variable_from_pod("SPARK_EXECUTOR_POD_NAME", "metadata.name"));
   const std::string script =
       escape_dollars(std::string(find_spark) + name_the_user + (side == "driver" ? driver_script : executor_script));
   const JsonObject container{{"name", injection.container},
@@ -137,8 +170,7 @@ RoleSpec spark_role(JobDraft& draft, const Cursor& spec, const std::string& side
                              {"args", json_array(arguments)},
                              {"env", variables}};
   const Node pod = to_node(spark_template(spec, side, size, container), spec[side].node().line);
-  RoleSpec role = role_from_template(draft, side,
-                                     Cursor(pod, draft.job.file, draft.result.plan.origins, "spec." + side), injection);
+  RoleSpec role = role_from_template(draft, side, draft.cursor(pod, "spec." + side), injection);
   role.pod.annotations[memory_setting_annotation] =
       fmt::format("spec.{}.{}", side, spec[side]["memoryLimit"] ? "memoryLimit" : "memoryOverhead");
   return role;
@@ -158,6 +190,7 @@ Restart read_restart(const Cursor& at) {
 void plan_spark(JobDraft& draft, const Cursor& spec) {
   check_spec(spec);
   Labels conf = spec["sparkConf"].text_map();
+  std::erase_if(conf, [](const auto& entry) { return entry.first.starts_with(kubernetes_settings); });
   for (const auto& [key, value] : spec["hadoopConf"].text_map()) conf["spark.hadoop." + key] = value;
   const SparkSize driver_size = read_spark_size(spec, "driver", conf);
   const SparkSize executor_size = read_spark_size(spec, "executor", conf);
@@ -166,7 +199,8 @@ void plan_spark(JobDraft& draft, const Cursor& spec) {
       count_at(spec["executor"]["instances"], count_at(spec["sparkConf"]["spark.executor.instances"], 1, 1), 1);
   if (spec["driver"]["javaOptions"]) conf["spark.driver.extraJavaOptions"] = spec["driver"]["javaOptions"].text();
 
-  Labels executor_env{{"SPARK_EXECUTOR_MEMORY", fmt::format("{}m", executor_size.heap_mebibytes)},
+  Labels executor_env{{"SPARK_EXECUTOR_CORES", std::to_string(executor_size.cores)},
+                      {"SPARK_EXECUTOR_MEMORY", fmt::format("{}m", executor_size.heap_mebibytes)},
                       {"SPARK_EXECUTOR_OPTS", executor_java_options(spec["executor"]["javaOptions"].text_or(
                                                   spec["sparkConf"]["spark.executor.extraJavaOptions"].text_or("")))}};
   if (conf.contains("spark.executor.extraClassPath"))
@@ -187,6 +221,10 @@ void plan_spark(JobDraft& draft, const Cursor& spec) {
   RoleSpec driver =
       spark_role(draft, spec, "driver", driver_size, submit_arguments(draft, spec, conf, executor_size), {});
   driver.ports = {{"rpc", 7078}, {"blocks", 7079}, {"ui", 4040}};
+  // Beside the operator's Service for the UI, one has the pod's name, and one the name that it has as a replica.
+  driver.expose = {{.name = draft.job.name + "-ui-svc", .ports = {"ui"}},
+                   {.type = "Headless", .unready = true},
+                   {.type = "Headless", .per_replica = true, .unready = true}};
   driver.restart = read_restart(spec["restartPolicy"]);
 
   RoleSpec executor =
@@ -196,8 +234,10 @@ void plan_spark(JobDraft& draft, const Cursor& spec) {
   executor.hosts = {"driver"};
   executor.main.env["SPARK_RESTARTS"] = Reference{Reference::Kind::restarts};
   executor.restart = {.when = Restart::When::on_failure};
-  // It fetches the application's files into its working folder.
-  executor.main.workdir = Reference{Reference::Kind::workspace};
+  if (draft.place.local) executor.main.workdir = Reference{Reference::Kind::workspace};
+  const Json of_driver = parse_json(driver.pod.overlay).value_or(nullptr);
+  // The executor's own account, which is in its overlay, outranks this.
+  executor.pod.service_account = Field(of_driver)["serviceAccountName"].text();
 
   Plan& plan = draft.result.plan;
   plan.roles = {std::move(driver), std::move(executor)};

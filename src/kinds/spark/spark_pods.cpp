@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "kinds/spark/settings.hpp"
 #include "plan/quantity.hpp"
 #include "runtime/text.hpp"
 
@@ -51,7 +52,8 @@ class SparkPod {
 
     Labels annotations = own_["annotations"].text_map();
     if (const Cursor queue = spec_["batchSchedulerOptions"]["queue"]) annotations[volcano_queue] = queue.text();
-    Json merged = own_["template"] ? to_object(own_["template"].node()) : JsonObject();
+    Json merged = template_from_settings(spec_["sparkConf"], own_.key(), std::string(container_["name"].as_string()));
+    if (own_["template"]) merge_overlay(merged, to_object(own_["template"].node()));
     merge_overlay(merged, JsonObject{{"metadata", JsonObject{{"labels", json_object(own_["labels"].text_map())},
                                                              {"annotations", json_object(annotations)}}},
                                      {"spec", pod_}});
@@ -106,7 +108,7 @@ class SparkPod {
                 "terminationGracePeriodSeconds",
                 "tolerations",
                 "volumeMounts"});
-    for (const char* key : {"kubernetesMaster", "podName", "serviceAnnotations", "serviceLabels"})
+    for (const char* key : {"kubernetesMaster", "serviceAnnotations", "serviceLabels"})
       refuse_if_given(own_[key], "since muster makes the pods and Services");
   }
 
@@ -116,7 +118,8 @@ class SparkPod {
     Labels limits{{"memory", fmt::format("{}Mi", limit)}};
     if (own_["coreLimit"]) limits["cpu"] = own_["coreLimit"].text();
     if (own_["gpu"]) limits[own_["gpu"].require("name").text()] = own_["gpu"].require("quantity").text();
-    const Labels requests{{"cpu", own_["coreRequest"].text_or(std::to_string(size.cores))},
+    const Cursor setting = spec_["sparkConf"][fmt::format("{}{}.request.cores", kubernetes_settings, own_.key())];
+    const Labels requests{{"cpu", own_["coreRequest"].text_or(setting.text_or(std::to_string(size.cores)))},
                           {"memory", fmt::format("{}Mi", size.pod_mebibytes)}};
     container_["resources"] = JsonObject{{"requests", json_object(requests)}, {"limits", json_object(limits)}};
   }
@@ -211,8 +214,9 @@ SparkSize read_spark_size(const Cursor& spec, const std::string& side, Labels& c
   size.heap_mebibytes = std::apply(mebibytes, setting("memory", "1g"));
   const bool jvm_only = spec.require("type").choice({"Java", "Scala", "Python", "R"}) < 2;
   const Cursor given = spec["sparkConf"];
-  const auto factor = parse_quantity(given["spark." + side + ".memoryOverheadFactor"].text_or(
-      spec["memoryOverheadFactor"].text_or(jvm_only ? "0.1" : "0.4")));
+  const auto factor =
+      parse_quantity(given["spark." + side + ".memoryOverheadFactor"].text_or(spec["memoryOverheadFactor"].text_or(
+          given["spark.kubernetes.memoryOverheadFactor"].text_or(jvm_only ? "0.1" : "0.4"))));
   if (!factor || *factor > 100) spec["memoryOverheadFactor"].fail("expected a fraction, such as 0.1");
   const std::int64_t usual = std::max<std::int64_t>(least_overhead, std::llround(*factor * size.heap_mebibytes));
   size.pod_mebibytes = size.heap_mebibytes + std::apply(mebibytes, setting("memoryOverhead", std::to_string(usual)));

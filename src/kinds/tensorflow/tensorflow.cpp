@@ -50,6 +50,7 @@ void recipe(JobDraft& draft, const Cursor& spec, const std::vector<ReplicaSpec>&
     if (!has_servers && each.role != "evaluator") role.restart.group_name = "ranks";
     const bool may_serve = has_servers && each.role == "worker" && !until.starts_with("worker");
     if (each.role != "ps") role.finish_within = may_serve ? time_for_servers : time_to_finish;
+    if (each.role == "evaluator") role.finish_within = time_for_ranks(spec);
   }
   apply_run_policy(draft, spec["runPolicy"]);
 }
@@ -66,7 +67,7 @@ std::vector<Kind> tensorflow() {
                                    {.name = "Master", .single = true, .decides = true},
                                    {.name = "PS", .serves = true},
                                    {.name = "Worker", .decides = true},
-                                   {.name = "Evaluator"}},
+                                   {.name = "Evaluator", .may_finish_late = true}},
                          .plan = recipe})};
 }
 

@@ -4,13 +4,12 @@
 
 #include <algorithm>
 
+#include "plan/graph.hpp"
 #include "plan/names.hpp"
 #include "runtime/text.hpp"
 
 namespace muster {
 namespace {
-
-constexpr int most_replicas = 10000;
 
 Cursor main_container(const Training& kind, const Cursor& spec, const Cursor& role) {
   const Cursor containers = role.require("template").require("spec").require("containers");
@@ -53,7 +52,7 @@ std::vector<ReplicaSpec> read_replica_specs(const Training& kind, const Cursor& 
     check_amounts(entry["template"]["spec"]);
     const std::string role = lower_case(entry.key());
     const int replicas = count_at(entry["replicas"], 1);
-    const int most = known->single ? 1 : most_replicas;
+    const int most = known->single ? 1 : most_replicas_of_a_role;
     if (replicas > most) entry["replicas"].fail(fmt::format("this role can have at most {}", most));
     if (find_spec(specs, role) != nullptr) entry.fail("this role is given twice");
     if (replicas > 0) specs.push_back({role, replicas, entry, main_container(kind, spec, entry)});
@@ -77,16 +76,15 @@ const ReplicaSpec* find_spec(const std::vector<ReplicaSpec>& specs, std::string_
 }
 
 int declared_port(const ReplicaSpec& spec, const std::string& name, int fallback) {
-  for (const Cursor& port : spec.container["ports"].items()) {
-    if (port["name"].text_or("") == name) return port.require("containerPort").integer();
-  }
-  return fallback;
+  return named_ports(spec.container).emplace(name, fallback).first->second;
 }
 
 RoleSpec& add_role(JobDraft& draft, const ReplicaSpec& spec, Injection injection, const std::string& default_restart) {
   injection.container = spec.container.require("name").text();
-  injection.labels = {{"training.kubeflow.org/job-name", draft.job.name},
-                      {"training.kubeflow.org/replica-type", spec.role}};
+  injection.pod.labels.insert({{"training.kubeflow.org/job-name", draft.job.name},
+                               {"training.kubeflow.org/operator-name", draft.job.kind->type + "-controller"},
+                               {"training.kubeflow.org/replica-type", spec.role}});
+  injection.pod.replica_labels.emplace(replica_index_label, Reference{Reference::Kind::index});
   RoleSpec role = role_from_template(draft, spec.role, spec.at["template"], injection);
   role.replicas = spec.replicas;
   role.expose = {{.type = "Headless", .per_replica = true, .unready = true}};
@@ -99,24 +97,25 @@ RoleSpec& add_role(JobDraft& draft, const ReplicaSpec& spec, Injection injection
   return draft.result.plan.roles.emplace_back(std::move(role));
 }
 
+std::chrono::seconds time_for_ranks(const Cursor& spec) {
+  const std::string policy = spec["runPolicy"]["cleanPodPolicy"].text_or(spec["cleanPodPolicy"].text_or("None"));
+  return policy == "None" ? time_for_late_work : time_to_finish;
+}
+
 void apply_run_policy(JobDraft& draft, const Cursor& policy) {
   policy.allow({"activeDeadlineSeconds", "backoffLimit", "cleanPodPolicy", "managedBy", "schedulingPolicy", "suspend",
                 "ttlSecondsAfterFinished"});
-  draft.result.plan.suspended = policy["suspend"].flag();
-  if (!policy["managedBy"].text_or("kubeflow.org/").starts_with("kubeflow.org/"))
-    refuse_if_given(policy["managedBy"], "since muster manages it");
+  apply_lifetime(draft, policy);
+  refuse_other_manager(policy["managedBy"], "kubeflow.org/");
   Plan& plan = draft.result.plan;
+  const std::string chief = chief_of(plan);
   for (RoleSpec& role : plan.roles) {
-    if (role.name == plan.until && role.name != "worker") role.pod.labels["training.kubeflow.org/job-role"] = "master";
+    if (replica_name(role.name, 0) == chief) role.pod.labels_of_first[job_role_label] = "master";
     // A worker that has finished must not take its group back to the start.
     const bool follows = !role.restart.group_name.empty() && role.name != plan.until;
     if (follows && role.restart.when == Restart::When::always) role.restart.when = Restart::When::on_failure;
   }
   if (policy["backoffLimit"]) plan.restart_limit = count_at(policy["backoffLimit"], 0);
-  if (policy["activeDeadlineSeconds"])
-    plan.deadline = std::chrono::seconds(count_at(policy["activeDeadlineSeconds"], 0, 1));
-  if (policy["ttlSecondsAfterFinished"])
-    draft.result.time_to_live.emplace(count_at(policy["ttlSecondsAfterFinished"], 0));
   apply_scheduling(draft, policy["schedulingPolicy"]);
 }
 

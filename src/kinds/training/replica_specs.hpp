@@ -8,6 +8,9 @@
 
 namespace muster {
 
+constexpr const char* replica_index_label = "training.kubeflow.org/replica-index";
+constexpr const char* job_role_label = "training.kubeflow.org/job-role";
+
 struct ReplicaSpec {
   /// Its name in lower case.
   std::string role;
@@ -25,6 +28,9 @@ int declared_port(const ReplicaSpec& spec, const std::string& name, int fallback
 
 /// Adds a role with the operator's labels and a Service for each replica. The reference lasts until the next is added.
 RoleSpec& add_role(JobDraft& draft, const ReplicaSpec& spec, Injection injection, const std::string& default_restart);
+/// The time after the chief's success for replicas that may have real work left. It is short where the operator would
+/// stop them.
+std::chrono::seconds time_for_ranks(const Cursor& spec);
 /// Call this once all roles have been added and `until` is set.
 void apply_run_policy(JobDraft& draft, const Cursor& policy);
 

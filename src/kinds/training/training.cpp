@@ -46,7 +46,8 @@ std::optional<JobPod> claim(const Training& training, const JobObject& job, cons
                 .role = role.empty() ? "pod" : role,
                 .index = static_cast<int>(*index),
                 .main = pod.container_or_first(training.container),
-                .serves = known != nullptr && known->serves};
+                .serves = known != nullptr && known->serves,
+                .may_finish_late = known != nullptr && known->may_finish_late};
 }
 
 void read_spec(const Training& training, Field job, JobStatus& status) {
@@ -55,18 +56,14 @@ void read_spec(const Training& training, Field job, JobStatus& status) {
   for (const auto& entry : roles.text_map()) {
     const Field role = roles[entry.first];
     const std::int64_t replicas = role["replicas"].integer(1);
-    status.replicas += replicas;
-    status.gpus_requested += replicas * kube::read_pod(role["template"]).gpus_requested();
-    if (const Field priority = role["template"]["spec"]["priorityClassName"]; priority.exists())
-      status.priority = priority.text();
+    count_pods(status, role["template"], replicas);
     const TrainingRole* known = training.find_role(entry.first);
     if (replicas > 0 && known != nullptr && known->decides && (chief == nullptr || known < chief)) chief = known;
   }
   if (chief != nullptr) status.chief = replica_name(lower_case(chief->name), 0);
 }
 
-std::int64_t replicas_under_way(Field job, const std::vector<JobPod>* pods) {
-  if (pods != nullptr) return std::count_if(pods->begin(), pods->end(), std::mem_fn(&JobPod::is_under_way));
+std::int64_t replicas_under_way(Field job) {
   std::int64_t count = 0;
   const Field roles = job["status"]["replicaStatuses"];
   for (const auto& entry : roles.text_map())
@@ -78,34 +75,15 @@ Standing read(const Training& training, const JobObject& object, const std::vect
   const Field job(object.json);
   const kube::Conditions conditions(job);
   Standing standing{{.began = parse_time(job["status"]["startTime"].text())}};
-  JobStatus& status = standing.status;
-  read_spec(training, job, status);
-  for (const Phase phase : {Phase::failed, Phase::succeeded, Phase::suspended, Phase::restarting}) {
-    const kube::Condition& condition = conditions[phase_name(phase)];
-    if (!condition.holds()) continue;
-    status.phase = phase;
-    standing.cause = reported_by_operator(condition.message.empty() ? condition.reason : condition.message);
-    if (phase != Phase::failed && phase != Phase::succeeded) return standing;
-    standing.past_deadline =
-        condition.reason == "DeadlineExceeded" || condition.message.ends_with("longer than specified deadline");
-    for (const auto& time :
-         {object.meta.created, condition.since, parse_time(job["status"]["completionTime"].text())}) {
-      if (time) status.ended = time;
-    }
+  read_spec(training, job, standing.status);
+  if (settle_by_conditions(standing, object,
+                           {{Phase::failed, "Failed"},
+                            {Phase::succeeded, "Succeeded"},
+                            {Phase::suspended, "Suspended"},
+                            {Phase::restarting, "Restarting"}}))
     return standing;
-  }
-  const std::int64_t under_way = replicas_under_way(job, pods);
-  status.active = conditions["Running"].holds();
-  status.phase = status.active == true && under_way >= status.replicas ? Phase::running : Phase::pending;
-  if (status.phase == Phase::running) return standing;
-  const auto is_restarting = [](const JobPod& pod) { return member_of(pod).member.state == Member::State::restarting; };
-  if (pods != nullptr && std::any_of(pods->begin(), pods->end(), is_restarting)) status.phase = Phase::restarting;
-  // A pod that is there and does not run gives a better reason than the count.
-  if (conditions.empty()) {
-    standing.cause = {Code::not_picked_up};
-  } else if (under_way < status.replicas && (pods == nullptr || under_way == std::ssize(*pods))) {
-    standing.cause = {.code = Code::pods_missing, .subject = std::to_string(status.replicas), .number = under_way};
-  }
+  standing.status.active = conditions["Running"].holds();
+  settle_by_pods(standing, pods, standing.status.replicas, replicas_under_way(job), !conditions.empty());
   return standing;
 }
 

@@ -19,6 +19,8 @@ struct TrainingRole {
   bool required = false;
   /// It serves the others, and never exits by itself.
   bool serves = false;
+  /// As in `JobPod`.
+  bool may_finish_late = false;
 };
 
 struct Training {

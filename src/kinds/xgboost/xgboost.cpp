@@ -21,7 +21,7 @@ void recipe(JobDraft& draft, const Cursor& spec, const std::vector<ReplicaSpec>&
                               {"MASTER_ADDR", draft.host_of("master", 0)},
                               {"MASTER_PORT", Reference{Reference::Kind::port, "master", 0, port_name}},
                               {"WORLD_SIZE", std::to_string(workers == nullptr ? 1 : 1 + workers->replicas)}},
-                      .in_sidecars = true};
+                      .reach = Injection::Reach::sidecars};
   if (workers != nullptr) injection.env["WORKER_ADDRS"] = hosts_of(draft, *workers);
 
   for (const ReplicaSpec& each : specs) {

@@ -13,10 +13,11 @@ constexpr Duration report_patience = 5s;
 /// A member that has printed its error gets this long to run its exit handlers, and so to give its own status.
 constexpr Duration exit_patience = 20s;
 
-/// Restarts in place do not wait, so this is what keeps a program that fails at once from being started without pause.
-Duration pause_after(int quick_failures) { return std::min<Duration>(quick_failures * quick_failures * 1s / 16, 30s); }
-
 }  // namespace
+
+Duration pause_after(int quick_failures) {
+  return std::min<Duration>(quick_failures * (quick_failures * 1s) / 16, 30s);
+}
 
 void Transition::on(input::Exited exited) {
   UnitState& unit = unit_of(exited.member);
@@ -104,6 +105,9 @@ RestartCounter Transition::counter_for(const UnitState& unit, const MemberState&
   Restart policy = unit.rules.restart;
   if (state_.stage == Stage::finishing) policy.when = Restart::When::never;
   if (state_.restarts_left == 0) policy.limit = 0;
+  if (policy.shares_limit) {
+    for (const MemberState& other : unit.members) policy.limit -= &other == &member ? 0 : other.restarts_used;
+  }
   return RestartCounter(
       policy, unit.rules.group.empty() ? member.restarts_used : state_.groups[unit.rules.group].restarts_used);
 }
@@ -117,17 +121,22 @@ void Transition::decide(UnitState& unit, MemberState& member, Failure end) {
     return restart(unit, member, end, *delay);
   }
   set(unit, member, end.exit.ok() ? State::done : State::failed, end.exit.cause);
-  if (!end.exit.ok()) {
-    end.restarts = used;
-    return unit_failed(unit, std::move(end));
+  end.restarts = used;
+  if (!end.exit.ok()) return member_failed(unit, member, std::move(end));
+  if (unit.rules.is_role && unit.failure && unit.has_ended()) return member_failed(unit, member, *unit.failure);
+  member_succeeded(unit, member);
+}
+
+void Transition::member_failed(UnitState& unit, MemberState& member, Failure failure) {
+  const bool is_tolerated = state_.stage == Stage::running && unit.failed_count <= unit.rules.tolerated_failures &&
+                            !unit.has_ended() && failure.exit.kind != Exit::Kind::unavailable &&
+                            !is_among(failure.exit, unit.rules.restart.fatal_statuses);
+  if (is_tolerated) {
+    if (!unit.failure) unit.failure = failure;
+    actions_.emplace_back(action::TellFailure{std::move(failure), action::TellFailure::Why::optional});
+    return fill_place(unit);
   }
-  const std::string& until = state_.plan.until;
-  if (state_.stage == Stage::running &&
-      (until == member.name || (until == unit.name && (state_.plan.until_any || unit.done_count >= unit.width)))) {
-    state_.stage = Stage::finishing;
-    state_.finishing_since = around_.now;
-    state_.start_up = state_.deadline = {};
-  }
+  if (!rerun_after(unit, member, failure)) unit_failed(unit, std::move(failure));
 }
 
 void Transition::for_each_in_group(UnitState& unit, MemberState& member,

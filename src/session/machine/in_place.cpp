@@ -39,6 +39,7 @@ void Transition::on(input::Halted halted) {
   if (member.leaving || member.halt != Halt::halting) return;
   member.halt = Halt::halted;
   member.wait = {};
+  turns_stale_ = turns_stale_ || unit_of(halted.member).awaits_turn;
   stop_holding_up(unit_of(halted.member), member);
   start_if_due(unit_of(halted.member), member);
 }

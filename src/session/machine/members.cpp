@@ -36,7 +36,9 @@ void Transition::set(UnitState& unit, MemberState& member, State state, Cause de
 }
 
 void Transition::note_readiness(UnitState& unit) {
-  if (unit.was_ready || unit.ready_count < unit.rules.min_ready.value_or(unit.width)) return;
+  const int tolerated = std::min(unit.failed_count, unit.rules.tolerated_failures);
+  const int needed = std::min(unit.rules.min_ready.value_or(unit.width), unit.rules.parallelism.value_or(unit.width));
+  if (unit.was_ready || unit.ready_count + tolerated < needed) return;
   unit.was_ready = true;
   turns_stale_ = true;
 }
@@ -54,6 +56,9 @@ void Transition::start_if_due(UnitState& unit, MemberState& member) {
   const bool is_delayed = member.restart_delay || member.wait.cause.code == Code::restarting_with;
   const bool has_turn = unit.stage == UnitState::Stage::active && !unit.awaits_turn;
   if (!member.due || !member.is_at_rest() || is_delayed || !has_turn || state_.verdict) return;
+  if (member.index >= unit.places())
+    return set(unit, member, State::waiting,
+               {.code = Code::waiting_for_place, .number = unit.rules.parallelism.value_or(0)});
   std::vector<MemberId> hosts = hosts_of(unit, member);
   for (const MemberId& id : hosts) {
     const MemberState& host = member_of(id);
@@ -78,6 +83,10 @@ void Transition::start_if_due(UnitState& unit, MemberState& member) {
   member.started_at = around_.now;
   wait_for(member.wait, {Code::start_timeout}, timeout());
   actions_.emplace_back(action::Start{{unit.name, member.index}, std::move(hosts)});
+}
+
+void Transition::fill_place(UnitState& unit) {
+  if (unit.rules.parallelism && unit.places() <= unit.width) start_if_due(unit, unit.members.at(unit.places() - 1));
 }
 
 void Transition::on(input::Progress progress) {
@@ -118,6 +127,7 @@ void Transition::on(input::Gone gone) {
   member.halt = MemberState::Halt::no;
   member.wait = {};
   --unit.live_count;
+  turns_stale_ = turns_stale_ || unit.awaits_turn;
   if (member.retired) set(unit, member, State::stopped);
   stop_holding_up(unit, member);
   start_if_due(unit, member);
@@ -196,7 +206,7 @@ void Transition::member_overdue(UnitState& unit, MemberState& member, Cause caus
   } else if (unit.rules.min_ready && unit.ready_count >= *unit.rules.min_ready) {
     actions_.emplace_back(action::TellNotice{
         member.name, {.code = Code::min_ready_holds, .because = {timed_out(unit, member).exit.cause}}});
-  } else if (!unit.rules.is_role || !unit.was_ready || member.restarts > 0) {
+  } else if (!unit.rules.is_role || !unit.was_ready || member.restarts > 0 || unit.rules.parallelism) {
     // Otherwise it was added to a role that works without it, and whoever has added it hears of this.
     unit_failed(unit, timed_out(unit, member));
   }

@@ -84,13 +84,16 @@ struct SavedState {
   bool has_warned_of_workspaces = false;
   std::optional<Duration> queued_since;
   Duration time_queued{};
+  int reruns = 0;
+  int reruns_used = 0;
 };
 
 MUSTER_FIELDS(SavedMembers, count, state, detail, restarts, restarts_used, started_as, quick_failures, restart_delay,
               due, retired, returning, live, leaving, halted, doomed, open, collected, uncollected)
 MUSTER_FIELDS(SavedUnit, serial, stage, was_ready, holds_up_start, removed, failure, members, awaits_turn)
 MUSTER_FIELDS(SavedState, plan, stage, endpoints, units, restarts_used, restarts_left, units_added, verdict,
-              late_failures, lost_results, stop_asked, has_warned_of_workspaces, queued_since, time_queued)
+              late_failures, lost_results, stop_asked, has_warned_of_workspaces, queued_since, time_queued, reruns,
+              reruns_used)
 
 SavedMembers saved_form_of(const MemberState& member) {
   return {.state = member.state,
@@ -184,7 +187,9 @@ Json save_state(const SessionState& state) {
                    .stop_asked = state.stop_asked,
                    .has_warned_of_workspaces = state.has_warned_of_workspaces,
                    .queued_since = state.queued_since,
-                   .time_queued = state.time_queued};
+                   .time_queued = state.time_queued,
+                   .reruns = state.reruns,
+                   .reruns_used = state.reruns_used};
   saved.plan.origins.clear();
   if (state.announcement == SessionState::Announcement::made) saved.endpoints = state.endpoints;
   for (const auto& [key, group] : state.groups) saved.restarts_used[key] = group.restarts_used;
@@ -231,6 +236,8 @@ SessionState restore_state(const Json& saved, const Settings& settings, bool has
   if (read.queued_since) state.queued = {Code::queued};
   state.queued_since = read.queued_since;
   state.time_queued = read.time_queued;
+  state.reruns = read.reruns;
+  state.reruns_used = read.reruns_used;
   if (!has_results) forget_results(state);
   return state;
 }

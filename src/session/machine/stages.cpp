@@ -8,9 +8,6 @@ using namespace std::chrono_literals;
 using Stage = SessionState::Stage;
 using Announcement = SessionState::Announcement;
 
-/// If the exit that ends a session also makes it ready, the session waits this long so that it can say that first.
-constexpr Duration announcement_patience = 100ms;
-
 bool all_gone(const SessionState& state, bool roles) {
   return std::all_of(state.units.begin(), state.units.end(), [roles](const auto& entry) {
     return entry.second.rules.is_role != roles || entry.second.stage == UnitState::Stage::gone;
@@ -74,7 +71,8 @@ void Transition::on(input::Claimed) {
   const std::vector<std::string>& tasks = state_.plan.ready_after;
   watch_silence();
   for (auto& [name, unit] : state_.units)
-    unit.holds_up_start = unit.rules.is_role || std::count(tasks.begin(), tasks.end(), name) > 0;
+    unit.holds_up_start =
+        (unit.rules.is_role && unit.rules.after_success.empty()) || std::count(tasks.begin(), tasks.end(), name) > 0;
   turns_stale_ = true;
 }
 
@@ -86,7 +84,10 @@ void Transition::on(input::Alarm) {
   if (std::optional<Cause> cause = take_if_over(state_.start_up, now)) start_up_overdue(std::move(*cause));
   if (std::optional<Cause> cause = take_if_over(state_.deadline, now))
     end(Verdict::failed({"", {Exit::Kind::killed, status_past_deadline, std::move(*cause)}}));
-  if (take_if_over(state_.stage_wait, now) && state_.stage == Stage::held) begin_teardown();
+  if (const std::optional<Cause> cause = take_if_over(state_.stage_wait, now)) {
+    turns_stale_ = turns_stale_ || cause->code == Code::rerun;
+    if (state_.stage == Stage::held) begin_teardown();
+  }
   if (take_if_over(state_.silence, now)) watch_silence();
   if (take_if_over(state_.haste, now)) give_up_results();
 
@@ -253,37 +254,6 @@ void Transition::announce_if_ready() {
   }
   state_.announcement = Announcement::finding_endpoints;
   actions_.emplace_back(std::move(find));
-}
-
-void Transition::finish_if_due() {
-  const Duration passed = around_.now - state_.finishing_since;
-  const std::string& until = state_.plan.until;
-  Duration shortest = never;
-  for (auto& [name, unit] : state_.units) {
-    const Duration patience = unit.rules.finish_within;
-    if (patience == 0s || unit.is_stopped() || unit.done_count + unit.failed_count >= unit.width) continue;
-    if (passed < patience) {
-      shortest = std::min(shortest, patience);
-      continue;
-    }
-    unit.rules.finish_within = 0s;
-    for (const MemberState& member : unit.members) {
-      if (member.retired || member.state >= Member::State::done) continue;
-      Cause cause{.code = Code::finish_overdue, .subject = until, .duration = patience};
-      if (member.state >= Member::State::running) {
-        actions_.emplace_back(action::TellNotice{member.name, std::move(cause)});
-        continue;
-      }
-      cause.code = Code::never_started;
-      if (member.detail) cause.because = {member.detail};
-      unit_failed(unit, Failure::of_muster(member.name, std::move(cause)));
-      if (state_.verdict) return;
-    }
-  }
-  if (state_.announcement == Announcement::finding_endpoints && passed < announcement_patience)
-    shortest = std::min(shortest, announcement_patience);
-  if (shortest != never) return wait_for(state_.stage_wait, {Code::finish_overdue, until}, shortest - passed);
-  end({Outcome::Cause::finished, {until, {.cause = {Code::finished}}}});
 }
 
 }  // namespace muster::machine

@@ -38,8 +38,9 @@ void Transition::on(input::Examined examined) {
   for (const MemberId& id : writers) {
     UnitState& unit = unit_of(id);
     MemberState& member = member_of(id);
-    if (member.due || state_.verdict || unit.rules.restart.when == Restart::When::never) continue;
-    if (!counter_for(unit, member).after(exit)) {
+    const bool may_rerun = sequel_of(unit, exit) != RoleSpec::Sequel::fail;
+    if (member.due || state_.verdict || (unit.rules.restart.when == Restart::When::never && !may_rerun)) continue;
+    if (!counter_for(unit, member).after(exit) && !may_rerun) {
       end(Verdict::failed({"", exit}));
     } else {
       decide(unit, member, {member.name, exit});

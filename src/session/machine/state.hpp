@@ -118,6 +118,12 @@ struct UnitRules {
   std::vector<std::string> hosts;
   /// Each of its members needs only the replica of its own index.
   bool one_host_each = false;
+  // These are as in `RoleSpec`.
+  std::optional<int> parallelism;
+  int tolerated_failures = 0;
+  std::vector<std::string> after_success;
+  RoleSpec::Sequel on_failure = RoleSpec::Sequel::fail;
+  RoleSpec::Sequel on_fatal_status = RoleSpec::Sequel::fail;
 };
 
 struct UnitState {
@@ -149,7 +155,7 @@ struct UnitState {
   bool holds_up_start = false;
   /// It is taken out of the plan once it is gone.
   bool removed = false;
-  /// Why an optional task has failed.
+  /// Why an optional task has failed, or the first of the failures that a role tolerates.
   std::optional<Failure> failure;
 
   // Counts of members, so that no input has to look at all of them.
@@ -160,6 +166,9 @@ struct UnitState {
   int live_count = 0;
 
   [[nodiscard]] bool is_stopped() const noexcept { return stage >= Stage::leaving; }
+  [[nodiscard]] bool has_ended() const noexcept { return done_count + failed_count >= width; }
+  /// How many of its members, from the first, may have started by now.
+  [[nodiscard]] int places() const noexcept { return done_count + failed_count + rules.parallelism.value_or(width); }
 };
 
 /// Members that restart together.
@@ -206,6 +215,9 @@ struct SessionState {
   std::map<std::string, UnitState> units;
   std::map<std::string, GroupState> groups;
   std::optional<int> restarts_left;
+  /// How often it has begun anew after a failure, and how many of those count against the plan's limit.
+  int reruns = 0;
+  int reruns_used = 0;
   std::int64_t runs_started = 0;
   int units_added = 0;
   /// When the programs were last known not to be stalled, apart from their output.
@@ -220,11 +232,12 @@ struct SessionState {
   /// Set once the outcome is settled. Nothing starts from then on.
   std::optional<Verdict> verdict;
   std::vector<SetAside> set_aside;
-  /// Failures that came after `until` had succeeded.
+  /// The members that have failed, or had to be stopped, after `until` had succeeded.
   std::vector<Failure> late_failures;
   /// Why the results of some replicas are lost.
   std::vector<Cause> lost_results;
   Duration finishing_since{};
+  bool has_told_of_finishing = false;
   int collections = 0;
   bool stop_asked = false;
   bool hurried = false;
@@ -239,7 +252,7 @@ struct SessionState {
   Wait silence;
   /// The wait for the failure that explains those in `set_aside`.
   Wait first_cause;
-  /// The wait of the stages `finishing` and `held`.
+  /// The wait of the stages `finishing` and `held`, or the pause before a rerun.
   Wait stage_wait;
   /// The wait for results that are being collected while the session is hurried or lost.
   Wait haste;

@@ -13,6 +13,8 @@ namespace muster::machine {
 UnitState make_unit(const Plan& plan, const std::string& name, const Settings& settings);
 /// Adds a member to its unit's counts of states, or with a `step` of -1 takes it out.
 void count_member(UnitState& unit, const MemberState& member, int step);
+/// Restarts in place do not wait, so this is what keeps a program that fails at once from being started without pause.
+Duration pause_after(int quick_failures);
 /// The limit of a wait has passed. It takes the wait's cause, and leaves no wait.
 std::optional<Cause> take_if_over(Wait& wait, Duration now);
 
@@ -39,7 +41,6 @@ class Transition {
   /// Returns whether it has moved on to another stage.
   bool advance_stage();
   void announce_if_ready();
-  void finish_if_due();
   void start_up_overdue(Cause cause);
   void end(Verdict verdict);
   void begin_teardown();
@@ -68,6 +69,8 @@ class Transition {
            std::optional<Duration> again_in = {});
   void note_readiness(UnitState& unit);
   void start_if_due(UnitState& unit, MemberState& member);
+  /// Under `parallelism`, it starts the member whose turn comes with the end of another.
+  void fill_place(UnitState& unit);
   [[nodiscard]] std::vector<MemberId> hosts_of(const UnitState& unit, const MemberState& member) const;
   void remove_run(UnitState& unit, MemberState& member);
   void stop_run(UnitState& unit, MemberState& member);
@@ -87,12 +90,29 @@ class Transition {
   void for_each_in_group(UnitState& unit, MemberState& member,
                          const std::function<void(UnitState&, MemberState&)>& visit);
   void begin_restart_delay(UnitState& unit, MemberState& member);
+  void member_failed(UnitState& unit, MemberState& member, Failure failure);
   void unit_failed(UnitState& unit, Failure failure);
   [[nodiscard]] bool a_program_still_runs() const;
   /// The members that have printed an error of their own, and have not exited.
   [[nodiscard]] std::vector<SetAside> suspects() const;
   void first_cause_overdue();
   void decide_set_aside();
+
+  // success.cpp: what ends a session well.
+  void member_succeeded(UnitState& unit, const MemberState& member);
+  void finish_if_due();
+  void give_up_on(UnitState& unit);
+
+  // rerun.cpp: beginning the whole session anew.
+  /// The role's sequel to such an end, as far as the session still has reruns.
+  [[nodiscard]] RoleSpec::Sequel sequel_of(const UnitState& unit, const Exit& exit) const;
+  /// Returns false if no rerun follows this failure.
+  bool rerun_after(UnitState& unit, MemberState& member, const Failure& failure);
+  /// With `in_place`, the replicas stay that can.
+  void begin_session_anew(bool in_place);
+  void begin_anew(UnitState& unit, bool in_place);
+  /// Whether a rerun still waits for its pause to pass, or for programs of the last run to go.
+  [[nodiscard]] bool is_clearing_for_rerun() const;
 
   // in_place.cpp: stopping a replica's programs while the replica stays.
   void on(input::Doomed doomed);
@@ -111,14 +131,13 @@ class Transition {
   /// The members whose programs run, or none while their silence is excused.
   [[nodiscard]] std::vector<MemberId> expected_to_write() const;
 
-  // queue.cpp: waiting to be admitted, and beginning anew.
+  // queue.cpp: waiting to be admitted.
   void on(input::Queued queued);
   void on(input::Admitted);
   void on(input::Requeue requeue);
   void on(input::Resume);
   void set_queued(Cause cause);
   void leave_queue();
-  void begin_anew(UnitState& unit, const Cause& why);
   /// Gives the waits of the session's start their whole length again.
   void renew_start_waits();
   void watch_deadline();

@@ -39,7 +39,12 @@ UnitRules rules_of(const Plan& plan, const std::string& name, const Settings& se
              .restart = role->restart,
              .grace = role->stop.grace,
              .finish_within = role->finish_within,
-             .hosts = role->hosts};
+             .hosts = role->hosts,
+             .parallelism = role->parallelism,
+             .tolerated_failures = role->tolerated_failures,
+             .after_success = role->after_success,
+             .on_failure = role->on_failure,
+             .on_fatal_status = role->on_fatal_status};
   } else if (const TaskSpec* task = find_task(plan, name)) {
     rules = {.has_probe = task->ready.has_value(),
              .optional = task->optional,
@@ -86,6 +91,12 @@ void check_scalable(const SessionState& state, const UnitState& unit) {
   refuse_if(!unit.rules.is_role, "it is a task");
   refuse_if(unit.is_stopped(), "it is being removed");
   refuse_if(state.plan.until == unit.name, "its end is the session's");
+  const auto awaits_it = [&](const auto& entry) {
+    const std::vector<std::string>& awaited = entry.second.rules.after_success;
+    return std::count(awaited.begin(), awaited.end(), unit.name) > 0;
+  };
+  refuse_if(!state.plan.goals.empty() || std::any_of(state.units.begin(), state.units.end(), awaits_it),
+            "the session counts on the successes of its replicas");
   for (const TaskSpec& task : state.plan.tasks)
     refuse_if(task.role == unit.name, "the task " + task.name + " runs in it");
   for (const ServicePlan& service : services_of(state.plan, unit.name))
@@ -197,11 +208,16 @@ void Transition::take_turn(UnitState& unit) {
   const bool is_held_back = unit.stage == Stage::held_back;
   if (!is_held_back && !(unit.stage == Stage::active && unit.awaits_turn)) return;
   if (state_.verdict || state_.stage == SessionState::Stage::claiming || state_.plan.suspended) return;
+  if (!is_held_back && is_clearing_for_rerun()) return;
   const auto hold_for = [&](Cause cause) {
     if (is_held_back && unit.rules.is_role && !unit.held_for) actions_.emplace_back(action::MakeEarly{unit.name});
     if (std::exchange(unit.held_for, cause) == cause) return;
     for (int index = 0; index < unit.width; ++index) set(unit, unit.members.at(index), Member::State::waiting, cause);
   };
+  for (const std::string& name : unit.rules.after_success) {
+    const UnitState& earlier = state_.units.at(name);
+    if (earlier.done_count < earlier.width) return hold_for({Code::waiting_for_success, name});
+  }
   for (const std::string& name : unit.rules.prerequisites) {
     if (!state_.units.at(name).was_ready) return hold_for({Code::waiting_for_unit, name});
   }

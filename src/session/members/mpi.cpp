@@ -181,9 +181,9 @@ class MpiRun {
   }
 
   /// Answers Open MPI's call for a daemon.
-  Task<int> answer(std::string name, Command command, std::function<Task<std::string>()> input) {
+  Task<int> answer(std::string name, Command command, ProcessIo caller) {
     for (const MpiHost& host : job_.hosts) {
-      if (host.as_named() == name) co_return co_await run_daemon(host, std::move(command), std::move(input));
+      if (host.as_named() == name) co_return co_await run_daemon(host, std::move(command), std::move(caller.input));
     }
     co_await job_.new_output(true).output(Stream::err, fmt::format("rsh: {} is not among this task's hosts\n", name));
     co_return status_unreachable;

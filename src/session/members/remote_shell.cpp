@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "plan/remote_shell.hpp"
+#include "runtime/semaphore.hpp"
 #include "runtime/trace.hpp"
 
 namespace muster {
@@ -16,8 +17,22 @@ Replica* find_host(const NamedReplicas& hosts, const std::string& wanted) {
   return nullptr;
 }
 
-Task<> answer(std::string name, std::unique_ptr<ByteStream> caller, const CallHandler& handle) {
+Task<> answer(std::string name, std::unique_ptr<ByteStream> caller, const CallHandler& handle, const HostTest& knows) {
+  using Sort = agent::CallNews::Sort;
   agent::Wire wire(*caller);
+  Semaphore sending(1);
+  bool has_gone = false;
+  const auto output = [&](Origin origin, std::string_view bytes) -> Task<> {
+    const Semaphore::Permit turn = co_await sending.acquire();
+    try {
+      for (; !bytes.empty() && !has_gone; bytes.remove_prefix(std::min(bytes.size(), agent::largest_frame / 2))) {
+        co_await wire.send(agent::encode(agent::CallNews{origin.stream == Stream::out ? Sort::out : Sort::err,
+                                                         std::string(bytes.substr(0, agent::largest_frame / 2))}));
+      }
+    } catch (const Error&) {
+      has_gone = true;
+    }
+  };
   // As with ssh, a command goes on when its caller has gone, and only its stdin ends.
   const auto input = [&]() -> Task<std::string> {
     try {
@@ -32,8 +47,15 @@ Task<> answer(std::string name, std::unique_ptr<ByteStream> caller, const CallHa
     command.stop.grace = 2s;
     command.name = "/call-" + name;
     command.awaits_descendants = call.for_mpi;
-    const int status =
-        co_await handle(call.host, std::move(command), call.for_mpi ? input : std::function<Task<std::string>()>());
+    ProcessIo io;
+    if (call.for_mpi || call.for_ssh) io.input = input;
+    if (call.for_ssh) {
+      const bool is_known = knows && knows(call.host);
+      co_await wire.send(agent::encode(agent::CallNews{is_known ? Sort::known_host : Sort::unknown_host}));
+      if (!is_known) co_return;
+      io.output = output;
+    }
+    const int status = co_await handle(call.host, std::move(command), std::move(io));
     co_await wire.send(agent::encode(static_cast<std::uint8_t>(status)));
   } catch (const Error& error) {
     trace(fmt::format("a call of the remote shell has ended early: {}", error.what()));
@@ -42,11 +64,11 @@ Task<> answer(std::string name, std::unique_ptr<ByteStream> caller, const CallHa
 
 }  // namespace
 
-Task<> answer_calls(std::shared_ptr<AgentClient> agent, std::string socket, CallHandler handle) {
+Task<> answer_calls(std::shared_ptr<AgentClient> agent, std::string socket, CallHandler handle, HostTest knows) {
   co_await with_scope([&](Scope& scope) -> Task<> {
     try {
       co_await agent->listen(socket, [&](std::string name, std::unique_ptr<ByteStream> caller) {
-        scope.spawn(answer(std::move(name), std::move(caller), handle));
+        scope.spawn(answer(std::move(name), std::move(caller), handle, knows));
       });
     } catch (const CausedError& error) {
       // The callers' container has ended, which is reported by whoever runs its program.
@@ -57,9 +79,8 @@ Task<> answer_calls(std::shared_ptr<AgentClient> agent, std::string socket, Call
 
 Task<> serve_remote_shell(Replica& caller, std::string program, NamedReplicas hosts,
                           std::function<ProcessIo()> new_output) {
-  const auto handle = [&](std::string name, Command command, std::function<Task<std::string>()> input) -> Task<int> {
-    ProcessIo io = new_output();
-    io.input = std::move(input);
+  const auto handle = [&](std::string name, Command command, ProcessIo io) -> Task<int> {
+    if (!io.output) io.output = new_output().output;
     command.name.insert(0, program);
     Replica* const host = find_host(hosts, name);
     if (host == nullptr) {
@@ -71,7 +92,8 @@ Task<> serve_remote_shell(Replica& caller, std::string program, NamedReplicas ho
       co_await io.output(Stream::err, fmt::format("rsh: {} {}\n", name, exit.reason()));
     co_return exit.status;
   };
-  co_await answer_calls(caller.agent(), remote_shell_socket, handle);
+  co_await answer_calls(caller.agent(), remote_shell_socket, handle,
+                        [&](const std::string& name) { return find_host(hosts, name) != nullptr; });
 }
 
 }  // namespace muster

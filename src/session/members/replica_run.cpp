@@ -176,9 +176,13 @@ class ReplicaRun {
     try {
       co_await bring_up();
       if_it_fails = Code::remote_shell_failed;
-      if (role_.remote_shell)
-        co_await serve_remote_shell(*run_.replica, turn_.program, hosts_,
+      if (role_.remote_shell) {
+        NamedReplicas hosts = hosts_;
+        hosts["localhost"] = hosts[pod_name(evaluate_(Reference{Reference::Kind::session}), role_, run_.id.index)] =
+            run_.replica;
+        co_await serve_remote_shell(*run_.replica, turn_.program, std::move(hosts),
                                     [this] { return log_of("").new_writer(true); });
+      }
     } catch (const Error& error) {
       fault = {.code = if_it_fails, .message = error.what()};
       agent_is_lost = kube::cause_of(error).code == Code::outcome_unknown;

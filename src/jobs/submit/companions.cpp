@@ -1,0 +1,60 @@
+#include "jobs/submit/companions.hpp"
+
+#include <fmt/core.h>
+
+namespace muster {
+
+std::vector<JsonObject> Companions::all() const {
+  std::vector<JsonObject> objects = lasting;
+  objects.insert(objects.end(), owned.begin(), owned.end());
+  return objects;
+}
+
+Companions companions_of(const Node& job, const std::string& file, const SubmitOptions& options,
+                         const std::string& namespace_name) {
+  Companions found;
+  if (!options.whole_file) return found;
+  for (const Node& document : options.whole_file->companions) {
+    const Node& own = document["metadata"]["namespace"];
+    const bool fits = own.text.empty() || own.text == namespace_name || own.text == job["metadata"]["namespace"].text;
+    if (!fits && !options.session.local) {
+      throw InputError(fmt::format("{}:{}: {} names the namespace {}, but the job does not go there; name one for both",
+                                   file, own.line, describe_document(document), own.text));
+    }
+    // No job may take with it what another still needs.
+    const bool stays = document["kind"].text == "PersistentVolumeClaim" || options.whole_file->jobs.size() > 1;
+    (stays ? found.lasting : found.owned)
+        .push_back(object_for(document, document["metadata"]["name"].text, namespace_name));
+  }
+  return found;
+}
+
+std::vector<std::string> notes_on(const JobFile& sorted, bool local) {
+  std::vector<std::string> notes;
+  std::vector<std::string> names;
+  names.reserve(sorted.passed_over.size());
+  for (const Node& document : sorted.passed_over) names.push_back(describe_document(document));
+  if (!names.empty())
+    notes.push_back(fmt::format("muster does not set a cluster up, so it does not create {}", join(names, ", ")));
+  if (!local && sorted.jobs.size() > 1 && !sorted.companions.empty())
+    notes.emplace_back("the file's jobs share its other objects, so those stay when the jobs have gone");
+  return notes;
+}
+
+Task<Json> find_referent(JobManifest manifest, SubmitOptions options, kube::Client* client) {
+  if (!manifest.kind->refers_to) co_return nullptr;
+  Labels origins;
+  Referent wanted = manifest.kind->refers_to(Cursor(manifest.document, manifest.file, origins)["spec"]);
+  const JobFile none;
+  const JobFile& file = options.whole_file ? *options.whole_file : none;
+  for (const Node& document : wanted.is_namespaced ? file.companions : file.passed_over) {
+    if (document["kind"].text == wanted.kind && document["metadata"]["name"].text == wanted.name)
+      co_return to_object(document);
+  }
+  if (client == nullptr) co_return nullptr;
+  if (wanted.is_namespaced) wanted.collection.namespace_name = client->namespace_name();
+  co_return (co_await ask_unless_dry(options.dry_run, client->look(wanted.collection.path(wanted.name))))
+      .value_or(nullptr);
+}
+
+}  // namespace muster

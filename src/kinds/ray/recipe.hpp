@@ -1,0 +1,16 @@
+#pragma once
+
+#include "kinds/common/job_plan.hpp"
+
+namespace muster {
+
+constexpr const char* submitter_container = "ray-job-submitter";
+
+/// The number of a worker group's pods, given its `replicas`, the bounds for those, and its `numOfHosts`.
+std::int64_t pods_in_group(Field group);
+
+// Both throw `InputError`.
+void plan_ray_cluster(JobDraft& draft, const Cursor& spec);
+void plan_ray_job(JobDraft& draft, const Cursor& spec);
+
+}  // namespace muster
