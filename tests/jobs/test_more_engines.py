@@ -97,9 +97,10 @@ def test_a_daskcluster_scales(muster):
 
 
 JAX = """
-import jax
+import os, jax
 from jax.experimental.multihost_utils import process_allgather
-jax.distributed.initialize()
+address = os.environ["COORDINATOR_ADDRESS"] + ":" + os.environ["COORDINATOR_PORT"]
+jax.distributed.initialize(address, int(os.environ["NUM_PROCESSES"]), int(os.environ["PROCESS_ID"]))
 print("ranks add up to", process_allgather(jax.numpy.array(jax.process_index() + 1)).sum())
 """
 

@@ -132,6 +132,11 @@ def test_rays_command_and_the_size_of_a_group(local):
     assert {"--head", "--block", "--disable-usage-stats", "--include-dashboard=false", "--num-cpus=2", f"--memory={1 << 30}"} <= set(line.split())
 
 
+def test_rays_token_stays_out_of_its_pods(local):
+    pods = session(local, ray_job("true"))
+    assert [(env_of(pod)["RAY_AUTH_MODE"], "RAY_AUTH_TOKEN" in env_of(pod)) for pod in pods.values()] == [("token", False)] * 4
+
+
 def rule(**keys):
     return {"failurePolicy": {"rules": [{"action": "FailJobSet", **keys}]}}
 

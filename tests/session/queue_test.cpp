@@ -62,7 +62,7 @@ TEST_CASE("with `any`, the first replica that succeeds ends the session") {
   world.exit({"w", 1}, 0);
   CHECK_FALSE(world.has_ended());
   world.pass(30s);
-  CHECK(world.outcome().code == "finished");
+  CHECK(world.outcome().code == "finished_with_failures");
 }
 
 }  // namespace muster::machine

@@ -95,7 +95,7 @@ def ray_cluster_spec(image=IMAGE, workers=2, **keys):
         return {"rayStartParams": {"object-store-memory": "80000000", **params}, "template": pods}
 
     small = {"groupName": "small", "replicas": workers, "maxReplicas": 5, **group(**{"num-cpus": "1"})}
-    return {"rayVersion": "2.61.0", "headGroupSpec": group(**{"num-cpus": "0"}), "workerGroupSpecs": [small]}
+    return {"rayVersion": "2.61.0", "headGroupSpec": group(**{"num-cpus": "0"}), "workerGroupSpecs": [small], "authOptions": {"mode": "token"}}
 
 
 def ray_cluster(*arguments, **keys):

@@ -17,7 +17,7 @@ from support.cluster import IMAGE, KUBECONFIG, ROOT, kubeconfig
 BUILD = ROOT / "build" / os.environ.get("MUSTER_TEST_BUILD", "dev")
 BINARY = BUILD / "muster"
 # Only a hang should reach this.
-PATIENCE = 120
+PATIENCE = int(os.environ.get("MUSTER_TEST_PATIENCE", "120"))
 
 
 def sh(script, *arguments):

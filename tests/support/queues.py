@@ -43,8 +43,9 @@ def hook_at(url):
 
 
 @contextlib.contextmanager
-def running(command):
-    run = Run(command, stdout=subprocess.DEVNULL)
+def running(command, **options):
+    """All that it prints is what it `says`."""
+    run = Run(["/bin/sh", "-c", 'exec "$@" >&2', "sh", *command], stdout=subprocess.DEVNULL, **options)
     try:
         yield run
     finally:

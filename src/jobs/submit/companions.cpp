@@ -21,8 +21,9 @@ Companions companions_of(const Node& job, const std::string& file, const SubmitO
       throw InputError(fmt::format("{}:{}: {} names the namespace {}, but the job does not go there; name one for both",
                                    file, own.line, describe_document(document), own.text));
     }
-    // No job may take with it what another still needs.
-    const bool stays = document["kind"].text == "PersistentVolumeClaim" || options.whole_file->jobs.size() > 1;
+    // No job may take with it what another still needs, and Trainer cannot remove a job whose runtime has gone.
+    const bool stays = document["kind"].text == "PersistentVolumeClaim" || document["apiVersion"].text != "v1" ||
+                       options.whole_file->jobs.size() > 1;
     (stays ? found.lasting : found.owned)
         .push_back(object_for(document, document["metadata"]["name"].text, namespace_name));
   }

@@ -67,7 +67,7 @@ Value Expansion::of(std::string_view text) const {
     const std::string name(close == std::string_view::npos ? "" : rest.substr(2, close - 2));
     if (!name.empty() && variables.contains(name)) {
       replace(close + 1, variables.at(name));
-    } else if (!name.empty() && in_pod && !contains(name, "$")) {
+    } else if (!name.empty() && in_pod && std::all_of(name.begin(), name.end(), is_name_character)) {
       replace(close + 1, Reference{.kind = Reference::Kind::variable, .name = name});
     } else if (path != paths.rend()) {
       replace(path->first.size(), path->second);

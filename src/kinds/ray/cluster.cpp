@@ -24,6 +24,8 @@ constexpr std::array ray_ports{
     RayPort{"client", "ray-client-server-port", 10001, true}, RayPort{"metrics", "metrics-export-port", 8080, false},
     RayPort{"agent", "dashboard-agent-listen-port", 52365, false}};
 
+constexpr const char* mode_variable = "RAY_AUTH_MODE";
+constexpr const char* token_variable = "RAY_AUTH_TOKEN";
 /// `ray start` prints this once the node has joined.
 constexpr const char* started_line = "Ray runtime started";
 
@@ -37,6 +39,11 @@ Variables own_params(const JobDraft& draft, bool is_head, const Value& address) 
   Variables params;
   if (is_head) params["dashboard-host"] = draft.place.local ? "127.0.0.1" : "0.0.0.0";
   if (!is_head) params["address"] = address;
+  // Ray's usual range for its worker processes may hold the ports that muster has chosen. With 0 it takes any.
+  if (draft.place.local) params["min-worker-port"] = params["max-worker-port"] = "0";
+  // Workers that start together in one folder take the same names for their sockets. A workspace's path is too long.
+  if (draft.place.local && !is_head)
+    params["temp-dir"] = Value::join({"/tmp/ray/", Reference{.kind = Reference::Kind::port, .name = "agent"}});
   for (const RayPort& port : ray_ports) {
     // On this machine all nodes need ports of their own.
     if (port.is_only_the_heads && !(is_head && draft.place.local)) continue;
@@ -60,7 +67,10 @@ Injection injection_for(const JobDraft& draft, const Cursor& group, const std::s
               {"RAY_NODE_TYPE_NAME", group_name},
               {"KUBERAY_GEN_RAY_START_CMD",
                ray_start_command(group, is_head, own_params(draft, is_head, address), draft.place.local)}},
-      .default_env = {{"RAY_PORT", port}, {"RAY_ADDRESS", address}},
+      .default_env = {{"RAY_PORT", port},
+                      {"RAY_ADDRESS", address},
+                      // All of a node's processes get the stop signal together, so nothing would be left to drain it.
+                      {"RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S", "0"}},
       .pod = {.prefix = prefix, .labels = group["labels"].text_map()}};
   if (!draft.place.local) injection.default_env["RAY_DASHBOARD_ENABLE_K8S_DISK_USAGE"] = "1";
   if (!is_head) injection.env.insert({{"FQ_RAY_IP", head_host(draft)}, {"RAY_IP", draft.host(service_of(draft))}});
@@ -78,8 +88,8 @@ void give_command(RoleSpec& role, const Cursor& pod) {
   if (stays || contains(join(words_of(first_container(pod)), " "), "ray start")) return;
   std::vector<Value> words = role.main.args.value_or(role.main.command);
   if (!words.empty()) words.emplace_back("&&");
-  words.insert(words.end(),
-               {"ulimit -n ${RAY_START_ULIMIT_OPEN_FILES:-65536};", role.main.env.at("KUBERAY_GEN_RAY_START_CMD")});
+  words.insert(words.end(), {"ulimit -n ${RAY_START_ULIMIT_OPEN_FILES:-65536} 2>/dev/null;",
+                             role.main.env.at("KUBERAY_GEN_RAY_START_CMD")});
   role.main.command = {"/bin/bash", "-c", "--", Value::join(std::move(words), " ")};
   role.main.args.reset();
 }
@@ -135,6 +145,24 @@ void add_head(JobDraft& draft, const Cursor& spec) {
   }
 }
 
+bool has_variable(const Container& container, const std::string& name) {
+  return container.env.contains(name) || container.stored_env.contains(name);
+}
+
+/// Newer versions of Ray do not start without a token, so the head gets one unless the manifest provides it.
+void read_authentication(const Cursor& at, Container& head) {
+  at.allow({"enableK8sTokenAuth", "mode", "secretName"});
+  refuse_if_given(at["enableK8sTokenAuth"], "since it gives Ray no rights in the cluster");
+  if (at["mode"]) head.env.emplace(mode_variable, at["mode"].choice({"disabled", "token"}) == 0 ? "disabled" : "token");
+  if (has_variable(head, token_variable) || has_variable(head, "RAY_AUTH_TOKEN_PATH")) return;
+  if (at["secretName"]) {
+    head.stored_env[token_variable] = {StoredValue::Kind::secret, at["secretName"].text(), "auth_token"};
+  } else {
+    head.env[token_variable] = random_token(64);
+    head.private_env = {token_variable};
+  }
+}
+
 void add_workers(JobDraft& draft, const Cursor& group) {
   group.allow({"groupName", "idleTimeoutSeconds", "labels", "maxReplicas", "minReplicas", "numOfHosts", "priority",
                "rayStartParams", "replicas", "resources", "scaleStrategy", "suspend", "template"});
@@ -163,14 +191,28 @@ void plan_ray_cluster(JobDraft& draft, const Cursor& spec) {
               "rayVersion", "suspend", "tlsOptions", "upgradeStrategy", "workerGroupSpecs"});
   refuse_if_given(spec["enableInTreeAutoscaling"],
                   "since it does not scale by itself (`muster scale` changes its size)");
-  for (const char* key :
-       {"authOptions", "gcsFaultToleranceOptions", "historyServerOptions", "networkPolicy", "tlsOptions"})
+  for (const char* key : {"gcsFaultToleranceOptions", "historyServerOptions", "networkPolicy", "tlsOptions"})
     refuse_if_given(spec[key], "since it takes objects that only KubeRay makes");
   refuse_other_manager(spec["managedBy"], "ray.io/");
   draft.host_names.insert(service_of(draft));
   add_head(draft, spec);
   for (const Cursor& group : spec["workerGroupSpecs"].items()) add_workers(draft, group);
   draft.result.plan.suspended = spec["suspend"].flag();
+  read_authentication(spec["authOptions"], draft.result.plan.roles.front().main);
+  share_token(draft.result.plan);
+}
+
+void share_token(Plan& plan) {
+  const Container head = plan.roles.front().main;
+  for (RoleSpec& role : plan.roles) {
+    Container& own = role.main;
+    for (const char* name : {mode_variable, token_variable}) {
+      if (has_variable(own, name)) continue;
+      if (head.env.contains(name)) own.env[name] = head.env.at(name);
+      if (head.stored_env.contains(name)) own.stored_env[name] = head.stored_env.at(name);
+      if (name == std::string_view(token_variable)) own.private_env = head.private_env;
+    }
+  }
 }
 
 }  // namespace muster

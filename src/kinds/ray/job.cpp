@@ -127,6 +127,7 @@ void plan_ray_job(JobDraft& draft, const Cursor& spec) {
   RoleSpec submitter = submitter_of(draft, spec);
   for (const RoleSpec& role : plan.roles) submitter.after.push_back(role.name);
   plan.roles.push_back(std::move(submitter));
+  share_token(plan);
   plan.until = "submitter";
   plan.reruns = count_at(spec["backoffLimit"], 0);
   for (RoleSpec& role : plan.roles)

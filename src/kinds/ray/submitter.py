@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import os
 import sys
 import time
@@ -45,6 +46,7 @@ async def print_output(client: JobSubmissionClient, job: str, shown: int) -> int
 def main() -> int:
     job = os.environ["RAY_JOB_SUBMISSION_ID"]
     os.environ.pop("RAY_ADDRESS", None)  # It would outrank the address that is given here.
+    logging.disable(logging.INFO)
     client = patiently(lambda: JobSubmissionClient("http://" + os.environ["RAY_DASHBOARD_ADDRESS"]))
     patiently(lambda: submit(client, *sys.argv[1:]))
     shown = 0

@@ -28,9 +28,6 @@ constexpr const char* folder_in_operators_pod = "/muster/code";
 /// ranks.
 constexpr const char* with_packages =
     R"sh(env=${PWD%/*}/.muster/env; export PATH="$env/bin:$PATH" PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$env/packages"; exec "$@")sh";
-/// `jax.distributed.initialize()` reads these, and then needs no arguments.
-constexpr const char* with_jax_variables =
-    R"sh(export JAX_COORDINATOR_ADDRESS=$COORDINATOR_ADDRESS:$COORDINATOR_PORT JAX_NUM_PROCESSES=$NUM_PROCESSES JAX_PROCESS_ID=$PROCESS_ID; exec "$@")sh";
 /// Dask's workers import the project's modules too, and `ray` lies beside the Python that has it, whose folder is $0.
 constexpr const char* with_cluster_paths =
     R"sh(export PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}" PATH="${0:+$0:}$PATH"; exec "$@")sh";
@@ -132,7 +129,6 @@ std::vector<std::string> command_of(const Script& script) {
              "-n",
              std::to_string(options.workers * options.processes)};
   }
-  if (family_of(options) == Family::jax) words = {"sh", "-c", with_jax_variables, "sh"};
   if (!script.setup.requirements.empty() && !has_a_cluster(options))
     words.insert(words.end(), {"sh", "-c", with_packages, "sh"});
   const bool starts_torchrun = script.is_project && script.arguments.front().ends_with("torchrun");

@@ -208,7 +208,10 @@ void Transition::take_turn(UnitState& unit) {
   const bool is_held_back = unit.stage == Stage::held_back;
   if (!is_held_back && !(unit.stage == Stage::active && unit.awaits_turn)) return;
   if (state_.verdict || state_.stage == SessionState::Stage::claiming || state_.plan.suspended) return;
-  if (!is_held_back && is_clearing_for_rerun()) return;
+  if (!is_held_back && is_clearing_for_rerun()) {
+    unit.held_for = {Code::rerun};
+    return;
+  }
   const auto hold_for = [&](Cause cause) {
     if (is_held_back && unit.rules.is_role && !unit.held_for) actions_.emplace_back(action::MakeEarly{unit.name});
     if (std::exchange(unit.held_for, cause) == cause) return;
