@@ -20,8 +20,6 @@ def skip_without_own_cluster():
 
 def want_of(item):
     """What this run would need in order to take the test up, if it does not."""
-    if item.get_closest_marker("real_operator") and not os.environ.get("MUSTER_TEST_OPERATOR"):
-        return "the real training-operator (give its path in MUSTER_TEST_OPERATOR)"
     length = "long" if item.get_closest_marker("long") else "short"
     if os.environ.get("MUSTER_TEST_LENGTH", length) != length:
         return f"time (run tools/test {'with' if length == 'long' else 'without'} --long)"

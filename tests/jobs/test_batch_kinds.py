@@ -25,7 +25,9 @@ def test_no_more_indexes_run_at_once_than_the_parallelism(muster):
     manifest = batch_job(["echo", "index $(JOB_COMPLETION_INDEX)"], 3, parallelism=1)
     run = submit(muster, manifest, *AS_SESSION, "-o", "json").exits(0)
     changes = [(each["name"], each["state"]) for each in run.events("member") if each["state"] in ("starting", "done")]
-    assert list(dict.fromkeys(changes)) == [(f"worker-{index}", state) for index in range(3) for state in ("starting", "done")]
+    assert list(dict.fromkeys(changes)) == [
+        (f"worker-{index}", state) for index in range(3) for state in ("starting", "done")
+    ]
     assert all(f"index {index}" in run.out for index in range(3))
 
 
@@ -44,7 +46,10 @@ def test_other_indexes_finish_when_one_has_used_up_its_own_limit(local):
 def test_a_pod_failure_policy(local, action, status, tries):
     command = sh("echo try; [ $MUSTER_RESTARTS = 2 ] || exit 42")
     policy = {"rules": [on_codes(action, 42), on_codes("FailJob", 42, 43)]}
-    assert printed(submit(local, batch_job(command, backoffLimit=1, podFailurePolicy=policy), "-f").exits(status)) == ["try"] * tries
+    assert (
+        printed(submit(local, batch_job(command, backoffLimit=1, podFailurePolicy=policy), "-f").exits(status))
+        == ["try"] * tries
+    )
 
 
 def test_a_success_policy_ends_a_job_early(local):
@@ -56,7 +61,9 @@ def test_a_success_policy_ends_a_job_early(local):
 def test_plain_jobs_of_others_show_only_when_asked_for(kube):
     theirs = {**batch_job(["echo", "theirs"]), "metadata": {"name": "theirs"}}
     kube.namespace.kubectl("create", "-f", "-", stdin=json.dumps(theirs))
-    run = submit(kube, batch_job(sh("echo ours; exit 3"), backoffLimit=0), "-f").exits(3, "goes through its own controller")
+    run = submit(kube, batch_job(sh("echo ours; exit 3"), backoffLimit=0), "-f").exits(
+        3, "goes through its own controller"
+    )
     assert run.lines("worker-0") == ["ours"]
     session = submit(kube, batch_job(sh(WAIT)), *AS_SESSION, "--name=session").ready()
     assert {name: job["via"] for name, job in listed(kube).items()} == {"demo": "operator", "session": "session"}
@@ -117,7 +124,9 @@ def test_a_jobset_restarts_as_a_whole(muster, strategy, runs_here):
 def test_a_jobsets_failure_rules(local, rule, status, attempts):
     policy = {"rules": [on_codes("FailJob", 7)]}
     manifest = job_set(
-        replicated("main", sh('echo attempt; [ "$ATTEMPT" = 3 ] || exit 7'), container=ATTEMPT, podFailurePolicy=policy),
+        replicated(
+            "main", sh('echo attempt; [ "$ATTEMPT" = 3 ] || exit 7'), container=ATTEMPT, podFailurePolicy=policy
+        ),
         replicated("other", ["true"]),
         failurePolicy={"maxRestarts": 1, "rules": [rule] if rule else []},
     )
@@ -132,13 +141,18 @@ def test_each_job_of_a_jobset_gets_a_node_to_itself(kube):
     run = submit(kube, manifest, *AS_SESSION)
     run.prints("node-", 4)
     run.stop()
-    assert sorted(run.lines(f"a-{job}-0") + run.lines(f"a-{job}-1") for job in (0, 1)) == [["node-1"] * 2, ["node-2"] * 2]
+    assert sorted(run.lines(f"a-{job}-0") + run.lines(f"a-{job}-1") for job in (0, 1)) == [
+        ["node-1"] * 2,
+        ["node-2"] * 2,
+    ]
 
 
 def test_a_leaders_group_restarts_together_and_the_other_stays(muster):
     group = {"env": [from_field("GROUP", "metadata.labels['leaderworkerset.sigs.k8s.io/group-index']")]}
     script = f'echo "run $MUSTER_RESTARTS of $LWS_WORKER_INDEX/$LWS_GROUP_SIZE"; [ $GROUP$LWS_WORKER_INDEX$MUSTER_RESTARTS != 110 ] || exit 1; {WAIT}'
-    run = submit(muster, leader_worker_set(sh(script), 2, 2, spec={"startupPolicy": "LeaderReady"}, **group), *AS_SESSION)
+    run = submit(
+        muster, leader_worker_set(sh(script), 2, 2, spec={"startupPolicy": "LeaderReady"}, **group), *AS_SESSION
+    )
     run.prints("run 1 of", 2)
     run.prints(r"^\[(leader|worker)-0-0\] run 0", 2)
     restarts = {each["name"]: each["restarts"] for each in muster.status()["members"]}

@@ -22,6 +22,7 @@ seen |= {f"file {path}": open(path).read() for path in ["/etc/mpi/hostfile"] if 
 print("sees", json.dumps({**seen, "host name": socket.gethostname(), "folder": os.getcwd()}), flush=True)
 """
 
+RANDOM_NAMES = ["host name", "variable HOSTNAME"]
 WITHOUT_SSH = ["mount /root/.ssh*", "variable OMPI_MCA_plm_rsh_args", "variable PATH"]
 # What a session leaves out or gives another value, by the beginning of the kind's name.
 DIFFERENCES = {
@@ -30,15 +31,38 @@ DIFFERENCES = {
         "variable *_PORT_*_TCP*",
         "variable DEMO_*_PORT",
         "variable _",
+        "annotation muster/creation",
         "variable SHLVL",
         "label *controller-uid",
         "* jobset.sigs.k8s.io/jobset-uid",
+    ],
+    "LeaderWorkerSet": ["label *revision-hash"],
+    "Dask": [*RANDOM_NAMES, "variable DASK_WORKER_NAME", "label pod-template-hash", "annotation kopf.*"],
+    "Ray": [
+        *RANDOM_NAMES,
+        "variable RAY_CLOUD_INSTANCE_ID",
+        "variable RAY_AUTH_TOKEN",
+        "variable RAY_USAGE_STATS_[KE]*",
+        "variable RAY_enable_autoscaler_v2",
+        "label app.kubernetes.io/created-by",
+        "annotation ray.io/*",
+    ],
+    "Spark": [
+        *RANDOM_NAMES,
+        "variable SPARK_APPLICATION_ID",
+        "variable SPARK_DRIVER_URL",
+        "variable SPARK_EXECUTOR_POD_NAME",
+        "label spark-app-selector",
     ],
     "MPIJob": WITHOUT_SSH,
     "TrainJob for MPI": WITHOUT_SSH,
 }
 # The script of the program that decides, its restarts, the job's status, and how often the script runs.
-OUTCOMES = {"success": ("true", 0, 0, 1), "failure": ("exit 3", 0, 3, 1), "restart": ("! mkdir /shared/once 2>/dev/null", 1, 0, 2)}
+OUTCOMES = {
+    "success": ("true", 0, 0, 1),
+    "failure": ("exit 3", 0, 3, 1),
+    "restart": ("! mkdir /shared/once 2>/dev/null", 1, 0, 2),
+}
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +80,12 @@ def operators():
 
     with contextlib.ExitStack() as stack:
         yield choose
+
+
+def plain(value):
+    """Without what differs between any two runs: addresses, and the random end of a RayJob's names."""
+    value = re.sub(r"\b10\.78\.\d+\.\d+", "ADDRESS", " ".join(value.split()))
+    return re.sub(r"\bdemo-(?!small)[a-z0-9]{5}\b", "demo", value)
 
 
 def what_programs_see(kube, kind, way):
@@ -78,7 +108,7 @@ def what_programs_see(kube, kind, way):
         seen["service account"] = pod["spec"]["serviceAccountName"]
         if "subdomain" in pod["spec"]:
             seen["subdomain"] = pod["spec"]["subdomain"]
-        found[re.sub("-[a-z0-9]{5}$", "-0", member["name"])] = seen
+        found[re.sub("-[a-z0-9]{5}$", "-0", member["name"])] = {what: plain(value) for what, value in seen.items()}
     run.stop()
     kube("delete", "demo").wait()
     return found
@@ -87,7 +117,11 @@ def what_programs_see(kube, kind, way):
 def compare_what_programs_see(kube, kind):
     kube.namespace.create("ServiceAccount", "own")
     theirs, ours = (what_programs_see(kube, kind, way) for way in ("operator", "session"))
-    known = [pattern for beginning, patterns in DIFFERENCES.items() if kind.startswith(beginning) for pattern in patterns]
+    known = [
+        pattern for beginning, patterns in DIFFERENCES.items() if kind.startswith(beginning) for pattern in patterns
+    ]
+    if kind == "SparkApplication":
+        theirs["executor-0"] = theirs.pop("executor-1")  # Spark counts from 1.
     assert {name.rpartition("-")[0] for name in theirs} == {name.rpartition("-")[0] for name in ours}
     differences = [
         f"{member}: {what} is {ours[member].get(what)!r}, not {value!r}"
@@ -111,9 +145,13 @@ def compare_outcomes(kube, kind, script, restarts, status, attempts):
         kube("delete", "demo").exits(0)
 
 
-@pytest.mark.parametrize("kind, aspect", [(kind, aspect) for kind, each in COMPARED.items() for aspect in ["pods", *(OUTCOMES if each.ends else [])]])
+@pytest.mark.parametrize(
+    "kind, aspect",
+    [(kind, aspect) for kind, each in COMPARED.items() for aspect in ["pods", *(OUTCOMES if each.ends else [])]],
+)
 def test_a_session_is_like_the_operator(kube, operators, kind, aspect):
     operators(COMPARED[kind].operator)
+    COMPARED[kind].prepare(kube.namespace)
     if aspect == "pods":
         compare_what_programs_see(kube, kind)
     else:

@@ -29,7 +29,9 @@ def test_muster_says_who_is_waited_for_and_for_how_long(local, kind, chief, othe
 
 def test_a_replica_that_had_to_be_stopped_shows_in_the_status(local):
     roles = {"Master": replicas(["true"]), "Worker": replicas(["sleep", "300"])}
-    submit(local, job("PyTorchJob", roles), "-f", "--finish-within=2s").exits(0, "worker-0 has not ended 2s after master")
+    submit(local, job("PyTorchJob", roles), "-f", "--finish-within=2s").exits(
+        0, "worker-0 has not ended 2s after master"
+    )
     status = listed(local)["demo"]
     assert (status["phase"], status["code"]) == ("Succeeded", "finished_with_failures")
     for view in (["list"], ["get", "demo"]):

@@ -47,17 +47,37 @@ def test_a_trainjob_runs_torchrun_on_the_built_in_runtime(muster):
 
 @pytest.mark.parametrize("is_node", [False, True])
 def test_a_trainjob_runs_mpi_on_the_runtime_in_its_file(muster, is_node):
-    command = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "sh", "-c", 'echo "$OMPI_COMM_WORLD_SIZE $(hostname)"']
+    command = [
+        "mpirun",
+        "--allow-run-as-root",
+        "--bind-to",
+        "none",
+        "sh",
+        "-c",
+        'echo "$OMPI_COMM_WORLD_SIZE $(hostname)"',
+    ]
     own = kinds.runtime({"mpi": {"numProcPerNode": 2, "runLauncherAsNode": is_node}})
-    lines = submit(muster, [own, kinds.train_job(command, "own", "TrainingRuntime")], *AS_SESSION).exits(0).lines("launcher-0")
+    lines = (
+        submit(muster, [own, kinds.train_job(command, "own", "TrainingRuntime")], *AS_SESSION)
+        .exits(0)
+        .lines("launcher-0")
+    )
     assert [line.split()[0] for line in lines] == ["4"] * 4
     if muster.namespace:
-        assert {line.split()[1] for line in lines} == {"demo-node-0-0", "demo-launcher-0-0" if is_node else "demo-node-0-1"}
+        assert {line.split()[1] for line in lines} == {
+            "demo-node-0-0",
+            "demo-launcher-0-0" if is_node else "demo-node-0-1",
+        }
 
 
 @LONG
 def test_a_leader_and_its_worker_train(muster):
-    env = {"MASTER_ADDR": "$(LWS_LEADER_ADDRESS)", "MASTER_PORT": "23419", "RANK": "$(LWS_WORKER_INDEX)", "WORLD_SIZE": "$(LWS_GROUP_SIZE)"}
+    env = {
+        "MASTER_ADDR": "$(LWS_LEADER_ADDRESS)",
+        "MASTER_PORT": "23419",
+        "RANK": "$(LWS_WORKER_INDEX)",
+        "WORLD_SIZE": "$(LWS_GROUP_SIZE)",
+    }
     command = ["sh", "-c", '"$0" -c "$1" && exec sleep 300', PYTHON, TRAIN.read_text()]
     run = submit(muster, kinds.leader_worker_set(command, env=variables(env)), *AS_SESSION)
     run.prints("weights", 2)
@@ -119,5 +139,7 @@ def test_run_has_the_framework(muster, framework, python, code, expected):
     (muster.folder / "main.py").write_text(code)
     flags = [f"--framework={framework}", "--workers=2", f"--image={IMAGE}", f"--python={python}"]
     flags += [f"--env={name}={value}" for name, value in QUIET_RAY.items()]
-    run = muster("run", "main.py", *flags, *(["--shm=1Gi"] if framework == "ray" else []), "--", "2", "$HOME $(RANK)").exits(0)
+    run = muster(
+        "run", "main.py", *flags, *(["--shm=1Gi"] if framework == "ray" else []), "--", "2", "$HOME $(RANK)"
+    ).exits(0)
     assert re.search(rf"\] {re.escape(expected)}$", run.out, re.M), run

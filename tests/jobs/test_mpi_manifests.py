@@ -44,8 +44,12 @@ def test_a_job_runs_the_second_versions_launcher_again(local, version, attempts)
 
 
 SUM = "import socket, torch; {}; print('sum', int(total), 'on', socket.gethostname())"
-HOROVOD = SUM.format("import horovod.torch as hvd; hvd.init(); total = hvd.allreduce(torch.tensor(hvd.rank() + 1), op=hvd.Sum)")
-GLOO = SUM.format("import torch.distributed as d; d.init_process_group('gloo'); total = torch.tensor(d.get_rank() + 1); d.all_reduce(total)")
+HOROVOD = SUM.format(
+    "import horovod.torch as hvd; hvd.init(); total = hvd.allreduce(torch.tensor(hvd.rank() + 1), op=hvd.Sum)"
+)
+GLOO = SUM.format(
+    "import torch.distributed as d; d.init_process_group('gloo'); total = torch.tensor(d.get_rank() + 1); d.all_reduce(total)"
+)
 
 
 @pytest.mark.long
@@ -54,7 +58,7 @@ GLOO = SUM.format("import torch.distributed as d; d.init_process_group('gloo'); 
     "command",
     [
         f'horovodrun -np 2 --hostfile /etc/mpi/hostfile python -c "{HOROVOD}"',
-        f'deepspeed --hostfile /etc/mpi/hostfile --no_local_rank --no_python {LAUNCHERS}/python /tmp/sum.py',
+        f"deepspeed --hostfile /etc/mpi/hostfile --no_local_rank --no_python {LAUNCHERS}/python /tmp/sum.py",
         "pdsh -w demo-worker-[0-1] 'echo sum 3 on $(hostname)'",
     ],
     ids=["horovodrun", "deepspeed", "pdsh"],

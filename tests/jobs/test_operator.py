@@ -1,24 +1,30 @@
-"""Jobs that go through an operator: the real one that MUSTER_TEST_OPERATOR names, or else a stand-in."""
+"""Jobs that go through an operator: a stand-in, and in the long tests the real one."""
 
 import json
 import re
 
 import pytest
 
+from support import controllers
 from support.cluster import IMAGE
 from support.jobs import DDP, assert_trained, job, listed, on_each_rank, replicas, submit
 from support.muster import sh
-from support.operators import own_definitions, serving, training_operator
+from support.operators import own_definitions, serving
+from support.stand_in_operator import stand_in_operator
 
 pytestmark = pytest.mark.disruptive
 
 WAIT = ["sleep", "300"]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def operator():
-    with serving(own_definitions()), training_operator():
-        yield
+@pytest.fixture(scope="module", autouse=True, params=["stand-in", pytest.param("real", marks=pytest.mark.long)])
+def operator(request):
+    if request.param == "real":
+        with controllers.training():
+            yield
+    else:
+        with serving(own_definitions()), stand_in_operator():
+            yield
 
 
 def test_a_pytorch_job_trains_on_three_ranks(kube):
@@ -34,7 +40,7 @@ def test_a_pytorch_job_trains_on_three_ranks(kube):
 ELASTIC = {"minReplicas": 1, "maxReplicas": 2, "maxRestarts": 5, "rdzvConf": [{"key": "timeout", "value": "60"}]}
 
 
-@pytest.mark.real_operator
+@pytest.mark.parametrize("operator", [pytest.param("real", marks=pytest.mark.long)], indirect=True)
 @pytest.mark.parametrize(
     "manifest",
     [

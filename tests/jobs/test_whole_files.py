@@ -4,11 +4,16 @@ import base64
 
 import pytest
 
+from support.cluster import ROOT
 from support.jobs import submit
 from support.kinds import batch_job, core, headless, manifest
 from support.muster import sh
 
-CLAIM = core("PersistentVolumeClaim", "data", spec={"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}})
+CLAIM = core(
+    "PersistentVolumeClaim",
+    "data",
+    spec={"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}},
+)
 OTHERS = [
     core("ConfigMap", "settings", data={"epochs": 3, "MODE": "full"}),
     core("Secret", "keys", data={"token": base64.b64encode(b"$(MODE) x").decode()}, stringData={"user": "ada"}),
@@ -28,7 +33,9 @@ def reader(script='echo "$(cat /settings/epochs) $MY_MODE $TOKEN $(cat /keys/nam
 
 
 def left_in(kube):
-    names = kube.namespace.kubectl("get", "configmaps,secrets,services,pvc", "-l", "!muster/record", "-o", "name").split()
+    names = kube.namespace.kubectl(
+        "get", "configmaps,secrets,services,pvc", "-l", "!muster/record", "-o", "name"
+    ).split()
     return set(names) - {"configmap/kube-root-ca.crt"}
 
 
@@ -39,6 +46,11 @@ def test_they_come_and_go_with_the_job_but_a_claim_stays(detached, way):
     if way != ["--via=session"]:
         detached("delete", "demo").exits(0)
     assert left_in(detached) == {"persistentvolumeclaim/data"}
+
+
+def test_the_example(local):
+    run = local("submit", ROOT / "examples/indexed-job.yaml", "-f").exits(0)
+    assert sorted(run.lines("worker-0")) == ["hello from 1", "hello from 2"]
 
 
 def test_this_machine_uses_the_configmaps_and_secrets(local):

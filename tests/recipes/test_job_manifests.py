@@ -263,7 +263,9 @@ def test_executors_have_the_drivers_account_unless_they_name_one(local, spec, ex
 
 
 def test_a_refusal_lists_all_its_causes(local):
-    first = spark(monitoring={"exposeDriverMetrics": True}, sparkConf={"spark.master": "yarn"}, driver={"colour": "red"})
+    first = spark(
+        monitoring={"exposeDriverMetrics": True}, sparkConf={"spark.master": "yarn"}, driver={"colour": "red"}
+    )
     run = convert(local, [first, on_each_rank(["true"], name="other", comand=["x"])], "--via=session")
     run.exits(2, "spec.monitoring:", "spark.master:", "driver.colour:", 'did you mean "command"?')
 

@@ -17,7 +17,9 @@ PORTS = [{"name": "web", "containerPort": 8080}]
 SAMPLES = {
     "PyTorchJob": on_each_rank(RUN, ports=PORTS),
     "Job": batch_job(RUN, 2, container={"ports": PORTS}),
-    "JobSet": job_set(replicated("a", RUN, 2, 2, container={"ports": PORTS}), replicated("b", RUN, container={"ports": PORTS})),
+    "JobSet": job_set(
+        replicated("a", RUN, 2, 2, container={"ports": PORTS}), replicated("b", RUN, container={"ports": PORTS})
+    ),
     "TrainJob": train_job(RUN, numProcPerNode=2),
     "RayJob": ray_job("python3 train.py", kinds.ray_cluster_spec(ports=PORTS)),
     "RayCluster": kinds.ray_cluster(ports=PORTS),
@@ -91,7 +93,11 @@ def test_a_jobsets_pods_know_their_places(local):
 )
 def test_how_many_processes_a_trainjobs_node_has(local, trainer, expected):
     env = env_of(session(local, train_job(RUN, **trainer))["demo-node-0-1"])
-    assert (env["PET_NPROC_PER_NODE"], env["PET_NODE_RANK"], env["PET_MASTER_ADDR"]) == (expected, "1", "demo-node-0-0.demo")
+    assert (env["PET_NPROC_PER_NODE"], env["PET_NODE_RANK"], env["PET_MASTER_ADDR"]) == (
+        expected,
+        "1",
+        "demo-node-0-0.demo",
+    )
 
 
 def test_each_of_trainers_ways_to_change_a_pod(local):
@@ -121,7 +127,9 @@ def test_the_built_in_runtime_for_mpi(local):
 
 
 def test_rays_command_and_the_size_of_a_group(local):
-    spec = kinds.ray_cluster_spec(command=["prepare"], args=["--fast"], resources={"limits": {"cpu": "1500m", "memory": "1Gi"}})
+    spec = kinds.ray_cluster_spec(
+        command=["prepare"], args=["--fast"], resources={"limits": {"cpu": "1500m", "memory": "1Gi"}}
+    )
     params = {"include-dashboard": "false", "disable-usage-stats": "true", "verbose": "false"}
     spec["headGroupSpec"]["rayStartParams"] = params
     spec["workerGroupSpecs"][0] |= {"replicas": 9, "maxReplicas": 2, "numOfHosts": 2}
@@ -129,12 +137,21 @@ def test_rays_command_and_the_size_of_a_group(local):
     assert list(pods) == ["demo-head-0", *(f"demo-small-worker-{index}" for index in range(4))]
     line = pods["demo-head-0"]["spec"]["containers"][0]["command"][-1]
     assert line.startswith("prepare --fast && ulimit") and "verbose" not in line
-    assert {"--head", "--block", "--disable-usage-stats", "--include-dashboard=false", "--num-cpus=2", f"--memory={1 << 30}"} <= set(line.split())
+    assert {
+        "--head",
+        "--block",
+        "--disable-usage-stats",
+        "--include-dashboard=false",
+        "--num-cpus=2",
+        f"--memory={1 << 30}",
+    } <= set(line.split())
 
 
 def test_rays_token_stays_out_of_its_pods(local):
     pods = session(local, ray_job("true"))
-    assert [(env_of(pod)["RAY_AUTH_MODE"], "RAY_AUTH_TOKEN" in env_of(pod)) for pod in pods.values()] == [("token", False)] * 4
+    assert [(env_of(pod)["RAY_AUTH_MODE"], "RAY_AUTH_TOKEN" in env_of(pod)) for pod in pods.values()] == [
+        ("token", False)
+    ] * 4
 
 
 def rule(**keys):
@@ -150,20 +167,35 @@ def rule(**keys):
         (batch_job(RUN, 2, successPolicy={"rules": [{"succeededIndexes": "1-2"}]}), "rising indexes below 2"),
         (job_set(replicated("a", RUN, depends={"c": "Ready"})), 'unknown value "c"'),
         (job_set(replicated("a", RUN, replicas=5000)), "at most 1000 Jobs"),
-        (job_set(replicated("a", RUN), **rule(onJobFailureMessagePatterns=["x"])), "onJobFailureMessagePatterns: a session"),
+        (
+            job_set(replicated("a", RUN), **rule(onJobFailureMessagePatterns=["x"])),
+            "onJobFailureMessagePatterns: a session",
+        ),
         (job_set(replicated("a", RUN), **rule(action="RestartJob")), "action: a session cannot"),
         (job_set(replicated("a", RUN), volumeClaimPolicies=[{"templates": []}]), "volumeClaimPolicies: a session"),
         (train_job(RUN, "torch"), "the ClusterTrainingRuntime torch is not in this file"),
         (train_job(["tune", "run"]), "the command `tune`"),
-        (train_job(RUN, spec={"initializer": {"model": {"storageUri": "hf://a/b"}}}), "the runtime has no Job for this"),
+        (
+            train_job(RUN, spec={"initializer": {"model": {"storageUri": "hf://a/b"}}}),
+            "the runtime has no Job for this",
+        ),
         (ray_job("true", submissionMode="InteractiveMode"), "submissionMode: a session cannot"),
         (ray_job("true", runtimeEnvYAML="pip: [a"), "runtimeEnvYAML"),
-        (ray_job("true", {**kinds.ray_cluster_spec(), "enableInTreeAutoscaling": True}), "enableInTreeAutoscaling: a session"),
-        (kinds.manifest("kubernetes.dask.org/v1", "DaskCluster", {**kinds.dask_cluster_spec(), "idleTimeout": 5}), "idleTimeout"),
+        (
+            ray_job("true", {**kinds.ray_cluster_spec(), "enableInTreeAutoscaling": True}),
+            "enableInTreeAutoscaling: a session",
+        ),
+        (
+            kinds.manifest("kubernetes.dask.org/v1", "DaskCluster", {**kinds.dask_cluster_spec(), "idleTimeout": 5}),
+            "idleTimeout",
+        ),
         (kinds.leader_worker_set(RUN, spec={"startupPolicy": "Soon"}), "startupPolicy: unknown value"),
         ([core("Secret", "a"), core("Secret", "a"), batch_job(RUN)], "the Secret a stands twice"),
         ([core("Pod", "a", spec={}), batch_job(RUN)], 'unknown kind "Pod"'),
-        ([{**core("Secret", "a"), "metadata": {"name": "a", "namespace": "far"}}, batch_job(RUN)], "names the namespace far"),
+        (
+            [{**core("Secret", "a"), "metadata": {"name": "a", "namespace": "far"}}, batch_job(RUN)],
+            "names the namespace far",
+        ),
     ],
 )
 def test_refusals_name_the_field(local, manifest, words):

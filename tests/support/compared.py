@@ -2,10 +2,12 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable
 
 from support import controllers, kinds
-from support.jobs import job, replicas
+from support.images import load_image
+from support.jobs import PYTHON, SPARK_HOME, job, replicas, spark
 from support.muster import sh
 
 IDLE = "exec sleep 300"
@@ -20,6 +22,8 @@ class Compared:
     pods: int
     ends: bool = True
     has_start_order: bool = False
+    # What its namespace needs beforehand.
+    prepare: Callable = lambda namespace: None
 
 
 def training(kind, chief, others, version="v1"):
@@ -27,9 +31,18 @@ def training(kind, chief, others, version="v1"):
         policy = "OnFailure" if restarts else "Never"
         if other == IDLE and others == ["Worker"] and kind != "MPIJob":
             other = "true"  # Ranks end, and only servers do not.
-        roles = {chief: replicas(sh(main), 1, policy, **keys)} | {role: replicas(sh(other), 2, policy, **keys) for role in others}
+        roles = {chief: replicas(sh(main), 1, policy, **keys)} | {
+            role: replicas(sh(other), 2, policy, **keys) for role in others
+        }
         # The training operator gives up as soon as the restarts have reached the limit.
-        return [job(kind, roles, version=version, runPolicy={"backoffLimit": 2 * restarts} if restarts or version != "v1" else {})]
+        return [
+            job(
+                kind,
+                roles,
+                version=version,
+                runPolicy={"backoffLimit": 2 * restarts} if restarts or version != "v1" else {},
+            )
+        ]
 
     return make
 
@@ -51,8 +64,14 @@ def batch(main, _, restarts=0, pod=None, **container):
 
 def jobset(main, other, restarts=0, pod=None, **container):
     keys = {"pod": pod, "container": container}
-    jobs = [kinds.replicated("workers", sh(other), replicas=2, **keys), kinds.replicated("driver", sh(main), depends={"workers": "Ready"}, **keys)]
-    policies = {"successPolicy": {"operator": "All", "targetReplicatedJobs": ["driver"]}, "failurePolicy": {"maxRestarts": restarts}}
+    jobs = [
+        kinds.replicated("workers", sh(other), replicas=2, **keys),
+        kinds.replicated("driver", sh(main), depends={"workers": "Ready"}, **keys),
+    ]
+    policies = {
+        "successPolicy": {"operator": "All", "targetReplicatedJobs": ["driver"]},
+        "failurePolicy": {"maxRestarts": restarts},
+    }
     return [kinds.job_set(*jobs, coordinator={"replicatedJob": "driver"}, **policies)]
 
 
@@ -61,7 +80,9 @@ def trainjob(policy):
         own = kinds.runtime(policy, {**(pod or {}), "restartPolicy": "Never"}, container, backoffLimit=restarts)
         command = on_first_rank("JOB_COMPLETION_INDEX", main, main if main.endswith(IDLE) else "true")
         if "mpi" in policy:
-            own["spec"]["template"]["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]["spec"]["containers"][0]["command"] = sh(other)
+            own["spec"]["template"]["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]["spec"]["containers"][
+                0
+            ]["command"] = sh(other)
         return [own, kinds.train_job(command, "own", "TrainingRuntime", numNodes=2 if "mpi" in policy else 3)]
 
     return make
@@ -94,6 +115,61 @@ def daskcluster(main, _, restarts=0, **keys):
     return [kinds.dask_cluster(2, sh(main), sh(main), **keys)]
 
 
+# It does what the entrypoint of Spark's images does.
+SPARK_ENTRYPOINT = """[ "$1" = executor ] && exec "$SPARK_HOME/bin/spark-class" org.apache.spark.scheduler.cluster.k8s.KubernetesExecutorBackend \\
+    --driver-url "$SPARK_DRIVER_URL" --executor-id "$SPARK_EXECUTOR_ID" --cores "$SPARK_EXECUTOR_CORES" --app-id "$SPARK_APPLICATION_ID" \\
+    --hostname "$SPARK_EXECUTOR_POD_IP" --podName "$SPARK_EXECUTOR_POD_NAME"
+shift
+exec "$SPARK_HOME/bin/spark-submit" --conf "spark.driver.bindAddress=$SPARK_DRIVER_BIND_ADDRESS" --deploy-mode client "$@"
+"""
+SPARK_PROGRAM = """
+import subprocess, sys, threading, pyspark
+main, other = sys.argv[1:]
+if "sleep" in main:
+    task = pyspark.SparkContext().parallelize([other], 1)
+    threading.Thread(target=task.foreach, args=[lambda script: subprocess.call(script, shell=True, stdout=2)]).start()
+sys.exit(subprocess.call(main, shell=True))
+"""
+
+
+@functools.cache
+def spark_image():
+    env = ["PATH=/usr/bin", f"SPARK_HOME={SPARK_HOME}", f"PYSPARK_PYTHON={PYTHON}"]
+    load_image(
+        ["spark:test"], Env=env, Entrypoint=["bash", "-c", SPARK_ENTRYPOINT, "entrypoint"], WorkingDir="/var/tmp"
+    )
+    return "spark:test"
+
+
+def let_pods_make_pods(namespace):
+    accounts = f"--group=system:serviceaccounts:{namespace.name}"
+    namespace.kubectl("create", "rolebinding", "driver", "--clusterrole=cluster-admin", accounts)
+
+
+def spark_application(main, other, restarts=0, pod=None, **container):
+    pod = pod or {}
+    pod = {**pod, "volumes": [*pod.get("volumes", []), {"name": "code", "configMap": {"name": "code"}}]}
+    mounts = [*container.get("volumeMounts", []), {"name": "code", "mountPath": "/code"}]
+    sides = {
+        side: {"template": kinds.template(pod=pod, name=f"spark-kubernetes-{side}", volumeMounts=mounts)}
+        for side in ("driver", "executor")
+    }
+    sides["executor"]["instances"] = 1
+    policy = (
+        {"type": "OnFailure", "onFailureRetries": restarts, "onFailureRetryInterval": 1}
+        if restarts
+        else {"type": "Never"}
+    )
+    made = spark(
+        image=spark_image(),
+        mainApplicationFile="local:///code/main.py",
+        arguments=[main, other],
+        restartPolicy=policy,
+        **sides,
+    )
+    return [kinds.core("ConfigMap", "code", data={"main.py": SPARK_PROGRAM}), made]
+
+
 COMPARED = {
     "PyTorchJob": Compared(controllers.training, training("PyTorchJob", "Master", ["Worker"]), 3, has_start_order=True),
     "TFJob": Compared(controllers.training, training("TFJob", "Chief", ["PS"]), 3),
@@ -109,6 +185,9 @@ COMPARED = {
     "LeaderWorkerSet": Compared(controllers.lws, lws, 3, ends=False, has_start_order=True),
     "RayJob": Compared(controllers.kuberay, rayjob, 3, has_start_order=True),
     "RayCluster": Compared(controllers.kuberay, raycluster, 2, ends=False, has_start_order=True),
+    "SparkApplication": Compared(
+        controllers.spark, spark_application, 2, has_start_order=True, prepare=let_pods_make_pods
+    ),
     "DaskJob": Compared(controllers.dask, daskjob, 3),
     "DaskCluster": Compared(controllers.dask, daskcluster, 3, ends=False),
 }

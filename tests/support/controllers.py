@@ -8,14 +8,25 @@ from pathlib import Path
 
 import yaml
 
-from support.cluster import API_HOST, API_PORT, KUBECONFIG, Namespace, issue_certificate
+from support.cluster import API_HOST, API_PORT, IMAGE, KUBECONFIG, Namespace, issue_certificate
 from support.jobs import SPARK_HOME
-from support.operators import AWAIT_MASTER, serving
+from support.operators import serving
 from support.queues import existing, hook_at, running
 
 PREFIX = Path("/opt/muster-operators")
 CERTIFICATES = "tmp/k8s-webhook-server/serving-certs"
-UNSERVED = {"health": {"healthProbeBindAddress": "0"}, "metrics": {"bindAddress": "0"}, "leaderElection": {"leaderElect": False}}
+UNSERVED = {
+    "health": {"healthProbeBindAddress": "0"},
+    "metrics": {"bindAddress": "0"},
+    "leaderElection": {"leaderElect": False},
+}
+
+# The training operator's own step with this cluster's image, whose nslookup would not use the search path.
+AWAIT_MASTER = f"""
+- name: init-pytorch
+  image: {IMAGE}
+  command: [sh, -c, "until getent hosts {{{{.MasterAddr}}}}; do sleep 2; done"]
+"""
 
 
 def documents(file):
@@ -33,7 +44,9 @@ def in_own_root(name, program, *flags, files=None, **env):
         shutil.copy(KUBECONFIG, root / "kubeconfig")
         for file, text in (files or {}).items():
             (root / file).write_text(text)
-        with running([shutil.which("chroot"), root, "/program", *flags], env={"KUBECONFIG": "/kubeconfig", "HOME": "/", **env}) as run:
+        with running(
+            [shutil.which("chroot"), root, "/program", *flags], env={"KUBECONFIG": "/kubeconfig", "HOME": "/", **env}
+        ) as run:
             yield run
 
 
@@ -65,16 +78,26 @@ def lws():
 @contextlib.contextmanager
 def trainer():
     config = {"apiVersion": "config.trainer.kubeflow.org/v1alpha1", "certManagement": {"enable": False}}
-    with jobset(), with_webhooks("trainer", "trainer-controller-manager", 9446, config), existing(*documents("trainer/runtimes.yaml")):
+    with (
+        jobset(),
+        with_webhooks("trainer", "trainer-controller-manager", 9446, config),
+        existing(*documents("trainer/runtimes.yaml")),
+    ):
         yield
 
 
 @contextlib.contextmanager
 def training():
-    flags = ["--metrics-bind-address=0", "--health-probe-bind-address=0", "--pytorch-init-container-template-file=/init.yaml"]
+    flags = [
+        "--metrics-bind-address=0",
+        "--health-probe-bind-address=0",
+        "--pytorch-init-container-template-file=/init.yaml",
+    ]
     with Namespace() as home:
         home.create("Secret", "training-operator-webhook-cert")
-        with in_own_root("training", "training-operator.v1", *flags, files={"init.yaml": AWAIT_MASTER}, MY_POD_NAMESPACE=home.name) as run:
+        with in_own_root(
+            "training", "training-operator.v1", *flags, files={"init.yaml": AWAIT_MASTER}, MY_POD_NAMESPACE=home.name
+        ) as run:
             run.says("Starting workers", 6)
             yield
 
@@ -88,7 +111,12 @@ def mpi():
 
 @contextlib.contextmanager
 def kuberay():
-    flags = ["--enable-leader-election=false", "--metrics-addr=0", "--health-probe-bind-address=0", "--use-kubernetes-proxy"]
+    flags = [
+        "--enable-leader-election=false",
+        "--metrics-addr=0",
+        "--health-probe-bind-address=0",
+        "--use-kubernetes-proxy",
+    ]
     with in_own_root("kuberay", "ray-operator", *flags, "--log-stdout-encoder=console") as run:
         run.says("Starting workers", 3)
         yield
@@ -97,7 +125,14 @@ def kuberay():
 @contextlib.contextmanager
 def dask():
     (folder,) = PREFIX.glob("dask/lib/python3.11/site-packages/dask_kubernetes/operator/deployment/helm/*/crds")
-    command = [PREFIX / "dask/bin/kopf", "run", "--standalone", "--all-namespaces", "-m", "dask_kubernetes.operator.controller"]
+    command = [
+        PREFIX / "dask/bin/kopf",
+        "run",
+        "--standalone",
+        "--all-namespaces",
+        "-m",
+        "dask_kubernetes.operator.controller",
+    ]
     with serving([each for file in folder.iterdir() for each in documents(file)]):
         with running(command, env={"KUBECONFIG": KUBECONFIG, "PATH": os.environ["PATH"]}) as run:
             run.says("Initial authentication has finished")

@@ -59,7 +59,9 @@ def job_set(*jobs, **spec):
 
 def train_job(command, runtime="torch-distributed", kind="ClusterTrainingRuntime", spec=None, **trainer):
     trainer = {"image": IMAGE, "numNodes": 2, "command": command, **trainer}
-    return manifest(TRAINER, "TrainJob", {"runtimeRef": {"name": runtime, "kind": kind}, "trainer": trainer, **(spec or {})})
+    return manifest(
+        TRAINER, "TrainJob", {"runtimeRef": {"name": runtime, "kind": kind}, "trainer": trainer, **(spec or {})}
+    )
 
 
 def runtime(policy, pod=None, container=None, kind="TrainingRuntime", **job):
@@ -79,7 +81,11 @@ def runtime(policy, pod=None, container=None, kind="TrainingRuntime", **job):
 
 def leader_worker_set(command, size=2, groups=1, policy="RecreateGroupOnPodRestart", spec=None, **keys):
     group = {"size": size, "restartPolicy": policy, "workerTemplate": template(command, **keys)}
-    return manifest("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", {"replicas": groups, "leaderWorkerTemplate": group, **(spec or {})})
+    return manifest(
+        "leaderworkerset.x-k8s.io/v1",
+        "LeaderWorkerSet",
+        {"replicas": groups, "leaderWorkerTemplate": group, **(spec or {})},
+    )
 
 
 @functools.cache
@@ -95,7 +101,12 @@ def ray_cluster_spec(image=IMAGE, workers=2, **keys):
         return {"rayStartParams": {"object-store-memory": "80000000", **params}, "template": pods}
 
     small = {"groupName": "small", "replicas": workers, "maxReplicas": 5, **group(**{"num-cpus": "1"})}
-    return {"rayVersion": "2.61.0", "headGroupSpec": group(**{"num-cpus": "0"}), "workerGroupSpecs": [small], "authOptions": {"mode": "token"}}
+    return {
+        "rayVersion": "2.61.0",
+        "headGroupSpec": group(**{"num-cpus": "0"}),
+        "workerGroupSpecs": [small],
+        "authOptions": {"mode": "token"},
+    }
 
 
 def ray_cluster(*arguments, **keys):
@@ -103,17 +114,29 @@ def ray_cluster(*arguments, **keys):
 
 
 def ray_job(entrypoint, cluster=None, **spec):
-    spec = {"entrypoint": entrypoint, "rayClusterSpec": cluster or ray_cluster_spec(), "shutdownAfterJobFinishes": True, **spec}
+    spec = {
+        "entrypoint": entrypoint,
+        "rayClusterSpec": cluster or ray_cluster_spec(),
+        "shutdownAfterJobFinishes": True,
+        **spec,
+    }
     return manifest("ray.io/v1", "RayJob", spec)
 
 
 def dask_cluster_spec(workers=2, scheduler=None, worker=None, **keys):
     ports = [{"name": "tcp-comm", "containerPort": 8786}]
     selector = {"dask.org/cluster-name": "demo", "dask.org/component": "scheduler"}
-    service = {"type": "ClusterIP", "selector": selector, "ports": [{"name": "tcp-comm", "port": 8786, "targetPort": "tcp-comm"}]}
+    service = {
+        "type": "ClusterIP",
+        "selector": selector,
+        "ports": [{"name": "tcp-comm", "port": 8786, "targetPort": "tcp-comm"}],
+    }
     worker = worker or [f"{RAY_TOOLS}/dask", "worker", "--name", "$(DASK_WORKER_NAME)", "--nthreads=1", "--no-nanny"]
     return {
-        "scheduler": {**template(scheduler or [f"{RAY_TOOLS}/dask", "scheduler"], ports=ports, **keys), "service": service},
+        "scheduler": {
+            **template(scheduler or [f"{RAY_TOOLS}/dask", "scheduler"], ports=ports, **keys),
+            "service": service,
+        },
         "worker": {**template(worker, **keys), "replicas": workers},
     }
 
@@ -124,7 +147,9 @@ def dask_cluster(*arguments, **keys):
 
 def dask_job(command, cluster=None, restart="Never", pod=None, **keys):
     runner = template(command, {"restartPolicy": restart, **(pod or {})}, **keys)
-    return manifest("kubernetes.dask.org/v1", "DaskJob", {"job": runner, "cluster": {"spec": cluster or dask_cluster_spec()}})
+    return manifest(
+        "kubernetes.dask.org/v1", "DaskJob", {"job": runner, "cluster": {"spec": cluster or dask_cluster_spec()}}
+    )
 
 
 def mounting(name, path, **source):

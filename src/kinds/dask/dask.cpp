@@ -19,7 +19,9 @@ std::string service_of(const JobDraft& draft) { return draft.job.name + "-schedu
 
 Injection injection_for(const JobDraft& draft, const char* component, std::vector<std::string> other_keys) {
   return {.reach = Injection::Reach::sidecars,
-          .pod = {.labels = {{cluster_label, draft.job.name}, {component_label, component}}},
+          .pod = {.labels = {{cluster_label, draft.job.name},
+                             {component_label, component},
+                             {"sidecar.istio.io/inject", "false"}}},
           .other_keys = std::move(other_keys)};
 }
 
@@ -55,7 +57,9 @@ Value add_scheduler(JobDraft& draft, const Cursor& at) {
     draft.result.objects.push_back(
         {{"apiVersion", "v1"},
          {"kind", "Service"},
-         {"metadata", JsonObject{{"name", service_of(draft)}, {"labels", json_object(injection.pod.labels)}}},
+         {"metadata",
+          JsonObject{{"name", service_of(draft)},
+                     {"labels", json_object({{cluster_label, draft.job.name}, {component_label, "scheduler"}})}}},
          {"spec", to_object(at.require("service").node())}});
     return fmt::format("tcp://{}.{}.svc.cluster.local:{}", service_of(draft), draft.place.namespace_name,
                        scheduler_port);

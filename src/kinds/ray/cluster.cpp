@@ -74,6 +74,8 @@ Injection injection_for(const JobDraft& draft, const Cursor& group, const std::s
       .pod = {.prefix = prefix, .labels = group["labels"].text_map()}};
   if (!draft.place.local) injection.default_env["RAY_DASHBOARD_ENABLE_K8S_DISK_USAGE"] = "1";
   if (!is_head) injection.env.insert({{"FQ_RAY_IP", head_host(draft)}, {"RAY_IP", draft.host(service_of(draft))}});
+  if (!is_head && count_at(group["numOfHosts"], 1) == 1)
+    injection.pod.replica_labels["ray.io/worker-group-replica-index"] = Reference{Reference::Kind::index};
   injection.pod.labels.insert({{"ray.io/cluster", cluster},
                                {"ray.io/node-type", type},
                                {"ray.io/group", group_name},
@@ -169,6 +171,9 @@ void add_workers(JobDraft& draft, const Cursor& group) {
   for (const char* key : {"replicas", "minReplicas", "numOfHosts"}) std::ignore = replicas_at(group[key], 0);
   std::ignore = count_at(group["maxReplicas"], 0);
   const std::string name = replace_all(replace_all(lower_case(group.require("groupName").text()), "_", "-"), ".", "-");
+  if (count_at(group["numOfHosts"], 1) > 1)
+    draft.note(
+        "the pods of a group with numOfHosts lack KubeRay's labels for their replica, and are replaced one by one");
   RoleSpec role = ray_role(draft, group, name);
   role.replicas = static_cast<int>(pods_in_group(to_object(group.node())));
   // A worker cannot outlive the head that it has joined.

@@ -83,7 +83,10 @@ RoleSpec submitter_of(JobDraft& draft, const Cursor& spec) {
       .env = {{"RAY_DASHBOARD_ADDRESS",
                Value::join({host, Reference{Reference::Kind::port, "head", 0, "dashboard"}}, ":")},
               {"RAY_JOB_SUBMISSION_ID", std::string(submission.at("submission_id").as_string())}},
-      .pod = {.labels = {{"job-name", draft.job.name}, {"batch.kubernetes.io/job-name", draft.job.name}}}};
+      .pod = {.labels = {{"job-name", draft.job.name},
+                         {"batch.kubernetes.io/job-name", draft.job.name},
+                         {"ray.io/originated-from-cr-name", draft.job.name},
+                         {"ray.io/originated-from-crd", "RayJob"}}}};
   const Node node = to_node(pod, (given ? given : spec).node().line);
   RoleSpec role = role_from_template(draft, "submitter", draft.cursor(node, given.path()), injection);
   role.main.command.insert(role.main.command.begin(), {"python3", "-c", submitter_py});
