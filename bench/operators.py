@@ -9,6 +9,7 @@ import subprocess
 import time
 
 import yaml
+
 from harness import MUSTER, check
 from support.cluster import Namespace
 from support.compared import COMPARED, IDLE, Compared

@@ -94,17 +94,20 @@ Labels Cursor::text_map() const {
 
 int Cursor::integer() const {
   const auto number = parse_integer(node_->text);
-  if (!number)
-    fail(is_scalar() ? fmt::format("expected a whole number, not \"{}\"", text()) : "expected a whole number");
-  if (*number > std::numeric_limits<int>::max() || *number < std::numeric_limits<int>::min())
-    fail("the number is too large");
-  return static_cast<int>(*number);
+  if (number && *number <= std::numeric_limits<int>::max() && *number >= std::numeric_limits<int>::min())
+    return static_cast<int>(*number);
+  if (number) {
+    object("the number is too large");
+  } else {
+    object(is_scalar() ? fmt::format("expected a whole number, not \"{}\"", text()) : "expected a whole number");
+  }
+  return 1;
 }
 
 bool Cursor::flag() const {
   if (!*this) return false;
   const std::string word = lower_case(text());
-  if (word != "true" && word != "false") fail(fmt::format("expected true or false, not \"{}\"", text()));
+  if (word != "true" && word != "false") object(fmt::format("expected true or false, not \"{}\"", text()));
   return word == "true";
 }
 
@@ -116,8 +119,9 @@ std::chrono::nanoseconds Cursor::duration() const {
 
 std::size_t Cursor::choice(const std::vector<std::string>& choices) const {
   const auto found = std::find(choices.begin(), choices.end(), text());
-  if (found == choices.end()) fail(fmt::format("unknown value \"{}\"; {}", text(), suggest(text(), choices)));
-  return found - choices.begin();
+  if (found != choices.end()) return found - choices.begin();
+  object(fmt::format("unknown value \"{}\"; {}", text(), suggest(text(), choices)));
+  return 0;
 }
 
 }  // namespace muster

@@ -55,6 +55,7 @@ class Cursor {
   [[nodiscard]] std::string text_or(const std::string& fallback) const { return *this ? text() : fallback; }
   [[nodiscard]] std::vector<std::string> texts() const;
   [[nodiscard]] Labels text_map() const;
+  /// This, `flag` and `choice` object to a value that does not fit, and give one with which reading can go on.
   [[nodiscard]] int integer() const;
   /// Reads a boolean. Null counts as false.
   [[nodiscard]] bool flag() const;

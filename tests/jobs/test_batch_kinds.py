@@ -75,11 +75,19 @@ def test_plain_jobs_of_others_show_only_when_asked_for(kube):
     assert "job.batch/theirs" in kube.namespace.kubectl("get", "jobs", "-o", "name")
 
 
+def test_an_update_lets_a_suspended_job_start(kube):
+    submit(kube, batch_job(["echo", "started"], suspend=True)).exits(0)
+    assert listed(kube)["demo"]["phase"] == "Suspended"
+    assert submit(kube, batch_job(["echo", "started"]), "--update", "-f").exits(0).lines("worker-0") == ["started"]
+    kube("delete", "demo").exits(0)
+
+
 def test_a_jobset_starts_in_order_and_ends_with_its_target(muster):
     probe = {"readinessProbe": {"tcpSocket": {"port": 18471}, "periodSeconds": 1}}
     serve = sh("echo preparing; sleep 2; exec python3 -m http.server 18471 >/dev/null 2>&1")
     # In pods the name may come into DNS a moment after the server is ready.
-    call = "until getent hosts demo-server-0-0.demo >/dev/null; do sleep 0.1; done; : </dev/tcp/demo-server-0-0.demo/18471 && echo called"
+    call = "until getent hosts demo-server-0-0.demo >/dev/null; do sleep 0.1; done; "
+    call += ": </dev/tcp/demo-server-0-0.demo/18471 && echo called"
     manifest = job_set(
         replicated("prepare", ["echo", "prepared"]),
         replicated("server", serve, depends={"prepare": "Complete"}, container=probe),
@@ -149,7 +157,8 @@ def test_each_job_of_a_jobset_gets_a_node_to_itself(kube):
 
 def test_a_leaders_group_restarts_together_and_the_other_stays(muster):
     group = {"env": [from_field("GROUP", "metadata.labels['leaderworkerset.sigs.k8s.io/group-index']")]}
-    script = f'echo "run $MUSTER_RESTARTS of $LWS_WORKER_INDEX/$LWS_GROUP_SIZE"; [ $GROUP$LWS_WORKER_INDEX$MUSTER_RESTARTS != 110 ] || exit 1; {WAIT}'
+    script = 'echo "run $MUSTER_RESTARTS of $LWS_WORKER_INDEX/$LWS_GROUP_SIZE"; '
+    script += f"[ $GROUP$LWS_WORKER_INDEX$MUSTER_RESTARTS != 110 ] || exit 1; {WAIT}"
     run = submit(
         muster, leader_worker_set(sh(script), 2, 2, spec={"startupPolicy": "LeaderReady"}, **group), *AS_SESSION
     )

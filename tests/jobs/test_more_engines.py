@@ -143,3 +143,4 @@ def test_run_has_the_framework(muster, framework, python, code, expected):
         "run", "main.py", *flags, *(["--shm=1Gi"] if framework == "ray" else []), "--", "2", "$HOME $(RANK)"
     ).exits(0)
     assert re.search(rf"\] {re.escape(expected)}$", run.out, re.M), run
+    assert "CommClosedError" not in run.out

@@ -24,7 +24,9 @@ def test_a_workers_set_up_runs_before_the_launcher(kube, start):
 
 
 def test_the_launchers_ssh_reaches_the_workers(kube):
-    script = """for host in $(/etc/mpi/discover_hosts.sh); do ssh -q -o ConnectTimeout=2 -p 2222 root@$host hostname; done
+    script = """for host in $(/etc/mpi/discover_hosts.sh); do
+            ssh -q -o ConnectTimeout=2 -p 2222 root@$host hostname
+        done
         echo "[$(echo input | /usr/bin/ssh demo-worker-1 'cat; echo aside >&2' 2>/dev/null)]"
         ssh demo-worker-0 -n 'exit 9'; echo "status $?"
         getent hosts demo-launcher demo-launcher-0 | wc -l; hostname"""
@@ -48,7 +50,8 @@ HOROVOD = SUM.format(
     "import horovod.torch as hvd; hvd.init(); total = hvd.allreduce(torch.tensor(hvd.rank() + 1), op=hvd.Sum)"
 )
 GLOO = SUM.format(
-    "import torch.distributed as d; d.init_process_group('gloo'); total = torch.tensor(d.get_rank() + 1); d.all_reduce(total)"
+    "import torch.distributed as d; d.init_process_group('gloo'); "
+    "total = torch.tensor(d.get_rank() + 1); d.all_reduce(total)"
 )
 
 

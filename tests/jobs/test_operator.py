@@ -164,5 +164,5 @@ def test_top_counts_the_gpus_of_running_and_pending_jobs(kube):
 def test_exec_reaches_an_operators_pod(kube):
     run = submit(kube, on_each_rank(WAIT, 1), "-f").ready()
     assert kube("exec", "demo/worker", "--", "printenv", "RANK").exits(0).out == "1\n"
-    assert "`muster delete demo` removes the job" in run.stop().err
+    assert f"`muster delete demo -n {kube.namespace.name}` removes the job" in run.stop().err
     assert listed(kube)["demo"]["phase"] == "Running"

@@ -56,6 +56,8 @@ def test_the_example(local):
 def test_this_machine_uses_the_configmaps_and_secrets(local):
     assert submit(local, [*OTHERS, reader()], "-f").exits(0).lines("worker-0") == ["3 full $(MODE) x ada"]
     submit(local, reader(), "-f").exits(2, "--stand-in settings=FOLDER", "must be in the job's file")
+    misspelt = core("Secret", "keys", stringData={"tokens": "x", "user": "ada"})
+    submit(local, [OTHERS[0], misspelt, reader()], "-f").exits(2, 'has no key "token"; did you mean "tokens"?')
 
 
 @pytest.mark.parametrize("way", ["--via=session", "--via=operator"])

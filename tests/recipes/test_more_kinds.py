@@ -190,8 +190,9 @@ def rule(**keys):
             "idleTimeout",
         ),
         (kinds.leader_worker_set(RUN, spec={"startupPolicy": "Soon"}), "startupPolicy: unknown value"),
+        ([core("ConfigMap", "a", date={}), batch_job(RUN)], 'did you mean "data"?'),
         ([core("Secret", "a"), core("Secret", "a"), batch_job(RUN)], "the Secret a stands twice"),
-        ([core("Pod", "a", spec={}), batch_job(RUN)], 'unknown kind "Pod"'),
+        ([core("Pod", "a", spec={}), batch_job(RUN)], 'neither runs nor creates the kind "Pod"'),
         (
             [{**core("Secret", "a"), "metadata": {"name": "a", "namespace": "far"}}, batch_job(RUN)],
             "names the namespace far",
@@ -200,6 +201,18 @@ def rule(**keys):
 )
 def test_refusals_name_the_field(local, manifest, words):
     assert convert(local, manifest, "--via=session").exits(2, words, "job.yaml:").out == ""
+
+
+def test_a_bad_value_hides_no_other_mistake(local):
+    container = {"comand": ["x"], "resources": {"limits": {"memory": "1GB"}}}
+    job = batch_job(RUN, "two", {"restartPolicy": "Always"}, container, completionMode="indexed")
+    convert(local, job, "--via=session").exits(2, '"two"', '"Always"', '"comand"', "1GB", '"indexed"')
+
+
+def test_a_new_name_that_a_service_would_miss_gets_a_warning(local):
+    file = [kinds.headless("ranks", {"job-name": "demo"}), batch_job(RUN)]
+    convert(local, file, "--name=other").exits(0, "the Service ranks selects job-name=demo, so it will not find")
+    assert "warning" not in convert(local, file).exits(0).err
 
 
 def test_a_file_without_a_job(local):

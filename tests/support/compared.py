@@ -116,11 +116,12 @@ def daskcluster(main, _, restarts=0, **keys):
 
 
 # It does what the entrypoint of Spark's images does.
-SPARK_ENTRYPOINT = """[ "$1" = executor ] && exec "$SPARK_HOME/bin/spark-class" org.apache.spark.scheduler.cluster.k8s.KubernetesExecutorBackend \\
-    --driver-url "$SPARK_DRIVER_URL" --executor-id "$SPARK_EXECUTOR_ID" --cores "$SPARK_EXECUTOR_CORES" --app-id "$SPARK_APPLICATION_ID" \\
-    --hostname "$SPARK_EXECUTOR_POD_IP" --podName "$SPARK_EXECUTOR_POD_NAME"
+SPARK_ENTRYPOINT = r"""PATH=$SPARK_HOME/bin:$PATH
+[ "$1" = executor ] && exec spark-class org.apache.spark.scheduler.cluster.k8s.KubernetesExecutorBackend \
+    --driver-url "$SPARK_DRIVER_URL" --executor-id "$SPARK_EXECUTOR_ID" --cores "$SPARK_EXECUTOR_CORES" \
+    --app-id "$SPARK_APPLICATION_ID" --hostname "$SPARK_EXECUTOR_POD_IP" --podName "$SPARK_EXECUTOR_POD_NAME"
 shift
-exec "$SPARK_HOME/bin/spark-submit" --conf "spark.driver.bindAddress=$SPARK_DRIVER_BIND_ADDRESS" --deploy-mode client "$@"
+exec spark-submit --conf "spark.driver.bindAddress=$SPARK_DRIVER_BIND_ADDRESS" --deploy-mode client "$@"
 """
 SPARK_PROGRAM = """
 import subprocess, sys, threading, pyspark

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import yaml
 
-from support.cluster import API_HOST, API_PORT, IMAGE, KUBECONFIG, Namespace, issue_certificate
+from support.cluster import API_HOST, API_PORT, IMAGE, KUBECONFIG, SERVER, Namespace, issue_certificate, kubeconfig
 from support.jobs import SPARK_HOME
 from support.operators import serving
-from support.queues import existing, hook_at, running
+from support.queues import existing, hook_at, named, running
 
 PREFIX = Path("/opt/muster-operators")
 CERTIFICATES = "tmp/k8s-webhook-server/serving-certs"
@@ -133,18 +133,27 @@ def dask():
         "-m",
         "dask_kubernetes.operator.controller",
     ]
-    with serving([each for file in folder.iterdir() for each in documents(file)]):
-        with running(command, env={"KUBECONFIG": KUBECONFIG, "PATH": os.environ["PATH"]}) as run:
-            run.says("Initial authentication has finished")
-            yield
+    definitions = [each for file in folder.iterdir() for each in documents(file)]
+    with serving(definitions), running(command, env={"KUBECONFIG": KUBECONFIG, "PATH": os.environ["PATH"]}) as run:
+        run.says("Initial authentication has finished")
+        yield
 
 
 @contextlib.contextmanager
 def spark():
     """It runs spark-submit, which looks for the API server where a pod would."""
-    env = {"KUBECONFIG": KUBECONFIG, "PATH": os.environ["PATH"], "SPARK_HOME": str(SPARK_HOME)}
+    env = {"PATH": os.environ["PATH"], "SPARK_HOME": str(SPARK_HOME)}
     env |= {"KUBERNETES_SERVICE_HOST": API_HOST, "KUBERNETES_SERVICE_PORT": str(API_PORT)}
     command = [PREFIX / "spark/operator", "controller", "start", "--namespaces=", "--health-probe-bind-address=0"]
-    with serving(documents("spark/definitions.yaml")), running(command, env=env) as run:
-        run.says("Starting workers")
-        yield
+    with Namespace() as home, tempfile.NamedTemporaryFile("w") as file, serving(documents("spark/definitions.yaml")):
+        # Spark's client cannot read the key of the administrator's certificate.
+        token = home.account([])
+        subject = {"kind": "ServiceAccount", "name": "user", "namespace": home.name}
+        role = {"kind": "ClusterRole", "name": "cluster-admin"}
+        binding = named(
+            "rbac.authorization.k8s.io/v1", "ClusterRoleBinding", home.name, subjects=[subject], roleRef=role
+        )
+        Path(file.name).write_text(yaml.safe_dump(kubeconfig(SERVER, {"token": token})))
+        with existing(binding), running(command, env={**env, "KUBECONFIG": file.name}) as run:
+            run.says("Starting workers")
+            yield

@@ -32,6 +32,7 @@ Task<Json> create_unless_there(kube::Client& client, JsonObject object, kube::No
   const Json wanted = object;
   const kube::Meta meta = kube::meta_of(wanted);
   const std::string named = fmt::format("the {} {}", Field(wanted)["kind"].text(), meta.name);
+  std::string caveat;
   while (true) {
     // It is looked for first, since someone who may use it need not have the right or the quota to make it.
     const Json existing = co_await client.look(collection.path(meta.name));
@@ -42,17 +43,20 @@ Task<Json> create_unless_there(kube::Client& client, JsonObject object, kube::No
         continue;
       }
       if (!meta.owners.empty() && theirs.is_owned_by(meta.owners.front().uid)) co_return nullptr;
+      if (!theirs.owners.empty())
+        caveat = fmt::format("; it belongs to another {}, and goes when that does", theirs.owners.front().kind);
       break;
     }
     try {
       co_return co_await client.create(collection, object);
     } catch (const kube::ApiError& error) {
-      if (error.status == 400 || error.status == 422) throw InputError(error.what());
+      if (error.status == 400 || error.status == 422)
+        throw InputError(fmt::format("the cluster refuses {}: {}", named, error.what()));
       if (error.reason != "AlreadyExists") throw;
     }
     break;
   }
-  notice(named + " exists already, so it is used as it is, whatever the file says");
+  notice(named + " exists already, so it is used as it is, whatever the file says" + caveat);
   co_return nullptr;
 }
 

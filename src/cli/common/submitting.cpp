@@ -59,7 +59,8 @@ Task<int> run_through_operator(Context& context, SessionFlags flags, Submission 
   }
   const auto leave = [&]() -> Task<> {
     if (afterwards.remove) co_return co_await job->remove();
-    context.console.say(fmt::format("`muster delete {}` removes the job", submission.name));
+    context.console.say(fmt::format("`muster delete {} -n {}` removes the job", submission.name,
+                                    submission.destination.namespace_name));
   };
   co_return (
       co_await finally(run_until(follow(context, flags, submission, *job, afterwards), await_hang_up(flags.lifeline)),

@@ -42,6 +42,21 @@ std::vector<std::string> notes_on(const JobFile& sorted, bool local) {
   return notes;
 }
 
+std::vector<std::string> warnings_on_renaming(const JobManifest& manifest, const Companions& beside) {
+  const std::string& written = manifest.document["metadata"]["name"].text;
+  std::vector<std::string> warnings;
+  for (const Json object : written == manifest.name ? std::vector<JsonObject>() : beside.all()) {
+    for (const auto& [key, value] : Field(object)["spec"]["selector"].text_map()) {
+      if (value != written || !key.ends_with("name") || key.starts_with("app.")) continue;
+      warnings.push_back(
+          fmt::format("warning: the Service {} selects {}={}, so it will not find the pods of {}; change "
+                      "the name in the file instead of using --name",
+                      kube::meta_of(object).name, key, value, manifest.name));
+    }
+  }
+  return warnings;
+}
+
 Task<Json> find_referent(JobManifest manifest, SubmitOptions options, kube::Client* client) {
   if (!manifest.kind->refers_to) co_return nullptr;
   Labels origins;

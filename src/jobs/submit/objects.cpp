@@ -76,9 +76,11 @@ Task<Json> update_object(kube::Client& client, kube::Collection collection, Json
       throw NotFound(fmt::format("there is no {} named \"{}\" to update", Field(object["kind"]).text(), name));
     JsonObject metadata = object["metadata"].as_object();
     metadata["resourceVersion"] = kube::meta_of(current).resource_version;
+    Json before = Field(current)["spec"].json();
+    // The API server has added to these, and lets nobody take that out.
+    if (object["kind"] == "Job") merge_overlay(before, JsonObject{{"selector", nullptr}, {"template", nullptr}});
     try {
-      const JsonObject patch{{"metadata", metadata},
-                             {"spec", merge_patch_between(Field(current)["spec"].json(), object["spec"])}};
+      const JsonObject patch{{"metadata", metadata}, {"spec", merge_patch_between(before, object["spec"])}};
       co_return co_await blaming_the_input(client.patch(collection.path(name) + "?fieldValidation=Strict", patch));
     } catch (const kube::ApiError& error) {
       if (error.status != 409) throw;

@@ -143,6 +143,7 @@ Task<Submission> prepare_job(JobManifest manifest, std::optional<Script> script,
   RecordSettings record{to_yaml(without_secrets(object_for(manifest.document, manifest.name, place))),
                         options.record_ttl.value_or(usual_record_ttl)};
   Companions beside = companions_of(manifest.document, manifest.file, options, place);
+  submission.notes = warnings_on_renaming(manifest, beside);
   if (co_await goes_to_operator(submission, *manifest.kind, options)) {
     OperatorJob job{
         .kind = manifest.kind,

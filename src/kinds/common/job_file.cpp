@@ -47,6 +47,12 @@ JobFile sort_documents(std::vector<Node> documents, const std::string& file) {
     Labels origins;
     const Cursor root(document, file, origins);
     std::ignore = root.require("apiVersion");
+    const std::string& kind = document["kind"].text;
+    std::vector<std::string> keys{"spec", "status"};
+    if (kind == "ConfigMap") keys = {"data", "binaryData", "immutable"};
+    if (kind == "Secret") keys = {"data", "stringData", "immutable", "type"};
+    keys.insert(keys.end(), {"apiVersion", "kind", "metadata"});
+    root.allow(keys);
     const Cursor name = root["metadata"].require("name");
     if (!seen.insert(describe_document(document)).second)
       name.fail(describe_document(document) + " stands twice in the file");

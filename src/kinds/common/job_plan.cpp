@@ -49,14 +49,15 @@ JsonObject headless_service(const std::string& name, const Labels& selector, boo
 
 int count_at(const Cursor& at, int fallback, int lowest) {
   if (!at) return fallback;
-  if (at.integer() < lowest) at.fail(fmt::format("it must be at least {}", lowest));
-  return at.integer();
+  if (at.integer() < lowest) at.object(fmt::format("it must be at least {}", lowest));
+  return std::max(at.integer(), lowest);
 }
 
 int replicas_at(const Cursor& at, int fallback, int lowest) {
   const int count = count_at(at, fallback, lowest);
-  if (count > most_replicas_of_a_role) at.fail(fmt::format("it can be at most {}", most_replicas_of_a_role));
-  return count;
+  if (count <= most_replicas_of_a_role) return count;
+  at.object(fmt::format("it can be at most {}", most_replicas_of_a_role));
+  return 1;
 }
 
 JobPlan plan_job(const JobManifest& job, const JobPlace& place) {

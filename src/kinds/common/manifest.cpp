@@ -23,6 +23,10 @@ const Kind& read_kind(const Cursor& root) {
     if (kind.group_version == version) return kind;
     versions.push_back(kind.group_version);
   }
+  const bool is_built_in =
+      version == "v1" || version.starts_with("apps/") || version.starts_with("networking.") || name == "CronJob";
+  if (versions.empty() && is_built_in)
+    root["kind"].fail(fmt::format("muster neither runs nor creates the kind \"{}\"; apply it with kubectl", name));
   if (versions.empty()) root["kind"].fail(fmt::format("unknown kind \"{}\"; {}", name, suggest(name, kind_names())));
   root["apiVersion"].fail(fmt::format("a {} is {}, not {}", name, join(versions, " or "), version));
 }
@@ -170,7 +174,7 @@ void check_amounts(const Cursor& pod) {
       for (const char* bound : {"requests", "limits"}) {
         for (const Cursor& amount : container["resources"][bound].entries()) {
           if (const std::string problem = quantity_problem(amount.key(), amount.text_or("0")); !problem.empty())
-            amount.fail(problem);
+            amount.object(problem);
         }
       }
     }

@@ -1,5 +1,9 @@
 #include "kinds/common/stored_data.hpp"
 
+#include <fmt/core.h>
+
+#include "plan/names.hpp"
+
 namespace muster {
 namespace {
 
@@ -23,6 +27,12 @@ std::optional<Labels> data_of(const JobPlace& place, bool is_secret, const Curso
   return reference["optional"].flag() ? std::optional(Labels()) : std::nullopt;
 }
 
+void refuse_key(const Cursor& key, const Labels& data) {
+  std::vector<std::string> keys;
+  for (const auto& entry : data) keys.push_back(entry.first);
+  key.object(fmt::format("the object in this file has no key \"{}\"; {}", key.text(), suggest(key.text(), keys)));
+}
+
 }  // namespace
 
 bool fill_from_file(Volume& volume, const Cursor& source, const JobPlace& place) {
@@ -41,7 +51,7 @@ bool fill_from_file(Volume& volume, const Cursor& source, const JobPlace& place)
     if (const auto found = data->find(item.require("key").text()); found != data->end()) {
       volume.files[item.require("path").text()] = found->second;
     } else if (!reference["optional"].flag()) {
-      item["key"].object("the object in this file has no such key");
+      refuse_key(item["key"], *data);
     }
   }
   return true;
@@ -51,9 +61,12 @@ std::optional<std::string> value_in_file(const Cursor& value_from, const JobPlac
   const bool is_secret = static_cast<bool>(value_from["secretKeyRef"]);
   const Cursor reference = value_from[is_secret ? "secretKeyRef" : "configMapKeyRef"];
   if (!reference) return std::nullopt;
-  const Labels data = data_of(place, is_secret, reference, "name").value_or(Labels());
-  const auto found = data.find(reference.require("key").text());
-  return found == data.end() ? std::nullopt : std::optional(found->second);
+  const std::optional<Labels> data = data_of(place, is_secret, reference, "name");
+  if (!data) return std::nullopt;
+  const Cursor key = reference.require("key");
+  if (data->contains(key.text())) return data->at(key.text());
+  if (!reference["optional"].flag()) refuse_key(key, *data);
+  return "";
 }
 
 Labels variables_in_file(const Cursor& source, const JobPlace& place) {

@@ -24,6 +24,7 @@ Standing read(const JobObject& job, const std::vector<JobPod>* pods) {
   const Field said = Field(job.json)["status"]["replicatedJobsStatus"];
   const std::vector<std::string> targets = spec["successPolicy"]["targetReplicatedJobs"].texts();
   Standing standing{{.began = job.meta.created}};
+  std::string chief;
   std::int64_t needed = 0;
   std::int64_t reported = 0;
   for (const Field each : spec["replicatedJobs"].items()) {
@@ -35,8 +36,11 @@ Standing read(const JobObject& job, const std::vector<JobPod>* pods) {
     reported += (said.find("name", name)["ready"].integer() + said.find("name", name)["succeeded"].integer()) *
                 pods_at_once(own);
     const bool decides = targets.empty() || std::count(targets.begin(), targets.end(), name) > 0;
-    if (decides && standing.status.chief.empty())
+    const bool follows_chief = each["dependsOn"].find("name", chief)["status"].text() == "Complete";
+    if (decides && (chief.empty() || follows_chief)) {
+      chief = name;
       standing.status.chief = replica_name(role_of_job(name, 0, static_cast<int>(count)), 0);
+    }
   }
   if (settle_by_conditions(
           standing, job, {{Phase::failed, "Failed"}, {Phase::succeeded, "Completed"}, {Phase::suspended, "Suspended"}}))

@@ -251,7 +251,13 @@ class SetReader {
     if (goal.names.empty()) policy["targetReplicatedJobs"].fail("these have no Jobs");
     const bool needs_all = !policy["operator"] || policy["operator"].choice({"All", "Any"}) == 0;
     goal.count = needs_all ? static_cast<int>(goal.names.size()) : 1;
-    plan_.until = goal.names.front();
+    // A step that only prepares for others is no chief.
+    const auto only_prepares = [this](const std::string& name) {
+      return std::any_of(plan_.roles.begin(), plan_.roles.end(), [&](const RoleSpec& role) {
+        return std::count(role.after_success.begin(), role.after_success.end(), name) > 0;
+      });
+    };
+    plan_.until = *std::find_if_not(goal.names.begin(), goal.names.end() - 1, only_prepares);
     if (goal.names.size() > 1) plan_.goals = {std::move(goal)};
   }
 

@@ -84,12 +84,13 @@ void recipe(JobDraft& draft, const Cursor& spec) {
   spec["networkConfig"].allow({"subdomainPolicy"});
   const Cursor domains = spec["networkConfig"]["subdomainPolicy"];
   const bool has_own_domains = domains && domains.choice({"Shared", "UniquePerReplica"}) == 1;
+  const int size = replicas_at(templates["size"], 1, 1);
   const int groups = count_at(spec["replicas"], 1, 1);
   if (groups > most_groups) spec["replicas"].fail(fmt::format("a session can have at most {} groups", most_groups));
   const std::string& name = draft.job.name;
   for (int index = 0; index < groups; ++index) {
     const std::string leader = replica_name(name, index);
-    const Group group{index, replicas_at(templates["size"], 1, 1), leader, has_own_domains ? leader : name};
+    const Group group{index, size, leader, has_own_domains ? leader : name};
     if (has_own_domains) {
       draft.result.objects.push_back(
           headless_service(leader, {{key_of("name"), name}, {key_of("group-index"), std::to_string(index)}}));

@@ -12,12 +12,13 @@ namespace {
 /// Reads a field that holds YAML or JSON as text.
 Json document_in(const Cursor& at) {
   try {
-    const std::vector<Node> documents = parse_documents(at.text(), "its line");
+    const std::vector<Node> documents = parse_documents(at.text(), "in this text, at line");
     if (documents.size() > 1 || (documents.size() == 1 && documents[0].kind != Node::Kind::map))
       throw InputError("expected a map of keys and values");
     return documents.empty() ? JsonObject() : to_json(documents.front());
   } catch (const InputError& error) {
-    at.fail(at.is_scalar() ? error.what() : "expected YAML as text; write | after the key");
+    at.fail(at.is_scalar() ? replace_all(error.what(), "at line:", "at line ")
+                           : "expected YAML as text; write | after the key");
   }
 }
 
@@ -121,7 +122,7 @@ void plan_ray_job(JobDraft& draft, const Cursor& spec) {
   refuse_if_given(spec["clusterSelector"], "since it makes a cluster of its own");
   refuse_other_manager(spec["managedBy"], "ray.io/");
   const Cursor mode = spec["submissionMode"];
-  if (mode && mode.choice({"InteractiveMode", "K8sJobMode", "HTTPMode", "SidecarMode"}) == 0)
+  if (mode && mode.choice({"K8sJobMode", "HTTPMode", "SidecarMode", "InteractiveMode"}) == 3)
     refuse_if_given(mode, "since it submits the entrypoint itself");
   plan_ray_cluster(draft, spec.require("rayClusterSpec"));
   Plan& plan = draft.result.plan;

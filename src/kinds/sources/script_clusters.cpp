@@ -57,6 +57,8 @@ void refine_cluster(const Script& script, Plan& plan) {
       role.restart.limit = script.options.restarts;
       role.after = {"worker"};
     } else {
+      // They have nothing to save, and when they stop together each prints pages about having lost the others.
+      role.stop.signal = SIGKILL;
       role.ready = {.kind = Probe::Kind::log, .text = role.name == "worker" ? "Registered to:" : "Scheduler at:"};
       if (role.name == "worker") role.after = {"scheduler"};
     }

@@ -131,6 +131,7 @@ class SettingsReader {
       options.erase("readOnly");
       return {{volume.type, json_object(options)}};
     }
+    if (options["claimName"].empty()) volume.at.object("this volume needs an options.claimName too");
     if (options["claimName"] != "OnDemand") return {{volume.type, JsonObject{{"claimName", options["claimName"]}}}};
     JsonObject claim{{"accessModes", json_array({"ReadWriteOnce"})},
                      {"resources", JsonObject{{"requests", JsonObject{{"storage", options["sizeLimit"]}}}}}};

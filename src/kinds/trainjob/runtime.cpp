@@ -100,7 +100,6 @@ SetTemplate::SetTemplate(Field runtime, const Cursor& spec) : json_(runtime["tem
                                         step_label, node_name));
   }
   const Cursor own = spec["trainer"];
-  own.allow({"args", "command", "env", "image", "numNodes", "numProcPerNode", "resourcesPerNode"});
   JsonObject fields = fields_among(own, {"args", "command", "env", "image"});
   if (own["resourcesPerNode"]) fields["resources"] = to_object(own["resourcesPerNode"].node());
   patch_container(trainer_, node_name, std::move(fields));

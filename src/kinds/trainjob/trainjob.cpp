@@ -183,6 +183,8 @@ class TrainingReader {
 void recipe(JobDraft& draft, const Cursor& spec) {
   spec.allow({"activeDeadlineSeconds", "annotations", "initializer", "labels", "managedBy", "podSpecOverrides",
               "podTemplateOverrides", "runtimePatches", "runtimeRef", "suspend", "trainer"});
+  spec["trainer"].allow({"args", "command", "env", "image", "numNodes", "numProcPerNode", "resourcesPerNode"});
+  spec["trainer"]["resourcesPerNode"].allow({"claims", "limits", "requests"});
   refuse_other_manager(spec["managedBy"], "trainer.kubeflow.org/");
   TrainingReader(draft, spec).read();
 }
