@@ -149,7 +149,7 @@ def spark():
         # Spark's client cannot read the key of the administrator's certificate.
         token = home.account([])
         subject = {"kind": "ServiceAccount", "name": "user", "namespace": home.name}
-        role = {"kind": "ClusterRole", "name": "cluster-admin"}
+        role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"}
         binding = named(
             "rbac.authorization.k8s.io/v1", "ClusterRoleBinding", home.name, subjects=[subject], roleRef=role
         )

@@ -111,10 +111,12 @@ std::vector<std::string> submit_arguments(const JobDraft& draft, const Cursor& s
 
 /// A Spark worker would pass these to its executors. Java 8 ignores them.
 std::string executor_java_options(const std::string& own) {
-  std::string options = "-XX:+IgnoreUnrecognizedVMOptions";
+  std::string options =
+      "-XX:+IgnoreUnrecognizedVMOptions -Dio.netty.tryReflectionSetAccessible=true "
+      "--add-opens=java.security.jgss/sun.security.krb5=ALL-UNNAMED";
   for (const char* package : {"java.lang", "java.lang.invoke", "java.lang.reflect", "java.io", "java.net", "java.nio",
-                              "java.util", "java.util.concurrent", "java.util.concurrent.atomic", "sun.nio.ch",
-                              "sun.nio.cs", "sun.security.action", "sun.util.calendar"}) {
+                              "java.util", "java.util.concurrent", "java.util.concurrent.atomic", "jdk.internal.ref",
+                              "sun.nio.ch", "sun.nio.cs", "sun.security.action", "sun.util.calendar"}) {
     options += fmt::format(" --add-opens=java.base/{}=ALL-UNNAMED", package);
   }
   return options + " " + own;
@@ -138,12 +140,14 @@ Injection injection_for(const JobDraft& draft, const Cursor& spec, const std::st
                                          {"sparkoperator.k8s.io/app-name", name}}}};
   if (const std::string version = spec["sparkVersion"].text_or(""); !version.empty() && is_label_value(version))
     injection.pod.labels["spark-version"] = version;
+  if (!conf["spark.local.dir"]) injection.default_env["SPARK_LOCAL_DIRS"] = Reference{Reference::Kind::workspace};
   if (side == "driver") {
     injection.pod.name = driver;
     return injection;
   }
   injection.env["SPARK_DRIVER_URL"] =
       Value::join({"spark://CoarseGrainedScheduler@" + draft.host(driver) + ":", port("rpc")});
+  injection.env["SPARK_RESOURCE_PROFILE_ID"] = injection.pod.labels["spark-exec-resourceprofile-id"] = "0";
   injection.pod.replica_labels["spark-exec-id"] = Reference{.kind = Reference::Kind::index, .offset = 1};
   if (const Cursor prefix = conf["spark.kubernetes.executor.podNamePrefix"]) {
     injection.pod.prefix = prefix.text() + "-exec";
