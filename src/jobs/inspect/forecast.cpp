@@ -46,7 +46,7 @@ void add_templates(Field part, const std::string& name, std::int64_t count, std:
   }
   for (const Field item : part.items()) {
     const std::string own = lower_case(item["name"].text() + item["groupName"].text());
-    add_templates(item, own.empty() ? name : name + "-" + own, count, samples);
+    add_templates(item, own.empty() ? name : fmt::format("{}-{}", name, own), count, samples);
   }
   for (const auto& entry : part.text_map()) {
     const bool is_role = entry.first != "spec" && part[entry.first]["template"].exists();
