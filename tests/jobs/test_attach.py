@@ -132,6 +132,21 @@ def test_mpi_does_not_notice(kube, way):
     assert sorted(line.split("] ")[1] for line in saved.splitlines()) == ["down 0", "down 1", "up 0", "up 1"]
 
 
+@pytest.mark.parametrize("shell", ["ssh", "/muster-rsh/rsh"])
+def test_a_command_of_the_remote_shell_goes_on_and_is_not_run_again(kube, shell):
+    launcher = replicas([shell, "demo-worker-0", "mkdir /tmp/once || exit 1; set -- 6;", COUNT])
+    first = submit(kube, job("MPIJob", {"Launcher": launcher, "Worker": replicas(None)}), "-f")
+    first.prints("out 5$")
+    kill(first)
+    second = kube("attach", "demo")
+    second.prints(r"\] out", 5)
+    end_counters(kube, "demo-worker-0")
+    second.exits(6)
+    saved = kube("logs", "demo").exits(0).out
+    assert_each_line_once(saved, "launcher-0")
+    assert "was lost" not in saved
+
+
 def test_an_images_own_entrypoint_is_adopted_on_the_machine_that_has_started_it(kube):
     first = kube.up(roles={"w": {"image": IMAGE, "args": sh(COUNT, "4")}}, until="w")
     first.prints("out 5$")

@@ -18,6 +18,28 @@ constexpr const char* default_call_socket = "/muster-run/rsh";
 constexpr int status_unreachable = 255;  // As with ssh.
 constexpr int unknown_host = -1;
 
+/// Writes a command's output, and leaves out what a new coordinator sends once more.
+class RemoteOutput {
+ public:
+  void take(const CallNews& news) {
+    is_resumed_ = is_resumed_ || news.sort == CallNews::Sort::known_host;
+    const bool is_out = news.sort == CallNews::Sort::out;
+    std::uint64_t& written = written_.of(is_out ? Stream::out : Stream::err);
+    std::string_view bytes = news.bytes;
+    if (is_resumed_ && news.end > 0) {
+      const std::uint64_t wanted = news.end - std::min(news.end, written);
+      if (wanted > bytes.size()) std::fputs("ssh: some output was lost with the session's coordinator\n", stderr);
+      if (wanted < bytes.size()) bytes.remove_prefix(bytes.size() - wanted);
+    }
+    written = std::max(written, news.end);
+    std::ignore = write_fully(is_out ? STDOUT_FILENO : STDERR_FILENO, bytes);
+  }
+
+ private:
+  Offsets written_;
+  bool is_resumed_ = false;
+};
+
 Task<int> make_call(Fd socket, Call call, bool passes_input) {
   AsyncFd stream(std::move(socket));
   Wire wire(stream);
@@ -39,11 +61,11 @@ Task<int> make_call(Fd socket, Call call, bool passes_input) {
     }
   };
   const auto hear = [&]() -> Task<int> {
+    RemoteOutput output;
     while (true) {
       const std::string frame = co_await wire.receive();
       if (frame.size() == 1) co_return Reader(frame).next<std::uint8_t>();
-      const auto news = decode<CallNews>(frame);
-      std::ignore = write_fully(news.sort == CallNews::Sort::out ? STDOUT_FILENO : STDERR_FILENO, news.bytes);
+      output.take(decode<CallNews>(frame));
     }
   };
   co_return co_await alongside(hear(), pass_input());

@@ -311,11 +311,14 @@ struct Call {
   bool for_ssh = false;
 };
 
-/// The first of these says whether the host is one of the session's. If it is not, nothing follows.
+/// The first of these from each coordinator says whether the host is one of the session's. If it is not, nothing
+/// follows.
 struct CallNews {
   enum class Sort : std::uint8_t { known_host, unknown_host, out, err };
   Sort sort = Sort::known_host;
   std::string bytes;
+  /// The offset in its stream at which these bytes end. It is 0 for muster's own words.
+  std::uint64_t end = 0;
 };
 
 }  // namespace muster::agent
