@@ -6,12 +6,12 @@ import json
 import pytest
 import yaml
 
+from support import controllers
 from support.cluster import IMAGE, ROOT
 from support.graphscope import HOME, PYTHON, config, load_images
 from support.images import muster_image
 from support.jobs import ENGINES, UPSTREAM
 from support.muster import BINARY
-from support.operators import own_definitions, serving, training_operator
 from support.server import TOKENS, Api, experiment, users_of
 
 pytestmark = pytest.mark.own_cluster
@@ -139,7 +139,7 @@ def test_submarines_sdk(kube):
 @pytest.mark.long
 def test_an_experiment_goes_to_the_operator_where_there_is_one(kube):
     job, _ = bodies(kube, "sh -c 'echo $ENV_1'")
-    with serving(own_definitions()), training_operator(), server(kube) as api:
+    with controllers.training(), server(kube) as api:
         path = "/experiment/" + api.submarine("POST", "/experiment", job)["experimentId"]
         api.await_job(job["meta"]["name"], "Succeeded")
         assert api.submarine("GET", path)["finishedTime"]

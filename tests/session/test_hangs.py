@@ -8,10 +8,11 @@ import pytest
 from support.cluster import IMAGE
 from support.muster import python, role, sh
 
-# Rank 2 holds the interpreter's lock inside C, where no handler that is written in Python could run.
+# Rank 2 holds the interpreter's lock inside C, where no handler that is written in Python could run. The others
+# call no function that is written in Python, so that their innermost frame is always the same.
 RANKS = """import ctypes, os, sys, time
 def in_step():
-    while not os.path.exists("go"): time.sleep(0.02)
+    while not os.access("go", os.F_OK): time.sleep(0.02)
 def astray():
     lock = ctypes.create_string_buffer(64)
     ctypes.PyDLL(None).pthread_mutex_lock(lock)
