@@ -196,7 +196,7 @@ class TemplateReader {
     const std::string key = quoted.size() == 3 ? quoted[1] : "";
     if (const Variables& own = is_label ? pod.replica_labels : pod.replica_annotations; own.contains(key))
       return own.at(key);
-    const Reference index{.kind = Reference::Kind::index, .offset = pod.first_number};
+    Reference index{.kind = Reference::Kind::index, .offset = pod.first_number};
     if (is_label && key.ends_with("replica-index")) return index;
     if (!local()) return std::nullopt;
     if (const Labels& shared = is_label ? pod.labels : pod.annotations; shared.contains(key)) return shared.at(key);

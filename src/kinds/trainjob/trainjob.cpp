@@ -91,7 +91,7 @@ class TrainingReader {
   }
 
   [[nodiscard]] std::string processes_per_node() const {
-    const std::string asked = own_["numProcPerNode"].text_or(text_of(policy_["torch"]["numProcPerNode"]));
+    std::string asked = own_["numProcPerNode"].text_or(text_of(policy_["torch"]["numProcPerNode"]));
     if (asked != "cpu" && !asked.empty() && asked != "auto") return asked;
     if (asked != "cpu" && count_gpus(amounts_) > 0) return "auto";
     const long double cores = parse_quantity(amounts_.contains("cpu") ? amounts_.at("cpu") : "1").value_or(1);
