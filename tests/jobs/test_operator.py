@@ -112,7 +112,8 @@ def test_create_update_and_the_servers_own_words(kube):
 
     manifest["spec"]["runPolicy"] = {"activeDeadlineSeconds": 2}
     submit(kube, manifest, "--update").exits(0, "updated")
-    assert kube.namespace.get("pytorchjob/demo")["spec"]["runPolicy"] == {"activeDeadlineSeconds": 2}
+    stored = kube.namespace.get("pytorchjob/demo")["spec"]["runPolicy"]
+    assert not stored.pop("suspend", False) and stored == {"activeDeadlineSeconds": 2}
     follow.exits(124)
 
 
