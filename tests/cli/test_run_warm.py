@@ -164,7 +164,7 @@ def test_each_save_runs_it_again_in_the_same_replicas(muster):
     pods = project.pods()
     project.write({"ignored.log": "", ".main.sh.swp": ""})
     (project.folder / ".main.sh.swp").unlink()
-    project.write({"main.sh": "echo second; echo . >>../runs; exec sleep 300"})
+    project.overwrite("main.sh", "echo second; echo . >>../runs; exec sleep 300")
     run.prints("second", 2)
     (project.folder / "new").mkdir()
     project.write({"new/draft.log": "echo third $(cat ../runs | wc -l) $(pgrep -f -P 1 'sleep 30[0]')"})

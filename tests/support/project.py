@@ -18,6 +18,11 @@ class Project:
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
 
+    def overwrite(self, name, text):
+        """Saves a file in its place with one write. `write` empties it first, and a watcher may run it like that."""
+        with (self.folder / name).open("r+") as file:
+            file.write(text.ljust(len((self.folder / name).read_text())))
+
     def git(self, *words, folder="."):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "protocol.file.allow=always"]
         subprocess.run(["git", *identity, *words], cwd=self.folder / folder, check=True, capture_output=True)
