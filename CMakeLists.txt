@@ -21,6 +21,11 @@ find_package(CLI11 REQUIRED)
 # It is used through its headers alone, so the command needs no more libraries.
 find_path(MUSTER_TOML_HEADERS toml++/toml.h REQUIRED)
 
+find_library(MUSTER_BZIP2 NAMES libbz2.a bz2 REQUIRED)
+# The web page's two libraries are built into the command.
+find_file(MUSTER_CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED)
+find_file(MUSTER_ANSI_UP_JS ansi_up.min.js PATHS /usr/share/javascript/ansi_up REQUIRED)
+
 add_subdirectory(src)
 if(MUSTER_BENCH)
   add_subdirectory(bench/programs)

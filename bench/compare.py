@@ -16,7 +16,7 @@ from pathlib import Path
 from matplotlib import pyplot
 
 from harness import ROOT, Figure
-from workloads import at_scale, daily_loop, files, in_pods, on_this_machine, recovery
+from workloads import at_scale, daily_loop, files, in_pods, on_this_machine, recovery, serving
 
 WORKLOADS = {
     "start": in_pods.start,
@@ -36,6 +36,8 @@ WORKLOADS = {
     "torch": recovery.torch,
     "coordinator": recovery.coordinator,
     "stacks": recovery.stacks,
+    "team": serving.team,
+    "page": serving.page,
     "tasks": on_this_machine.tasks,
     "scale": at_scale.scale,
 }

@@ -41,7 +41,7 @@ if(MUSTER_STATIC AND MUSTER_STATIC_TAR AND NOT lacking)
       list(APPEND archives "${MUSTER_ARCHIVE_${name}}")
     endif()
   endforeach()
-  target_link_libraries(muster PRIVATE ${layer_files} ${archives} muster::sodium muster::lz4 Boost::headers
+  target_link_libraries(muster PRIVATE ${layer_files} ${archives} "${MUSTER_BZIP2}" muster::sodium muster::lz4 Boost::headers
     Threads::Threads)
   target_compile_definitions(muster PRIVATE FMT_HEADER_ONLY SPDLOG_FMT_EXTERNAL)
   target_link_options(muster PRIVATE -static

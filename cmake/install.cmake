@@ -28,8 +28,11 @@ install(DIRECTORY "${PROJECT_BINARY_DIR}/share/" TYPE DATA)
 install(FILES docs/muster.1 DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
 install(FILES README.md LICENSE SECURITY.md TYPE DOC)
 # The command may have any of these linked in.
-foreach(library libarchive libsodium liblz4 libxxhash libssl libyaml-cpp libspdlog libfmt libcli11 libtomlplusplus libc6)
+foreach(library libarchive libsodium liblz4 libxxhash libssl libyaml-cpp libspdlog libfmt libcli11 libtomlplusplus libbz2 libc6)
   install(FILES /usr/share/doc/${library}-dev/copyright TYPE DOC RENAME ${library}.copyright OPTIONAL)
+endforeach()
+foreach(library libjs-chart.js libjs-ansi-up)
+  install(FILES /usr/share/doc/${library}/copyright TYPE DOC RENAME ${library}.copyright OPTIONAL)
 endforeach()
 install(DIRECTORY docs TYPE DOC PATTERN muster.1 EXCLUDE)
 

@@ -18,7 +18,7 @@ server:
   hosts: []
   # A Secret of the type kubernetes.io/tls.
   tlsSecret: ""
-  # More flags for `muster serve`, such as --storage-class=fast.
+  # More flags for `muster serve`, such as --storage-class=fast or --notebook-domain=notebooks.example.
   args: []
   service: {type: ClusterIP, port: 8080}
   resources:

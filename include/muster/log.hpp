@@ -22,6 +22,8 @@ struct LogLines {
   std::chrono::system_clock::time_point time;
   /// One or more lines, each ending in a newline. The bytes are as the program wrote them, and may be invalid UTF-8.
   std::string_view text;
+  /// Each line takes the place of the one before it in this source's stream, as the states of a progress bar do.
+  bool redraws = false;
 };
 
 }  // namespace muster

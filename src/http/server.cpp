@@ -4,7 +4,6 @@
 
 #include <boost/beast/http/status.hpp>
 
-#include "http/reader.hpp"
 #include "runtime/semaphore.hpp"
 #include "runtime/text.hpp"
 #include "runtime/trace.hpp"
@@ -15,9 +14,7 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t piece = std::size_t{64} << 10;
 
-Task<Request> read_request(ByteStream& stream, std::size_t largest_body) {
-  MessageReader reader(stream, MessageReader::Expect::request);
-  co_await reader.read_head();
+Task<Request> read_body(MessageReader& reader, ByteStream& stream, std::size_t largest_body) {
   const Head& head = reader.head();
   if (parse_integer(header_value(head.headers, "content-length")) > static_cast<std::int64_t>(largest_body)) {
     throw Rejected(fmt::format("the body is larger than the limit of {} MiB", largest_body >> 20));
@@ -33,7 +30,11 @@ Task<> converse(ByteStream& stream, const Handler& handler, const ServerOptions&
   std::optional<Request> request;
   std::pair<int, std::string> refusal;
   try {
-    request = co_await with_timeout(options.patience, read_request(stream, options.largest_body));
+    const TimePoint limit = now() + options.patience;
+    MessageReader reader(stream, MessageReader::Expect::request);
+    if (!co_await with_deadline(limit, reader.read_head())) co_return;
+    if (options.divert && co_await options.divert(reader, stream)) co_return;
+    request = co_await with_deadline(limit, read_body(reader, stream, options.largest_body));
     if (!request) co_return;
   } catch (const Error& error) {
     refusal = {dynamic_cast<const Rejected*>(&error) != nullptr ? 413 : 400, error.what()};

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "http/message.hpp"
+#include "http/reader.hpp"
 #include "http/tls.hpp"
 #include "muster/runtime.hpp"
 #include "runtime/socket.hpp"
@@ -21,6 +21,9 @@ struct ServerOptions {
   const TlsContext* tls = nullptr;
   /// Headers that are added to every answer.
   Headers headers;
+  /// It sees each request once its head has been read. If it returns true, it has answered on the connection itself,
+  /// and no limit has held for the body.
+  std::function<Task<bool>(MessageReader& request, ByteStream& connection)> divert;
 };
 
 /// The answer to one request. Its body ends when the handler returns.

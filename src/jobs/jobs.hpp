@@ -31,6 +31,12 @@ struct LogQuery {
   std::function<void(const JobStatus&)> progress;
   /// It hears a detached session's events, as `-o json` prints them, at their places among the lines.
   std::function<void(const Json&)> on_event;
+  /// The same for any session whose log has its events, whatever else the query asks for.
+  std::function<void(const Json&)> on_history;
+  /// It hears when a saved log has been read as far as it went at first. The kubelet does not tell that of its logs.
+  std::function<void()> caught_up;
+  /// Markers also stand where the kubelet has forgotten a container's earlier runs, or may have rotated its log.
+  bool marks_doubts = false;
 };
 
 using LogHandler = std::function<Task<>(const LogLines&)>;
@@ -110,6 +116,12 @@ class Jobs {
   /// Copies a detached job's results into the folder `to`, and its whole log into this machine's saved runs. It gives
   /// the job as it was before.
   virtual Task<JobStatus> fetch(std::string name, std::string to) = 0;
+  /// Copies only the results, and leaves them where they are.
+  virtual Task<> copy_results(std::string name, std::string to) = 0;
+  /// What was submitted, as YAML and without secrets. Throws `NotFound` where that is not kept.
+  virtual Task<std::string> spec(std::string name) = 0;
+  /// All that Kubernetes still remembers about one run of a job and its pods, oldest first.
+  virtual Task<std::vector<ClusterEvent>> cluster_events(JobStatus job) = 0;
   /// Gives at least one. `which` is a replica or a role, and all are meant if it is empty.
   virtual Task<Replicas> replicas(std::string name, std::string which) = 0;
   /// Says that `list` has found nothing, or nothing that fits a filter, or that the place itself does not exist.

@@ -12,7 +12,7 @@ LogReplay::LogReplay(LogQuery query, LogHandler handle) : query_(std::move(query
 
 Task<> LogReplay::take(LogLines lines) {
   newest_ = std::max(newest_.value_or(lines.time), lines.time);
-  if (lines.source == event_source) co_return take_event(lines);
+  if (is_event(lines)) co_return take_event(lines);
   std::string storage;
   lines.text = query_.filter.apply(lines, storage);
   if (lines.text.empty() || lines.time < query_.since) co_return;
@@ -22,7 +22,10 @@ Task<> LogReplay::take(LogLines lines) {
 
 /// Someone who asks only for the last or the newer lines still wants to know how the session has ended.
 void LogReplay::take_event(const LogLines& frame) {
+  if (frame.source != event_source && !query_.on_history) return;
   Json event = parse_json(frame.text).value_or(nullptr);
+  if (query_.on_history) query_.on_history(event);
+  if (frame.source != event_source) return;
   const std::string type = Field(event)["type"].text();
   has_seen_end_ = has_seen_end_ || type == "end";
   const bool is_of_the_end = type == "ending" || type == "end";
@@ -35,6 +38,7 @@ Task<> LogReplay::caught_up() {
     for (const LogLines& line : kept->lines()) co_await handle_(line);
   }
   for (const Json& event : std::exchange(held_events_, {})) query_.on_event(event);
+  if (query_.caught_up) query_.caught_up();
 }
 
 Task<> LogReplay::mark_gap(std::string reason) {

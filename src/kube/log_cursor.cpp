@@ -76,6 +76,7 @@ void LogCursor::take(std::string_view line) {
     output_ += gap_marker("the node rotated the log while it was not being read");
   if (claim(*time)) output_ += line.substr(stamp_size);
   recent_[floor<seconds>(*time)].push_back(hash);
+  if (!oldest_) oldest_ = time;
   newest_ = std::max(newest_.value_or(*time), *time);
   while (recent_.begin()->first < floor<seconds>(*newest_) - 1s) recent_.erase(recent_.begin());
 }

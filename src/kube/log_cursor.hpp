@@ -48,6 +48,7 @@ class LogCursor {
   [[nodiscard]] std::string complaint() const;
   /// When the node stored the newest line.
   [[nodiscard]] std::optional<WallTime> newest() const { return newest_; }
+  [[nodiscard]] std::optional<WallTime> oldest() const { return oldest_; }
 
  private:
   void take(std::string_view line);
@@ -63,6 +64,7 @@ class LogCursor {
   std::string output_;
   std::string complaint_;
   std::optional<WallTime> newest_;
+  std::optional<WallTime> oldest_;
   std::optional<WallTime> skipped_until_;
   /// Hashes of the lines of the last two seconds. One second would not do, because a container's two streams can be
   /// slightly out of order.

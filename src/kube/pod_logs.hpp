@@ -52,6 +52,7 @@ class LogFollower {
     ended_.set();
   }
   [[nodiscard]] std::optional<WallTime> newest() const { return cursor_.newest(); }
+  [[nodiscard]] std::optional<WallTime> oldest() const { return cursor_.oldest(); }
   /// Waits until the node is sending the log, after which deleting the pod loses nothing; or until `run` is done.
   Task<> attached();
 

@@ -4,12 +4,11 @@
 #include <utility>
 
 #include "logs/lines.hpp"
+#include "runtime/text.hpp"
 
 namespace muster {
 namespace {
 
-/// Bars within bars go down with a newline, and come back with this.
-constexpr std::string_view cursor_up = "\x1b[A";
 constexpr std::size_t longest_bar = 2000;
 
 }  // namespace
@@ -43,14 +42,8 @@ std::string BarSplitter::finish() {
 }
 
 std::string BarSplitter::bar() const {
-  std::string text;
-  for (std::size_t at = 0; is_bar_ && at < std::min(current_.size(), longest_bar); ++at) {
-    if (current_.compare(at, 2, "\x1b[") == 0) {
-      at = std::min(current_.find_first_not_of("0123456789;?", at + 2), current_.size());
-    } else if (static_cast<unsigned char>(current_[at]) >= ' ') {
-      text += current_[at];
-    }
-  }
+  std::string text = is_bar_ ? without_terminal_codes(std::string_view(current_).substr(0, longest_bar)) : "";
+  std::erase_if(text, [](unsigned char c) { return c < ' '; });
   return text;
 }
 

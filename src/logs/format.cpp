@@ -40,6 +40,7 @@ void append_formatted(std::string& out, const LogLines& lines, const LogStyle& s
     head += fmt::format(R"(","time":"{}",)", format_time(lines.time));
     if (lines.stream != Stream::merged)
       head += lines.stream == Stream::out ? R"("stream":"stdout",)" : R"("stream":"stderr",)";
+    if (lines.redraws) head += R"("redraws":true,)";
     head += R"("line":")";
     for_each_line(lines.text, [&](std::string_view line) {
       append_json_escaped(out += head, line);

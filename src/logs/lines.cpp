@@ -1,10 +1,12 @@
 #include "logs/lines.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace muster {
 
 void LineSplitter::end_line() {
+  redraws_ += std::exchange(next_redraws_, held_.ends_with(cursor_up)) ? '1' : '0';
   lines_.append(held_).push_back('\n');
   held_.clear();
 }
@@ -17,13 +19,15 @@ void LineSplitter::hold(std::string_view bytes) {
     const auto inside_character = [&] { return (static_cast<unsigned char>(held_[cut]) & 0xC0) == 0x80; };
     while (cut > 1 && cut + 3 > longest_ && inside_character()) --cut;
     lines_.append(held_, 0, cut).push_back('\n');
+    redraws_ += std::exchange(next_redraws_, false) ? '1' : '0';
     held_.erase(0, cut);
   }
 }
 
 std::string_view LineSplitter::feed(std::string_view bytes) {
   lines_.clear();
-  if (!ended_by_return_ && held_.size() + bytes.size() <= longest_ && bytes.find('\r') == std::string_view::npos) {
+  redraws_.clear();
+  if (!next_redraws_ && held_.size() + bytes.size() <= longest_ && bytes.find('\r') == std::string_view::npos) {
     const std::size_t whole = bytes.rfind('\n') + 1;
     std::string_view lines = bytes.substr(0, whole);
     if (whole > 0 && !held_.empty()) {
@@ -38,11 +42,14 @@ std::string_view LineSplitter::feed(std::string_view bytes) {
     hold(bytes.substr(0, end));
     if (end == bytes.size()) break;
     if (bytes[end] == '\n') {
-      if (!ended_by_return_) end_line();
-      ended_by_return_ = false;
+      if (std::exchange(ended_by_return_, false)) {
+        next_redraws_ = false;
+      } else {
+        end_line();
+      }
     } else if (!held_.empty()) {
       end_line();
-      ended_by_return_ = true;
+      ended_by_return_ = next_redraws_ = true;
     }
     bytes.remove_prefix(end + 1);
   }
@@ -51,8 +58,22 @@ std::string_view LineSplitter::feed(std::string_view bytes) {
 
 std::string_view LineSplitter::finish() {
   lines_.clear();
+  redraws_.clear();
   if (!held_.empty()) end_line();
   return lines_;
+}
+
+std::vector<LogLines> runs_of(const LogLines& lines, std::string_view redraws) {
+  if (redraws.empty()) return {lines};
+  std::vector<LogLines> runs;
+  for_each_line(lines.text, [&](std::string_view line) {
+    const bool is_redrawn = redraws.starts_with('1');
+    redraws.remove_prefix(std::min<std::size_t>(1, redraws.size()));
+    if (runs.empty() || runs.back().redraws != is_redrawn)
+      runs.push_back({lines.source, lines.stream, lines.time, line.substr(0, 0), is_redrawn});
+    runs.back().text = std::string_view(runs.back().text.data(), runs.back().text.size() + line.size() + 1);
+  });
+  return runs;
 }
 
 constexpr std::string_view gap_marker_start = "[muster: lines may be missing here: ";

@@ -5,10 +5,15 @@
 #include <string_view>
 #include <vector>
 
+#include "muster/log.hpp"
+
 namespace muster {
 
 /// A longer line is passed on in pieces of this size, so that output without newlines cannot use up memory.
 constexpr std::size_t longest_line = std::size_t{8} << 20;
+
+/// Bars within bars go down with a newline, and come back with this.
+constexpr std::string_view cursor_up = "\x1b[A";
 
 /// Turns one stream's bytes into whole lines, each ending in a newline.
 /// A carriage return ends a line too, so each state of a progress bar is one line.
@@ -20,6 +25,11 @@ class LineSplitter {
   std::string_view feed(std::string_view bytes);
   /// A last line that had no newline.
   std::string_view finish();
+  /// For each line that the last call has given, `1` if a terminal would draw it over the line before, and else `0`.
+  /// It is empty if that holds for none.
+  [[nodiscard]] std::string_view redraws() const noexcept {
+    return redraws_.find('1') == std::string::npos ? std::string_view() : redraws_;
+  }
   /// The unfinished line.
   [[nodiscard]] const std::string& held() const noexcept { return held_; }
 
@@ -30,8 +40,13 @@ class LineSplitter {
   std::size_t longest_;
   std::string held_;
   std::string lines_;
+  std::string redraws_;
   bool ended_by_return_ = false;
+  bool next_redraws_ = false;
 };
+
+/// Cuts `lines` into runs whose `redraws` is as `LineSplitter::redraws` has said of each line.
+std::vector<LogLines> runs_of(const LogLines& lines, std::string_view redraws);
 
 /// Calls `visit` with each line of `text`, without its newline.
 template <class Visit>

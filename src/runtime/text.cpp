@@ -101,6 +101,15 @@ std::string valid_utf8(std::string_view text) {
   return result;
 }
 
+std::string without_terminal_codes(std::string_view text) {
+  std::string plain;
+  for (std::size_t at = text.find("\x1b["); at != std::string_view::npos; at = text.find("\x1b[")) {
+    plain += text.substr(0, at);
+    text.remove_prefix(std::min(text.find_first_not_of("0123456789:;?", at + 2), text.size() - 1) + 1);
+  }
+  return plain += text;
+}
+
 std::string printable(std::string_view text) {
   std::string result;
   each_character(text, [&](std::string_view character) {

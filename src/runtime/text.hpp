@@ -28,6 +28,8 @@ std::optional<std::int64_t> parse_integer(std::string_view text);
 std::string valid_utf8(std::string_view text);
 /// Escapes all control characters except newline and tab, so that untrusted text cannot control a terminal.
 std::string printable(std::string_view text);
+/// Removes the codes with which a program colours its text or moves the cursor.
+std::string without_terminal_codes(std::string_view text);
 /// Appends `text` escaped for a JSON string, as valid UTF-8 and without the surrounding quotes.
 void append_json_escaped(std::string& out, std::string_view text);
 

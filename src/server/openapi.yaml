@@ -14,6 +14,7 @@ components:
     id: {name: id, in: path, required: true, schema: {type: string}}
     place: {name: namespace, in: query, schema: {type: string}}
     type: {name: type, in: query, schema: {type: string, enum: [JOB_TYPES]}}  # The server fills these in.
+    run: {name: run, in: query, schema: {type: string}, description: "An earlier run, by the `run` that …/runs gives"}
     status: {name: status, in: query, schema: {type: string}, description: In any case}
     tail: {name: tail, in: query, schema: {type: integer, minimum: 0}, description: Only this many last lines of each source}
   schemas:
@@ -40,6 +41,7 @@ components:
         gpus_requested: {type: integer}
         gpus_allocated: {type: integer}
         owner: {type: string}
+        run: {type: string, description: It tells the runs of one name apart}
         url: {type: string}
         members: {type: array, items: {type: object}}
         events: {type: array, items: {type: object}}
@@ -104,7 +106,26 @@ components:
           properties: {name: {type: string}, namespace: {type: string}, ownerId: {type: string}}
         environment: {$ref: "#/components/schemas/Environment"}
         spec: {type: object, properties: {envVars: {$ref: "#/components/schemas/Texts"}, resources: {type: string}}}
+    Command:
+      type: object
+      required: [name, image]
+      properties:
+        name: {type: string}
+        image: {type: string}
+        framework: {type: string, enum: [pytorch, tensorflow, jax, mpi]}
+        command: {type: string, description: "A shell command, or beside a script its arguments"}
+        script: {type: string, description: "The text of a Python script, up to 100 kB"}
+        workers: {type: integer, minimum: 1}
+        procs: {type: integer, minimum: 1}
+        restarts: {type: integer, minimum: 0}
+        cpu: {type: string}
+        memory: {type: string}
+        gpus: {type: string}
+        env: {$ref: "#/components/schemas/Names"}
   requestBodies:
+    File:
+      required: true
+      content: {application/json: {schema: {type: object}}, application/yaml: {schema: {type: object}}}
     Experiment:
       required: true
       content: {application/json: &experiment {schema: {$ref: "#/components/schemas/Experiment"}}, application/yaml: *experiment}
@@ -128,6 +149,8 @@ components:
     Lines:
       description: One JSON object a line. The last has the type `end`, or `error` with an `error`
       content: {application/x-ndjson: {}}
+    Object: {description: What the summary says, content: {application/json: {schema: {type: object}}}}
+    Objects: {description: What the summary says, content: {application/json: {schema: {type: array, items: {type: object}}}}}
     Text: {description: Text, content: {text/plain: {}}}
 paths:
   /healthz:
@@ -161,29 +184,102 @@ paths:
         default: *refusal
     post:
       summary: Submits a manifest, a Submarine spec or a session file
-      parameters: [*place]
-      requestBody:
-        required: true
-        content: {application/json: {schema: {type: object}}, application/yaml: {schema: {type: object}}}
+      parameters: &submitting
+        - *place
+        - {name: name, in: query, schema: {type: string}, description: In place of the file's own}
+        - {name: via, in: query, schema: {type: string, enum: [auto, operator, session]}}
+        - {name: keep_results, in: query, schema: {type: string}, description: How long a session holds its results and its whole log}
+        - {name: store, in: query, schema: {type: string}, description: A claim on which it stores them instead}
+        - {name: storage, in: query, schema: {type: string}, description: "The size of a notebook's workspace, or none"}
+      requestBody: {$ref: "#/components/requestBodies/File"}
       responses: &job {"200": {$ref: "#/components/responses/Job"}, default: *refusal}
+  /v1/checks:
+    post:
+      summary: >-
+        Checks what could be submitted, and makes nothing. It gives `mistakes`, each with a `message` and perhaps a `line`,
+        `warnings` of what the cluster would refuse, and `notes`
+      parameters: *submitting
+      requestBody: {$ref: "#/components/requestBodies/File"}
+      responses: &object {"200": {$ref: "#/components/responses/Object"}, default: *refusal}
+  /v1/manifests:
+    post:
+      summary: Gives the `manifest` that runs a command or a script, and makes nothing
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Command"}}}}
+      responses: *object
+  /v1/examples:
+    get:
+      summary: An example of each `kind`, as `text`
+      responses: &objects {"200": {$ref: "#/components/responses/Objects"}, default: *refusal}
   /v1/jobs/{namespace}/{name}:
     parameters: [&namespace {$ref: "#/components/parameters/namespace"}, &name {$ref: "#/components/parameters/name"}, *type]
-    get: {summary: "One job, with its members and events", responses: *job}
+    get:
+      summary: One job, with its members and events
+      parameters:
+        - &run {$ref: "#/components/parameters/run"}
+        - {name: recent, in: query, schema: {type: boolean}, description: An answer that is up to two seconds old will do}
+      responses: *job
     delete:
       summary: Removes it, and answers once it is gone
       parameters: [{name: workspace, in: query, schema: {type: boolean}, description: A notebook's files too}]
       responses: *job
   /v1/jobs/{namespace}/{name}/logs:
     get:
-      summary: Streams its lines, with `source`, `line` and `time`
+      summary: Streams its lines, with `source`, `line`, `time`, and `redraws` on one that replaces its stream's last line
       parameters:
         - *namespace
         - *name
         - *type
+        - *run
         - &tail {$ref: "#/components/parameters/tail"}
         - {name: follow, in: query, schema: {type: boolean}}
-        - {name: source, in: query, schema: {type: string}, description: "A role, replica or glob"}
+        - &source {name: source, in: query, schema: {type: string}, description: "A role, replica or glob"}
       responses: *lines
+  /v1/jobs/{namespace}/{name}/logs.txt:
+    get: {summary: Its lines as a file of text, parameters: [*namespace, *name, *type, *run, *tail, *source], responses: *text}
+  /v1/jobs/{namespace}/{name}/runs:
+    get: {summary: "Its latest run, and then the earlier ones that are kept", parameters: [*namespace, *name, *type], responses: *objects}
+  /v1/jobs/{namespace}/{name}/spec:
+    get:
+      summary: Its `spec` as YAML, with secrets hidden
+      parameters: &one_run [*namespace, *name, *type, *run]
+      responses: *object
+  /v1/jobs/{namespace}/{name}/timeline:
+    get:
+      summary: Its `moments` in order of time, and a `problem` if some may be missing
+      parameters: *one_run
+      responses: *object
+  /v1/jobs/{namespace}/{name}/usage:
+    get:
+      summary: The `samples` of what its replicas use, each with `time` and `replicas`, and a `problem` if the last look has failed
+      parameters: [*namespace, *name, *type, {name: after, in: query, schema: {type: string}, description: The time of a sample}]
+      responses: *object
+  /v1/jobs/{namespace}/{name}/silence:
+    get: {summary: "By member, the seconds since its program last wrote", parameters: [*namespace, *name, *type], responses: *object}
+  /v1/jobs/{namespace}/{name}/stacks:
+    get:
+      summary: The `groups` of processes with equal stacks, and by replica the `problems` in looking
+      parameters: [*namespace, *name, *type]
+      responses: *object
+  /v1/jobs/{namespace}/{name}/results:
+    get:
+      summary: The results that it holds or has stored, which stay where they are
+      parameters: *one_run
+      responses:
+        "200": {description: A tar file, content: {application/x-tar: {}}}
+        default: *refusal
+  /v1/workspaces:
+    get:
+      summary: The user's workspaces, each with its notebook's `namespace`, `name` and `owner`, its `size`, and `in_use`
+      parameters: [*place]
+      responses: *objects
+  /v1/workspaces/{namespace}/{name}:
+    delete: {summary: Erases the workspace of a notebook that is gone, parameters: [*namespace, *name], responses: *object}
+  /v1/notebooks/{namespace}/{name}:
+    get:
+      summary: >-
+        Its workspace's `folder` and `claim`, with `has_own_claim`, and its addresses `route` and `through_server`, which may be empty
+      parameters: [*namespace, *name]
+      responses: *object
   /v1/notebooks/{namespace}/{name}/start:
     post: {summary: Starts a stopped notebook, parameters: [*namespace, *name], responses: *job}
   /v1/notebooks/{namespace}/{name}/stop:

@@ -5,13 +5,9 @@
 #include <algorithm>
 
 #include "kinds/registry.hpp"
+#include "server/assets.hpp"
+#include "server/notebook_door.hpp"
 #include "server/openapi_yaml.hpp"
-#include "server/web/app_js.hpp"
-#include "server/web/index_html.hpp"
-#include "server/web/log_view_js.hpp"
-#include "server/web/style_css.hpp"
-#include "server/web/timeline_js.hpp"
-#include "server/web/util_js.hpp"
 
 namespace muster::server {
 namespace {
@@ -31,6 +27,16 @@ std::optional<std::vector<std::string>> match(std::string_view pattern, std::str
     if (wanted[at].starts_with('{')) steps.push_back(http::percent_decode(given[at]));
   }
   return steps;
+}
+
+const Routes& all_routes() {
+  static const Routes all = [] {
+    Routes gathered;
+    for (const Routes& some : {job_routes(), log_routes(), submitting_routes(), notebook_routes(), submarine_routes()})
+      gathered.insert(gathered.end(), some.begin(), some.end());
+    return gathered;
+  }();
+  return all;
 }
 
 Labels query_of(const std::string& target) {
@@ -67,25 +73,6 @@ std::string envelope(int status, const Json& message, const Json& result) {
 
 }  // namespace
 
-Node Call::document() const { return parse_document(request.body, "the request"); }
-
-Task<> Call::stream(Task<> produce) {
-  co_await reply.begin("application/x-ndjson");
-  JsonObject last{{"type", "end"}};
-  try {
-    co_await race(std::move(produce), reply.abandoned());
-  } catch (const Error& error) {
-    last = {{"type", "error"}, {"error", error.what()}};
-  }
-  co_await reply.write(valid_utf8(to_json_text(last)) + "\n");
-}
-
-std::int64_t tail_in(const Labels& query, std::int64_t fallback) {
-  const std::int64_t tail = query.contains("tail") ? parse_integer(query.at("tail")).value_or(-1) : fallback;
-  if (tail < 0) throw InputError("`tail` is a number of lines");
-  return tail;
-}
-
 std::string foreign_source(const http::Headers& headers, const std::vector<std::string>& hosts) {
   const std::string authority = lower_case(http::header_value(headers, "host"));
   const std::string host = http::parse_url(authority, "http").value_or(http::Url()).host;
@@ -106,13 +93,20 @@ Task<> Server::run(Listener& listener, const http::TlsContext* tls) {
       {"X-Content-Type-Options", "nosniff"},
       {"Referrer-Policy", "no-referrer"},
       {"Cache-Control", "no-store"}};
-  co_await http::serve(listener,
-                       [this](const http::Request& request, http::Reply& reply) { return answer(request, reply); },
-                       {.largest_body = largest_body,
-                        .most_connections = most_connections,
-                        .patience = 10s,
-                        .tls = tls,
-                        .headers = always});
+  const http::ServerOptions options{.largest_body = largest_body,
+                                    .most_connections = most_connections,
+                                    .patience = 10s,
+                                    .tls = tls,
+                                    .headers = always,
+                                    .divert = [this](http::MessageReader& request, ByteStream& connection) {
+                                      return pass_to_notebook(cluster_, users_, request, connection);
+                                    }};
+  const auto handle = [this](const http::Request& request, http::Reply& reply) { return answer(request, reply); };
+  co_await with_scope([&](Scope& scope) -> Task<> {
+    scope.spawn(cluster_.shared->feeds.run());
+    scope.spawn(http::serve(listener, handle, options));
+    co_return;
+  });
 }
 
 Task<> Server::answer(const http::Request& request, http::Reply& reply) {
@@ -150,23 +144,21 @@ Task<> Server::answer(const http::Request& request, http::Reply& reply) {
 
 /// These hold nothing about any job.
 Task<bool> Server::answer_anyone(std::string path, http::Reply& reply) {
-  constexpr const char* script = "text/javascript; charset=utf-8";
   static const std::string openapi = to_json_text(
       to_json(parse_document(replace_all(openapi_yaml, "JOB_TYPES", join(job_types(), ", ")), "openapi.yaml")));
-  static const std::map<std::string, std::pair<const char*, std::string_view>> files{
-      {"/", {"text/html; charset=utf-8", index_html}},
-      {"/style.css", {"text/css", style_css}},
-      {"/app.js", {script, app_js}},
-      {"/log-view.js", {script, log_view_js}},
-      {"/timeline.js", {script, timeline_js}},
-      {"/util.js", {script, util_js}},
-      {"/openapi.json", {json_type, openapi}},
-      {"/healthz", {"text/plain", "ok\n"}},
-      {"/readyz", {"text/plain", "ok\n"}}};
+  static const std::map<std::string, std::pair<const char*, std::string_view>> files = [] {
+    const std::map<std::string, const char*> types{
+        {".html", "text/html; charset=utf-8"}, {".css", "text/css"}, {".js", "text/javascript; charset=utf-8"}};
+    std::map<std::string, std::pair<const char*, std::string_view>> all{{"/openapi.json", {json_type, openapi}},
+                                                                        {"/healthz", {"text/plain", "ok\n"}},
+                                                                        {"/readyz", {"text/plain", "ok\n"}}};
+    for (const auto& [name, content] : page_files())
+      all["/" + (name == "index.html" ? "" : name)] = {types.at(name.substr(name.rfind('.'))), content};
+    return all;
+  }();
   if (!files.contains(path)) co_return false;
   if (path == "/readyz" && cluster_.config) {
-    const User server{.namespaces = {"*"}};
-    Access access(cluster_, server);
+    Access access(cluster_, the_server());
     try {
       if (!co_await with_timeout(3s, access.client("").get("/version"))) throw Error("no reply");
     } catch (const Error&) {
@@ -194,14 +186,17 @@ Task<> Server::route(const http::Request& request, http::Reply& reply, std::stri
 
   const bool enveloped = path.starts_with("/api/");
   std::vector<std::string> methods;
-  for (const Route& route : enveloped ? submarine_routes() : own_routes()) {
+  for (const Route& route : all_routes()) {
     const std::optional<std::vector<std::string>> steps = match(route.path, path);
     if (steps) methods.emplace_back(route.method);
     if (!steps || route.method != request.method) continue;
     name = fmt::format("{} {}", route.method, route.path);
     Call call{{cluster_, *user}, request, reply, *steps, query_of(request.target)};
     const Json result = co_await route.answer(call);
-    if (request.method != "GET") cluster_.notice(fmt::format("{}: {} {}", user->name, request.method, path));
+    if (request.method != "GET") {
+      cluster_.shared->note_write();
+      cluster_.notice(fmt::format("{}: {} {}", user->name, request.method, path));
+    }
     if (reply.status() == 0)
       co_await reply.send(200, json_type,
                           valid_utf8(enveloped ? envelope(200, nullptr, result) : to_json_text(result)));

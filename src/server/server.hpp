@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/routes.hpp"
+#include "server/routes/routes.hpp"
 
 namespace muster::server {
 

@@ -20,7 +20,7 @@ constexpr std::size_t read_piece = std::size_t{1} << 20;
 }  // namespace
 
 void Journal::keep_events(std::string log_path) {
-  keeps_events_ = is_unwatched_ = true;
+  is_unwatched_ = true;
   log_path_ = std::move(log_path);
 }
 
@@ -61,7 +61,8 @@ Task<std::size_t> Journal::read_earlier(std::string path) {
            left = rest.size()) {
         whole += left - rest.size();
         earlier_.add(*lines, mark);
-        if (hear_earlier && lines->source != event_source && !lines->text.empty()) hear_earlier(*lines);
+        if (!hear_earlier || lines->text.empty()) continue;
+        for (const LogLines& run : runs_of(*lines, mark.redraws)) hear_earlier(run);
       }
       pending.erase(0, pending.size() - rest.size());
     }
@@ -133,7 +134,7 @@ Task<> Journal::catch_up() {
 
 void Journal::save_frame(const LogLines& lines, Mark mark) {
   if (!options_.save_logs || is_left_) return;
-  if (!log_ && lines.source == event_source && early_frames_.size() < read_piece) append_frame(early_frames_, lines);
+  if (!log_ && is_event(lines) && early_frames_.size() < read_piece) append_frame(early_frames_, lines);
   if (!log_) return;
   log_->write_with([&](std::string& queue) {
     const std::size_t before = queue.size();
@@ -144,7 +145,8 @@ void Journal::save_frame(const LogLines& lines, Mark mark) {
 
 void Journal::write(const LogLines& lines, Mark mark) {
   save_frame(lines, mark);
-  if (options_.on_log && !lines.text.empty()) options_.on_log(lines);
+  if (!options_.on_log || lines.text.empty()) return;
+  for (const LogLines& run : runs_of(lines, mark.redraws)) options_.on_log(run);
 }
 
 /// Whoever was attached has been shown those lines, so for them they are missing only from the saved log.
@@ -161,9 +163,10 @@ void Journal::write_marker(std::string_view source, std::string_view marker) {
 }
 
 void Journal::write(const Event& event) {
-  if (!keeps_events_) return;
-  keeps_events_ = event.type != Event::Type::end;
-  save_frame({event_source, Stream::merged, std::chrono::system_clock::now(), to_json_text(to_json(event)) + "\n"});
+  if (has_saved_end_ || !options_.save_logs) return;
+  has_saved_end_ = event.type == Event::Type::end;
+  save_frame({is_unwatched_ ? event_source : told_event_source, Stream::merged, std::chrono::system_clock::now(),
+              to_json_text(to_json(event)) + "\n"});
 }
 
 std::string Journal::defect() const {

@@ -21,14 +21,14 @@ class Journal {
   Journal(const SessionOptions& options, std::function<void(const std::string&)> notice)
       : options_(options), notice_(std::move(notice)) {}
 
-  /// For a session that nobody watches, before `open`: its events are saved among its lines. With a `log_path`, that is
-  /// where the log goes.
+  /// For a session that nobody watches, before `open`: its events are saved for its followers. With a `log_path`, that
+  /// is where the log goes.
   void keep_events(std::string log_path);
   /// Nothing more is saved, since a successor goes on with this log or with its readers.
   void leave_to_successor() { is_left_ = true; }
   Task<> open(std::string state_folder, std::string session);
   /// The same for a successor. It goes on with the predecessor's log, if that is in `earlier` or at the log's path, and
-  /// returns whether it was. `hear_earlier` gets the lines that it holds.
+  /// returns whether it was. `hear_earlier` gets the lines and the frames of events that it holds.
   Task<bool> reopen(std::string state_folder, std::string session, RunFolder earlier);
   std::function<void(const LogLines&)> hear_earlier;
   /// Writes a file of the run that is needed only while the session lasts. Without it, the session goes on.
@@ -81,7 +81,7 @@ class Journal {
   RunFolder folder_;
   std::optional<Output> log_;
   std::size_t size_ = 0;
-  bool keeps_events_ = false;
+  bool has_saved_end_ = false;
   bool is_left_ = false;
   bool is_unwatched_ = false;
   EarlierLog earlier_;

@@ -79,7 +79,9 @@ void LogSource::Writer::pass_on(Origin from, std::string_view lines) {
   if (lines.empty()) return;
   source_.note(last_, lines);
   const std::int64_t offset = parts_[from.stream].marked = parts_[from.stream].passed();
-  source_.journal_.write({source_.name_, from.stream, from.time, lines}, offset > 0 ? Mark{program_, offset} : Mark{});
+  Mark mark = offset > 0 ? Mark{program_, offset} : Mark{};
+  mark.redraws = parts_[from.stream].splitter.redraws();
+  source_.journal_.write({source_.name_, from.stream, from.time, lines}, mark);
 }
 
 void LogSource::Writer::show(Origin from, const std::string& settled) {

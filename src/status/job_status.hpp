@@ -146,6 +146,11 @@ struct JobStatus {
     return namespace_name.empty() ? name : name + " -n " + namespace_name;
   }
 
+  /// It tells this run from the others of its name.
+  [[nodiscard]] std::string run() const {
+    return object.uid.empty() ? format_time(started.value_or(WallTime())) : object.uid;
+  }
+
   /// Fields that are written back exactly as another release has stored them. They outrank the typed ones.
   JsonObject as_stored;
 

@@ -50,6 +50,8 @@ Outcome::Other to_other(const FailureGroup& group, const Failure& first_cause) {
 }  // namespace
 
 Failure Failure::of(std::string source, Exit exit, std::vector<std::string> lines) {
+  // Python colours its tracebacks from 3.13 on, and these lines are quoted in sentences and records.
+  for (std::string& line : lines) line = without_terminal_codes(line);
   // Where something else has ended the program, its lines do not tell why.
   const Code code = exit.cause.code;
   const bool ended_by_itself = code == Code::exited || code == Code::killed || code == Code::raised;

@@ -6,6 +6,7 @@
 
 #include <cstring>
 
+#include "logs/lines.hpp"
 #include "runtime/stream.hpp"
 #include "runtime/text.hpp"
 #include "runtime/worker.hpp"
@@ -42,6 +43,7 @@ void append_frame(std::string& out, const LogLines& lines, Mark mark) {
   out += fmt::format("@ {} {} {} {}", lines.time.time_since_epoch() / std::chrono::nanoseconds(1),
                      stream_letters.at(static_cast<std::size_t>(lines.stream)), lines.source, lines.text.size());
   if (!mark.program.empty()) out += fmt::format(" {} {}", mark.program, mark.offset);
+  if (lines.redraws || !mark.redraws.empty()) (out += " ~") += mark.redraws;
   (out += '\n') += lines.text;
 }
 
@@ -49,6 +51,9 @@ std::optional<LogLines> take_frame(std::string_view& bytes, Mark* mark) {
   const std::size_t end = bytes.find('\n');
   if (end == std::string_view::npos) return std::nullopt;
   std::string_view head = bytes.substr(0, end);
+  const std::size_t tilde = std::min(head.find(" ~"), end);
+  const std::string_view redraws = head.substr(std::min(tilde + 2, end));
+  head = head.substr(0, tilde);
   const auto word = [&] {
     const std::string_view first = head.substr(0, head.find(' '));
     head.remove_prefix(std::min(first.size() + 1, head.size()));
@@ -64,8 +69,9 @@ std::optional<LogLines> take_frame(std::string_view& bytes, Mark* mark) {
   const std::string_view text = bytes.substr(end + 1, *size);
   if (text.size() < static_cast<std::size_t>(*size)) return std::nullopt;
   bytes.remove_prefix(end + 1 + text.size());
-  if (mark != nullptr) *mark = {word(), parse_integer(word()).value_or(0)};
-  return LogLines{source, static_cast<Stream>(stream), WallTime(std::chrono::nanoseconds(*time)), text};
+  if (mark != nullptr) *mark = {word(), parse_integer(word()).value_or(0), redraws};
+  return LogLines{source, static_cast<Stream>(stream), WallTime(std::chrono::nanoseconds(*time)), text,
+                  tilde < end && redraws.empty()};
 }
 
 Task<> read_saved_log(const RunFolder& folder, bool follow, std::function<Task<>(const LogLines&)> handle,
@@ -84,7 +90,9 @@ Task<> read_saved_log(const RunFolder& folder, bool follow, std::function<Task<>
   while (true) {
     const std::string more = co_await read(std::size_t{1} << 20);
     std::string_view rest = pending += more;
-    while (const std::optional<LogLines> lines = take_frame(rest)) co_await handle(*lines);
+    for (Mark mark; const std::optional<LogLines> lines = take_frame(rest, &mark);) {
+      for (const LogLines& run : runs_of(*lines, mark.redraws)) co_await handle(run);
+    }
     pending.erase(0, pending.size() - rest.size());
     if (!more.empty()) continue;
     co_await caught_up();

@@ -13,8 +13,13 @@ namespace muster {
 struct RunFolder;
 
 constexpr std::string_view saved_log_header = "muster-log 1\n";
-/// A frame of this source holds one event as JSON. Only a detached session saves those. No member can have this name.
+/// A frame of one of these sources holds one event as JSON. No member can have their names. The first is for a detached
+/// session, whose followers tell of its events. The second is for events that were told to someone as they happened.
 constexpr std::string_view event_source = "-";
+constexpr std::string_view told_event_source = "+";
+constexpr bool is_event(const LogLines& frame) {
+  return frame.source == event_source || frame.source == told_event_source;
+}
 
 /// How far a frame reaches in the output of a program that outlives its coordinator. A successor goes on from there.
 struct Mark {
@@ -22,11 +27,14 @@ struct Mark {
   std::string_view program;
   /// The bytes of the frame's stream up to its end, or for a kubelet's log the time of its last line.
   std::int64_t offset = 0;
+  /// As `LineSplitter::redraws`. A frame is not cut into runs, since a kill could then part some lines from their mark.
+  std::string_view redraws;
 };
 /// The offset in the empty frame that follows a program's last line.
 constexpr std::int64_t end_of_program = -1;
 
-/// Appends one frame: `@ TIME STREAM SOURCE SIZE`, perhaps ` PROGRAM OFFSET`, a newline, and SIZE bytes of lines.
+/// Appends one frame: `@ TIME STREAM SOURCE SIZE`, perhaps ` PROGRAM OFFSET`, perhaps ` ~REDRAWS`, a newline, and SIZE
+/// bytes of lines.
 void append_frame(std::string& out, const LogLines& lines, Mark mark = {});
 /// Takes one frame off the front of `bytes`, or returns nothing if the frame is incomplete. Throws `Error` if it is
 /// damaged.

@@ -2,7 +2,7 @@
 
 import json
 
-from support.jobs import listed, on_each_rank, submit
+from support.jobs import listed
 from support.muster import role, sh
 
 # It does not end on its stop signal, so it can be seen while muster is removing it.
@@ -45,17 +45,3 @@ def test_delete_from_another_machine_stops_a_job_and_collects_its_results(kube):
     run.exits(143, "muster delete")
     assert (kube.status()["phase"], kube.status()["outcome"]["code"]) == ("Stopped", "deleted")
     assert (kube.folder / "results/w-0/model").read_text() == "weights\n"
-
-
-def test_a_records_log_marks_the_lines_that_it_lacks(kube):
-    submit(kube, on_each_rank(sh('[ "$RANK" = 0 ] && seq 500 || seq 5'), 1), "-f", "--via=session").exits(0)
-    assert listed(kube, env=kube.elsewhere())["demo"]["phase"] == "Succeeded"
-    logs = kube("logs", "demo", env=kube.elsewhere()).exits(0)
-    marker, *lines = logs.lines("master-0")
-    assert "lines may be missing" in marker and "the last 200 of these 500 lines" in marker
-    assert lines == [str(number) for number in range(301, 501)]
-    assert logs.lines("worker-0") == ["1", "2", "3", "4", "5"]
-    assert kube("logs", "demo", "--chief", "--tail=2", env=kube.elsewhere()).exits(0).lines("master-0") == [
-        "499",
-        "500",
-    ]

@@ -41,6 +41,22 @@ TEST_CASE("a filter takes roles, replicas, globs and patterns") {
   CHECK_THROWS_AS(LogFilter({}, {}, "(", ""), InputError);
 }
 
+TEST_CASE("the states of a bar are marked as redrawn, wherever the bytes are cut") {
+  const std::string_view bytes = "plain\r\n\r1%\r2%\r3%\r\nwindows\r\nlast\n";
+  for (std::size_t cut = 0; cut <= bytes.size(); ++cut) {
+    LineSplitter splitter;
+    std::string redrawn;
+    for (const std::string_view part : {bytes.substr(0, cut), bytes.substr(cut)}) {
+      const std::string_view text = splitter.feed(part);
+      for (const LogLines& run : runs_of({.text = text}, splitter.redraws())) redrawn += run.redraws ? run.text : "";
+    }
+    CHECK(redrawn == "2%\n3%\n");
+  }
+  LineSplitter nested;
+  CHECK(nested.feed("\router\n\r1%\x1b[A\n\r2%\x1b[A\n") == "outer\n1%\x1b[A\n2%\x1b[A\n");
+  CHECK(nested.redraws() == "001");
+}
+
 TEST_CASE("a terminal is left with only the last state of a bar") {
   BarSplitter bars;
   CHECK(bars.feed("plain\r\n\n\r1%\r\x1b[32m2") == "plain\n\n");

@@ -23,9 +23,11 @@ def users_of(namespace):
 
 
 class Api:
-    def __init__(self, url, token=TOKENS["owner"]):
+    def __init__(self, url, token=TOKENS["owner"], server=None):
         self.url = url.rstrip("/")
+        self.port = urllib.parse.urlsplit(url).port
         self.token = token
+        self.server = server
 
     def as_user(self, name):
         return Api(self.url, TOKENS.get(name, name))
@@ -66,14 +68,14 @@ class Api:
 
 
 @contextlib.contextmanager
-def serve(muster, *flags, names_image=True):
+def serve(muster, *flags, names_image=True, port=0):
     """With the users of TOKENS. It gives the API as `owner` sees it."""
     users = users_of(muster.namespace.name if muster.namespace else "*")
     (muster.folder / "users.yaml").write_text(yaml.safe_dump({"users": users}))
     image = [f"--coordinator-image={muster_image()}"] if muster.namespace and names_image else []
-    run = muster("serve", "--port=0", "--users=users.yaml", *image, *flags)
+    run = muster("serve", f"--port={port}", "--users=users.yaml", *image, *flags)
     try:
-        yield Api(run.says(r"serving at (\S+)"))
+        yield Api(run.says(r"serving at (\S+)"), server=run)
     finally:
         run.stop()
     assert "internal error" not in run.err

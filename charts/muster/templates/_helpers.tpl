@@ -58,7 +58,7 @@ subjects: [{kind: ServiceAccount, name: {{ .account | quote }}, namespace: {{ .h
   verbs: [create, get, list, watch, patch, delete]
 - {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes, clustertrainingruntimes], verbs: [get]}
 - {apiGroups: [apps], resources: [statefulsets], verbs: [create, get, list, watch, patch, delete]}
-- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, get, delete]}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, get, list, delete]}
 - apiGroups: [networking.k8s.io, traefik.io, traefik.containo.us]
   resources: [ingresses, ingressroutes]
   verbs: [create, get, delete]

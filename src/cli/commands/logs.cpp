@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cli/commands/commands.hpp"
+#include "cli/terminal/moments.hpp"
 #include "cli/terminal/progress.hpp"
 #include "jobs/detached/layout.hpp"
 #include "jobs/inspect/dashboard.hpp"
@@ -100,7 +101,8 @@ Task<int> show_logs(Context& context, const LogsOptions& options) {
   if (options.tail >= 0) query.tail = options.tail;
   if (options.since > 0s) query.since = std::chrono::system_clock::now() - options.since;
   const std::unique_ptr<Jobs> jobs = co_await open_jobs(context, options.place);
-  const JobStatus first = options.link || options.chief || options.follow ? co_await jobs->get(name) : JobStatus();
+  const JobStatus first =
+      options.link || options.chief || options.follow || options.events ? co_await jobs->get(name) : JobStatus();
   if (options.link) {
     context.console.print(printable(co_await link_to_chief(context, options.place, first)) + "\n");
     co_return 0;
@@ -123,7 +125,9 @@ Task<int> show_logs(Context& context, const LogsOptions& options) {
     context.console.print(lines, style);
     return context.console.room();
   };
-  co_await alongside(jobs->logs(name, std::move(query), print), narrator.tick());
+  LinesWithMoments with_moments(context.console, *jobs, first, view.style(context.console));
+  co_await alongside(options.events ? with_moments.show(std::move(query)) : jobs->logs(name, std::move(query), print),
+                     narrator.tick());
   context.console.show_status({});
   co_return options.follow ? co_await status_after_following(context, *jobs, first, last, narrator) : 0;
 }
@@ -138,6 +142,7 @@ void add_logs(Command& muster) {
   command.add("--tail", options.tail, "Only this many last lines of each source");
   command.add("--since", options.since, "Only lines newer than this");
   command.add("--chief", options.chief, "Only the chief's: the master, launcher, driver or first worker");
+  command.add("--events", options.events, "Also print its states, restarts and Kubernetes' events, in order of time");
   command.add("--link", options.link, "Print the address of the chief's log in the Kubernetes dashboard");
   add_type_flag(command, options.place);
   add_log_view_flags(command, options.view);

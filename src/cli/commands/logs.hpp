@@ -14,6 +14,7 @@ struct LogsOptions {
   Duration since{};
   bool chief = false;
   bool link = false;
+  bool events = false;
 };
 
 Task<int> show_logs(Context& context, const LogsOptions& options);

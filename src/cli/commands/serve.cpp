@@ -2,6 +2,7 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/common/submitting.hpp"
+#include "plan/names.hpp"
 #include "server/server.hpp"
 #include "store/runs.hpp"
 
@@ -15,6 +16,8 @@ struct Options {
   std::vector<std::string> hosts;
   std::string certificate;
   std::string key;
+  std::string notebook_url;
+  std::string notebook_domain;
   Place place;
   CoordinatorImage coordinator;
   SubmitOptions submitting;
@@ -32,9 +35,19 @@ Task<int> serve(Context& context, const Options& options) {
   } catch (const http::Rejected& error) {
     throw InputError(error.what());
   }
-  server::Cluster cluster{.state_folder = default_state_folder(),
+  const std::optional<http::Url> ingress = http::parse_url(options.notebook_url, "http");
+  if (!options.notebook_url.empty() && (!ingress || (ingress->scheme != "http" && ingress->scheme != "https")))
+    throw InputError("--notebook-url takes an address such as https://notebooks.example, not \"" +
+                     options.notebook_url + "\"");
+  const std::vector<std::string> labels = split(lower_case(options.notebook_domain), '.');
+  if (!std::all_of(labels.begin(), labels.end(), is_dns_label))
+    throw InputError("--notebook-domain takes a DNS name, not \"" + options.notebook_domain + "\"");
+  server::Cluster cluster{.choice = options.place.cluster,
+                          .state_folder = default_state_folder(),
                           .coordinator = co_await coordinator_image(options.coordinator),
                           .submitting = options.submitting,
+                          .notebook_url = options.notebook_url.empty() ? "" : ingress->text(),
+                          .notebook_domain = lower_case(options.notebook_domain),
                           .notice = context.notice()};
   if (!options.place.local) cluster.config = co_await read_kubeconfig(options.place.cluster);
 
@@ -72,6 +85,12 @@ void add_serve(Command& muster) {
   Flag certificate = command.add("--tls-cert", options.certificate, "Serve TLS with this PEM certificate chain");
   command.add("--tls-key", options.key, "Its key").needs("--tls-cert");
   certificate.needs("--tls-key");
+  command.add("--notebook-url", options.notebook_url, "Where browsers reach the ingress that routes to notebooks")
+      .form("URL");
+  command
+      .add("--notebook-domain", options.notebook_domain,
+           "A domain whose subdomains all lead to this server, for notebooks without an ingress")
+      .form("NAME");
   add_place_flags(command, options.place);
   command.topic("Jobs that it submits");
   add_coordinator_image_flags(command, options.coordinator);

@@ -33,6 +33,7 @@ class RunDriver : public Driver {
     if (recorder_) recorder_->hear(lines);
   }
   void on_event(const Event& event) override {
+    if (recorder_) recorder_->on_event(event);
     if (event.type == Event::Type::end) outcome = event.outcome;
   }
 

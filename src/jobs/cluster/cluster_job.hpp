@@ -16,6 +16,8 @@ class ClusterJob {
   /// Whether it is only pods that wait for the next run.
   [[nodiscard]] virtual bool is_idle() const { return false; }
   virtual Task<JobStatus> status() = 0;
+  /// What was submitted, where the job's own object has that.
+  [[nodiscard]] virtual std::optional<std::string> spec() const { return std::nullopt; }
   virtual Task<std::vector<JobPod>> pods() = 0;
   virtual Task<> logs(LogQuery query, LogHandler handle) = 0;
   /// Returns once all of it is gone.

@@ -35,6 +35,7 @@ class AllJobs : public Jobs {
             view_.state_folder,
             [this](const JobStatus& record) {
               return record.server == client_.config().server.text() && record.has_type(view_.type) &&
+                     (view_.run.empty() || record.run() == view_.run) &&
                      (view_.all_namespaces || record.namespace_name == client_.namespace_name());
             },
             notice_) {}
@@ -59,8 +60,7 @@ class AllJobs : public Jobs {
           jobs.emplace(std::tuple(record.namespace_name, record.name, record.type), statuses.size());
       if (!is_new) take_outcome_from(record, statuses.at(job->second));
       const bool is_earlier_run =
-          !is_new && record.arguments &&
-          (record.object.uid.empty() || record.object.uid != statuses.at(job->second).object.uid);
+          !is_new && (record.object.uid.empty() || record.object.uid != statuses.at(job->second).object.uid);
       if (!is_new && !(with_ended && is_earlier_run)) continue;
       runs.emplace(record.namespace_name, record.name, record.started);
       statuses.push_back(without_its_job(std::move(record)));
@@ -176,7 +176,7 @@ class AllJobs : public Jobs {
     Finished finished = co_await find_finished(name);
     if (!finished.ran_here && finished.status.has_results(KeptResults::State::stored) && view_.choice) {
       try {
-        co_await fetch_stored(finished.status, "");
+        co_await fetch_stored(fetch_of(finished.status, ""));
         finished = co_await find_finished(name);
       } catch (const Error& error) {
         notice_(fmt::format("these are only the lines of the job's record, since {}", error.what()));
@@ -227,7 +227,7 @@ class AllJobs : public Jobs {
       throw Error(name +
                   " has kept no results; only a detached job with `collect`, --keep-results or --store keeps them");
     if (status.has_results(State::stored) && view_.choice) {
-      co_await fetch_stored(status, std::move(to));
+      co_await fetch_stored(fetch_of(status, std::move(to)));
     } else if (status.has_results(State::waiting)) {
       const std::unique_ptr<ClusterJob> job = co_await find_unfinished(name);
       co_await detached::fetch_from_pod(co_await coordinator_of(name, "fetched"), fetch_of(status, std::move(to)));
@@ -236,6 +236,40 @@ class AllJobs : public Jobs {
       throw Error(fmt::format("{} has nothing to fetch: {}", name, describe(*status.results, name)));
     }
     co_return status;
+  }
+
+  Task<> copy_results(std::string name, std::string to) override {
+    const JobStatus status = co_await get(name);
+    detached::Fetch fetch = fetch_of(status, std::move(to));
+    fetch.only_looks = true;
+    if (status.has_results(KeptResults::State::stored) && view_.choice)
+      co_return co_await fetch_stored(std::move(fetch));
+    if (!status.has_results(KeptResults::State::waiting)) throw NotFound(name + " holds no results");
+    co_await detached::fetch_from_pod(co_await coordinator_of(name, "fetched"), std::move(fetch));
+  }
+
+  Task<std::string> spec(std::string name) override {
+    const std::unique_ptr<ClusterJob> job = co_await find_live(name);
+    if (std::optional<std::string> own = job ? job->spec() : std::nullopt) co_return *own;
+    const std::vector<JobPod> pods = job ? co_await job->pods() : std::vector<JobPod>();
+    std::optional<std::string> found;
+    if (const auto pod = std::find_if(pods.begin(), pods.end(), is_coordinator); pod != pods.end()) {
+      if (!pod->pod.container(pod->main).running) throw NotFound("its coordinator has the spec, and does not run yet");
+      co_await detached::RemoteCoordinator(client_, *pod, view_.via_kubectl)
+          .control({.target = spec_route}, [&](http::MessageReader& reply) -> Task<> {
+            const Json answer = co_await control::read_reply(reply);
+            found = Field(answer)["spec"].text();
+          });
+    } else if (!job || job->is_idle()) {
+      found = (co_await find_finished(name)).status.spec;
+    }
+    if (!found)
+      throw NotFound("the cluster has no spec of " + name + ", which was not detached and has left no record");
+    co_return *found;
+  }
+
+  Task<std::vector<ClusterEvent>> cluster_events(JobStatus job) override {
+    return recall_events(client_, std::move(job));
   }
 
   Task<Replicas> replicas(std::string name, std::string which) override {
@@ -316,15 +350,15 @@ class AllJobs : public Jobs {
     return {std::move(status), view_.state_folder, std::move(to), notice_};
   }
 
-  Task<> fetch_stored(JobStatus status, std::string to) {
+  Task<> fetch_stored(detached::Fetch fetch) {
     const kube::ConfigChoice choice = view_.choice.value_or(kube::ConfigChoice());
-    const Store store = status.results.value_or(KeptResults()).store;
+    const Store store = fetch.status.results.value_or(KeptResults()).store;
     co_await detached::fetch_from_claim(store,
                                         {.kubeconfig = choice.kubeconfig,
                                          .context = choice.context,
                                          .namespace_name = client_.namespace_name(),
                                          .exec_via_kubectl = view_.via_kubectl},
-                                        fetch_of(std::move(status), std::move(to)));
+                                        std::move(fetch));
   }
 
   /// Says so if the namespace does not exist. An account that may not ask takes it to exist.
@@ -364,6 +398,7 @@ class AllJobs : public Jobs {
   /// Gives null if there is none, and throws `InputError` if jobs of two types have the name. Unless it is `thorough`,
   /// it looks no further once it has found a session.
   Task<std::unique_ptr<ClusterJob>> find_live(std::string name, bool thorough = false) {
+    if (!view_.run.empty()) co_return nullptr;
     ClusterJobs found;
     std::exception_ptr denial;
     try {
@@ -386,7 +421,7 @@ class AllJobs : public Jobs {
 
   Task<Finished> find_finished(std::string name) {
     Finished finished;
-    if (ClusterJobs records = wanted_among(co_await find_records(client_, name)); !records.empty()) {
+    if (ClusterJobs records = wanted_among(co_await find_records(client_, name, view_.run)); !records.empty()) {
       finished.record = std::move(records.front());
       finished.status = without_its_job(co_await finished.record->status());
     }

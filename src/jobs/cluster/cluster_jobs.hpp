@@ -13,6 +13,8 @@ struct ClusterView {
   bool via_kubectl = false;
   /// How the cluster was chosen. Only with this are stored results and logs read, since that takes a session.
   std::optional<kube::ConfigChoice> choice;
+  /// If it is given, only that run is seen, which has ended. It is as `JobStatus::run` gives it.
+  std::string run;
 };
 
 /// The sessions, standing objects and records in the configuration's namespace. Where this machine runs or ran a

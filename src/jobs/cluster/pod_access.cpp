@@ -68,6 +68,21 @@ class PodAccess : public ReplicaAccess {
   kube::AgentExec agent_;
 };
 
+/// The oldest comes first.
+Task<std::vector<kube::ObjectEvent>> list_events(kube::Client& client) {
+  std::vector<kube::ObjectEvent> events;
+  try {
+    for (const Json& event : (co_await client.list({"v1", "events", client.namespace_name()}, {})).items)
+      events.push_back(kube::read_event(event));
+  } catch (const kube::ApiError& error) {
+    if (!error.is_denied()) throw;
+  }
+  std::sort(events.begin(), events.end(), [](const kube::ObjectEvent& a, const kube::ObjectEvent& b) {
+    return std::tie(a.time, a.version) < std::tie(b.time, b.version);
+  });
+  co_return events;
+}
+
 }  // namespace
 
 kube::ContainerRef container_of(const JobPod& pod, std::string container) {
@@ -97,22 +112,25 @@ Replicas replicas_among(kube::Client& client, const std::vector<JobPod>& pods, c
 Task<JobEvents> read_events(kube::Client& client, const std::vector<JobPod>& pods, std::string uid) {
   Labels subjects{{std::move(uid), "job"}};
   for (const JobPod& pod : pods) subjects[pod.uid()] = pod.name();
-  std::vector<kube::ObjectEvent> events;
-  try {
-    for (const Json& event : (co_await client.list({"v1", "events", client.namespace_name()}, {})).items)
-      events.push_back(kube::read_event(event));
-  } catch (const kube::ApiError& error) {
-    if (!error.is_denied()) throw;
-  }
-  std::erase_if(events, [&](const kube::ObjectEvent& event) { return !subjects.contains(event.uid); });
-  std::sort(events.begin(), events.end(), [](const kube::ObjectEvent& a, const kube::ObjectEvent& b) {
-    return std::tie(a.time, a.version) < std::tie(b.time, b.version);
-  });
   JobEvents found;
-  for (const kube::ObjectEvent& event : events) {
+  for (const kube::ObjectEvent& event : co_await list_events(client)) {
+    if (!subjects.contains(event.uid)) continue;
     found.clues[event.uid].add(event);
     found.shown.push_back({event.time, event.type, subjects.at(event.uid), event.reason, event.message});
     if (found.shown.size() > most_events) found.shown.erase(found.shown.begin());
+  }
+  co_return found;
+}
+
+Task<std::vector<ClusterEvent>> recall_events(kube::Client& client, JobStatus job) {
+  Labels subjects{{job.name, "job"}};
+  for (const MemberStatus& each : job.all_members())
+    subjects[each.pod.empty() ? job.name + "-" + each.member.name : each.pod] = each.member.name;
+  const WallTime from = std::chrono::floor<std::chrono::seconds>(job.started.value_or(WallTime()));
+  std::vector<ClusterEvent> found;
+  for (const kube::ObjectEvent& event : co_await list_events(client)) {
+    if (subjects.contains(event.name) && event.time >= from && event.time <= job.ended.value_or(event.time))
+      found.push_back({event.time, event.type, subjects.at(event.name), event.reason, event.message});
   }
   co_return found;
 }

@@ -23,5 +23,7 @@ struct JobEvents {
 
 /// The events about the pods and about the object `uid`. They only explain, so it is no error if they may not be read.
 Task<JobEvents> read_events(kube::Client& client, const std::vector<JobPod>& pods, std::string uid);
+/// Goes by names and times instead, and so also finds the events about pods that have gone.
+Task<std::vector<ClusterEvent>> recall_events(kube::Client& client, JobStatus job);
 
 }  // namespace muster

@@ -5,14 +5,18 @@
 #include <algorithm>
 
 #include "backend/kubernetes/anchor_object.hpp"
+#include "jobs/cluster/recorded_log.hpp"
 #include "kinds/sources/submarine.hpp"
 #include "kube/watch.hpp"
+#include "runtime/worker.hpp"
+#include "store/saved_log.hpp"
 
 namespace muster {
 namespace {
 using namespace std::chrono_literals;
 
-// A ConfigMap holds 1 MiB.
+/// A ConfigMap holds a little more than this.
+constexpr std::size_t largest_content = 1'040'000;
 constexpr std::size_t most_spec_bytes = 250'000;
 constexpr std::size_t most_members = 200;
 constexpr std::size_t longest_reason = 2000;
@@ -82,7 +86,8 @@ class RecordedJob : public ClusterJob {
   [[nodiscard]] std::string type() const override { return holder_.status.type; }
 
   Task<JobStatus> status() override {
-    Labels data = co_await read();
+    const Json content = co_await read();
+    Labels data = Field(content)["data"].text_map();
     if (data.empty()) co_return holder_.status;
     JobStatus status = status_in(holder_.meta, data["status"]);
     status.spec = data["spec"];
@@ -93,8 +98,11 @@ class RecordedJob : public ClusterJob {
 
   Task<> logs(LogQuery query, LogHandler handle) override {
     if (holder_.status.problem) throw Error(*holder_.status.problem);
-    Labels data = co_await read();
-    co_await replay({data["log"], data["totals"]}, std::move(query), std::move(handle));
+    const Json content = co_await read();
+    RecordedLog log{.last_lines = Field(content)["data"]["log"].text()};
+    if (const Field packed = Field(content)["binaryData"]["lines"]; packed.exists())
+      log.packed = base64_decode(packed.text());
+    co_await replay(std::move(log), std::move(query), std::move(handle));
   }
 
   Task<> remove() override {
@@ -105,17 +113,22 @@ class RecordedJob : public ClusterJob {
 
  private:
   /// It gives nothing for a record whose writer was killed between its two objects.
-  Task<Labels> read() {
-    const Json content =
-        (co_await client_.find(contents(client_.namespace_name()).path(holder_.meta.name))).value_or(nullptr);
-    co_return Field(content)["data"].text_map();
+  Task<Json> read() {
+    co_return (co_await client_.find(contents(client_.namespace_name()).path(holder_.meta.name))).value_or(nullptr);
   }
 
   kube::Client& client_;
   Holder holder_;
 };
 
-Task<> create_record(kube::Client& client, RecordSettings settings, JobStatus status, RecordedLog log,
+/// The first release knows only the key `log`, and must not take the record for one of a job that printed nothing.
+std::string note_for_older_readers() {
+  std::string log(saved_log_header);
+  append_frame(log, {"muster", Stream::merged, {}, gap_marker("only a newer muster can read this record's lines")});
+  return log;
+}
+
+Task<> create_record(kube::Client& client, RecordSettings settings, JobStatus status, LogRecorder lines,
                      kube::Notice notice) {
   Admission admission(client, std::move(notice));
   admission.tells_concessions = false;  // They are about pods, and a record has none.
@@ -140,31 +153,38 @@ Task<> create_record(kube::Client& client, RecordSettings settings, JobStatus st
   metadata["ownerReferences"] = only(kube::owner_reference(holder));
   const Labels data{{"spec", valid_utf8(settings.spec.substr(0, most_spec_bytes))},
                     {"status", valid_utf8(to_json_text(to_json(status)))},
-                    {"log", log.log},
-                    {"totals", log.totals}};
-  co_await admission.create(
-      contents(namespace_name),
-      {{"apiVersion", "v1"}, {"kind", "ConfigMap"}, {"metadata", metadata}, {"data", json_object(data)}});
+                    {"log", note_for_older_readers()}};
+  std::size_t room = largest_content;
+  for (const auto& [key, text] : data) room -= std::min(room, text.size());
+  const std::string packed = co_await run_blocking(
+      [lines = std::make_shared<LogRecorder>(std::move(lines)), room,
+       failed = status.outcome ? status.outcome->source : ""] { return lines->pack(room, failed); });
+  co_await admission.create(contents(namespace_name),
+                            {{"apiVersion", "v1"},
+                             {"kind", "ConfigMap"},
+                             {"metadata", metadata},
+                             {"data", json_object(data)},
+                             {"binaryData", json_object({{"lines", base64_encode(packed)}})}});
 
   int kept = 0;
   for (const Holder& each : older) {
     if (each.status.type != status.type) continue;
     // A detached coordinator writes its record again when its results have been fetched.
     const bool is_same_run = !status.object.uid.empty() && each.status.object.uid == status.object.uid;
-    if (is_same_run || !status.arguments || ++kept > earlier_runs_kept)
+    if (is_same_run || ++kept > earlier_runs_kept)
       co_await client.remove(holders(namespace_name).path(each.meta.name), {.uid = each.meta.uid});
   }
 }
 
 }  // namespace
 
-Task<> write_record(kube::Client& client, RecordSettings settings, JobStatus status, RecordedLog log,
+Task<> write_record(kube::Client& client, RecordSettings settings, JobStatus status, LogRecorder lines,
                     kube::Notice notice) {
   if (settings.lifetime == 0s) co_return;
   try {
-    if (!co_await with_timeout(15s,
-                               create_record(client, std::move(settings), std::move(status), std::move(log), notice)))
-      throw Error("no reply in 15s");
+    if (!co_await with_timeout(30s,
+                               create_record(client, std::move(settings), std::move(status), std::move(lines), notice)))
+      throw Error("no reply in 30s");
   } catch (const Error& error) {
     notice(fmt::format("the job's record could not be kept whole in the cluster: {}", error.what()));
   }
@@ -177,7 +197,12 @@ Task<> RecordingDriver::before_release(Coordinator& coordinator) {
   settings_.likeness = likeness_of(coordinator.plan());
   if (const Labels& notes = coordinator.plan().annotations; notes.contains(submarine_spec_annotation))
     status.submarine_spec = notes.at(submarine_spec_annotation);
-  co_await write_record(client_, settings_, std::move(status), lines_.result(), notice_);
+  co_await write_record(client_, settings_, std::move(status), lines_, notice_);
+}
+
+Task<std::optional<JsonObject>> RecordingDriver::route(Coordinator&, const http::Request& request) {
+  if (request.method != "GET" || request.target != spec_route) co_return std::nullopt;
+  co_return json_object({{"spec", valid_utf8(settings_.spec)}});
 }
 
 Task<std::vector<JobStatus>> list_records(kube::Client& client, std::string namespace_name, kube::Notice notice) {
@@ -187,10 +212,12 @@ Task<std::vector<JobStatus>> list_records(kube::Client& client, std::string name
   co_return statuses;
 }
 
-Task<ClusterJobs> find_records(kube::Client& client, std::string name) {
+Task<ClusterJobs> find_records(kube::Client& client, std::string name, std::string run) {
   ClusterJobs found;
-  for (Holder& holder : co_await holders_named(client, name))
-    found.push_back(std::make_unique<RecordedJob>(client, std::move(holder)));
+  for (Holder& holder : co_await holders_named(client, name)) {
+    if (run.empty() || holder.status.run() == run)
+      found.push_back(std::make_unique<RecordedJob>(client, std::move(holder)));
+  }
   co_return found;
 }
 

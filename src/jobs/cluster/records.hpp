@@ -7,11 +7,13 @@
 #include "backend/kubernetes/manifests.hpp"
 #include "drivers/driver.hpp"
 #include "jobs/cluster/cluster_job.hpp"
-#include "jobs/cluster/recorded_log.hpp"
+#include "jobs/cluster/log_recorder.hpp"
 
 namespace muster {
 
 constexpr int cluster_record_version = 1;
+/// The route of the control API that gives a running job's `spec`.
+constexpr const char* spec_route = "/v1/spec";
 
 constexpr Duration usual_record_ttl = std::chrono::days(7);
 
@@ -25,9 +27,8 @@ struct RecordSettings {
   Likeness likeness;
 };
 
-/// It replaces older records of the same name and type, except that those of `muster run` keep a few. A failure is only
-/// told to `notice`.
-Task<> write_record(kube::Client& client, RecordSettings settings, JobStatus status, RecordedLog log,
+/// A few earlier records of the same name and type stay, and the rest go. A failure is only told to `notice`.
+Task<> write_record(kube::Client& client, RecordSettings settings, JobStatus status, LogRecorder lines,
                     kube::Notice notice);
 
 /// Records a session that has ended, unless it was deleted.
@@ -44,6 +45,9 @@ class RecordingDriver : public Driver {
     coordinator.journal().hear_earlier = [this](const LogLines& lines) { hear(lines); };
   }
   void hear(const LogLines& lines) override { lines_.hear(lines); }
+  void on_event(const Event& event) override { lines_.hear(event); }
+  /// Answers `spec_route`.
+  Task<std::optional<JsonObject>> route(Coordinator& coordinator, const http::Request& request) override;
 
  private:
   kube::Client& client_;
@@ -55,7 +59,7 @@ class RecordingDriver : public Driver {
 
 /// An empty namespace stands for all of them. An account that may not list Jobs sees none, and `notice` hears of that.
 Task<std::vector<JobStatus>> list_records(kube::Client& client, std::string namespace_name, kube::Notice notice);
-/// The newest comes first.
-Task<ClusterJobs> find_records(kube::Client& client, std::string name);
+/// The newest comes first. With `run`, it gives only the record of that run.
+Task<ClusterJobs> find_records(kube::Client& client, std::string name, std::string run = "");
 
 }  // namespace muster

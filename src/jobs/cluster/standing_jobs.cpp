@@ -11,8 +11,10 @@
 #include "kinds/common/job_plan.hpp"
 #include "kinds/common/standing.hpp"
 #include "kinds/registry.hpp"
+#include "kinds/sources/submarine.hpp"
 #include "kube/queues.hpp"
 #include "kube/watch.hpp"
+#include "plan/secrets.hpp"
 
 namespace muster {
 namespace {
@@ -190,6 +192,20 @@ class Following {
   Notifier changed_;
 };
 
+/// The API server binds a Job to its pods by its UID, and refuses a new Job that has this from another.
+Json as_submitted(Json object) {
+  const Field spec = Field(object)["spec"];
+  if (!spec["selector"]["matchLabels"]["batch.kubernetes.io/controller-uid"].exists()) return object;
+  JsonObject labels;
+  for (const char* key :
+       {"batch.kubernetes.io/controller-uid", "controller-uid", "batch.kubernetes.io/job-name", "job-name"})
+    labels[key] = nullptr;
+  const JsonObject unlabelled{{"metadata", JsonObject{{"labels", labels}}}};
+  merge_overlay(object, unlabelled);
+  merge_overlay(object, JsonObject{{"spec", JsonObject{{"selector", nullptr}, {"template", unlabelled}}}});
+  return object;
+}
+
 class StandingJob : public ClusterJob {
  public:
   StandingJob(kube::Client& client, const Kind& kind, JobObject job)
@@ -205,6 +221,17 @@ class StandingJob : public ClusterJob {
     if (status.phase == Phase::queued) status.reason += co_await why_queued(client_, job_.meta);
     status.events = std::move(events.shown);
     co_return status;
+  }
+
+  [[nodiscard]] std::optional<std::string> spec() const override {
+    if (const std::optional<Json> submitted = parse_json(job_.meta.annotation(submarine_spec_annotation)))
+      return to_yaml(*submitted);
+    Json object = job_.json;
+    // The items of a list do not say what they are.
+    merge_overlay(object, json_object({{"apiVersion", kind_.group_version}, {"kind", kind_.name}}));
+    if (kind_.name.empty()) return std::nullopt;
+    return to_yaml(without_secrets(
+        object_for(to_node(as_submitted(std::move(object)), 0), job_.meta.name, job_.meta.namespace_name)));
   }
 
   Task<std::vector<JobPod>> pods() override {

@@ -50,6 +50,7 @@ Task<> copy_kept(AgentClient& agent, std::string kept, Fetch fetch) {
     Fetcher fetcher(agent, {found[0].front().real_path}, fetch.notice, earlier.below(std::move(folders)));
     co_await fetcher.fetch({{found[0].front(), to}});
   }
+  if (fetch.only_looks) co_return;
   if (found[1].empty()) {
     fetch.notice("no log has been kept");
   } else {
@@ -78,6 +79,7 @@ Plan reader_plan(const Store& store, const std::string& job) {
 Task<> fetch_from_pod(RemoteCoordinator coordinator, Fetch fetch) {
   if (fetch.status.results) fetch.status.results->state = KeptResults::State::fetched;
   co_await coordinator.visit([&](std::shared_ptr<AgentClient> agent) { return copy_kept(*agent, kept_folder, fetch); });
+  if (fetch.only_looks) co_return;
   try {
     co_await coordinator.control({"POST", fetched_route},
                                  [](http::MessageReader& reply) -> Task<> { co_await control::read_reply(reply); });

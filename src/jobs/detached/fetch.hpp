@@ -14,6 +14,8 @@ struct Fetch {
   /// The folder for the results. If it is empty, only the log is copied.
   std::string to;
   kube::Notice notice;
+  /// Only the results are copied, and a coordinator goes on holding them.
+  bool only_looks = false;
 };
 
 /// The coordinator is told when all has arrived, and then ends.

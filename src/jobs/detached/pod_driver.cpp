@@ -107,8 +107,9 @@ Task<> PodDriver::leave_when_terminated(Coordinator& coordinator) {
   ::_exit(128 + SIGTERM);
 }
 
-Task<std::optional<JsonObject>> PodDriver::route(Coordinator&, const http::Request& request) {
-  if (request.method != "POST" || request.target != fetched_route) co_return std::nullopt;
+Task<std::optional<JsonObject>> PodDriver::route(Coordinator& coordinator, const http::Request& request) {
+  if (request.method != "POST" || request.target != fetched_route)
+    co_return co_await RecordingDriver::route(coordinator, request);
   if (!is_lingering_) throw InputError("no results are waiting");
   fetched_.set();
   co_await has_lingered_.wait();

@@ -161,7 +161,7 @@ class RemoteLog {
         // The last lines of a log that is lost may not have been confirmed, and then the next log has them too.
         if (shown_before_.covers(*lines, mark)) continue;
         shown_.add({lines->source, lines->stream}, mark);
-        co_await replay_.take(*lines);
+        for (const LogLines& run : runs_of(*lines, mark.redraws)) co_await replay_.take(run);
       }
       pending.erase(0, pending.size() - rest.size());
       const bool has_caught_up = offset_ > 0 && offset_ >= known_size_;
@@ -207,8 +207,8 @@ class RemoteLog {
     const std::string source = type == "log" ? event["source"].text() : std::string(event_source);
     const std::string line = (type == "log" ? event["line"].text() : std::string(text)) + "\n";
     const std::string stream = event["stream"].text();
-    co_await replay_.take(
-        {source, stream.empty() ? Stream::merged : (stream == "stdout" ? Stream::out : Stream::err), time, line});
+    co_await replay_.take({source, stream.empty() ? Stream::merged : (stream == "stdout" ? Stream::out : Stream::err),
+                           time, line, event["redraws"].is_true()});
     if (replay_.has_seen_end()) changed_.notify();
   }
 

@@ -49,9 +49,10 @@ class LocalAccess : public ReplicaAccess {
 
 }  // namespace
 
-std::unique_ptr<Jobs> make_local_jobs(std::string state_folder, std::string type, kube::Notice notice) {
-  const auto wanted = [type = std::move(type)](const JobStatus& record) {
-    return record.backend == "local" && record.has_type(type);
+std::unique_ptr<Jobs> make_local_jobs(std::string state_folder, std::string type, kube::Notice notice,
+                                      std::string run) {
+  const auto wanted = [type = std::move(type), run = std::move(run)](const JobStatus& record) {
+    return record.backend == "local" && record.has_type(type) && (run.empty() || record.run() == run);
   };
   return std::make_unique<LocalJobs>(std::move(state_folder), wanted, std::move(notice));
 }
@@ -194,6 +195,18 @@ Task<JobStatus> LocalJobs::fetch(std::string name, std::string) {
   std::ignore = co_await latest(name);
   throw Error(name + " has nothing to fetch: a session on this machine copies its results to their folders as it ends");
 }
+
+Task<> LocalJobs::copy_results(std::string name, std::string) {
+  std::ignore = co_await latest(name);
+  throw NotFound(name + " holds no results: a session on this machine copies them to their folders as it ends");
+}
+
+Task<std::string> LocalJobs::spec(std::string name) {
+  std::ignore = co_await latest(name);
+  throw NotFound("a session on this machine keeps no copy of its file");
+}
+
+Task<std::vector<ClusterEvent>> LocalJobs::cluster_events(JobStatus) { co_return std::vector<ClusterEvent>(); }
 
 Task<> LocalJobs::discard(JobStatus status) {
   for (const Run& run : co_await runs(status.name)) {

@@ -22,6 +22,9 @@ class LocalJobs : public Jobs {
   Task<Inspections> inspect(std::string name, agent::Inspect wanted) override;
   Task<> control(std::string name, http::Request request, control::ReplyHandler handle) override;
   Task<JobStatus> fetch(std::string name, std::string to) override;
+  Task<> copy_results(std::string name, std::string to) override;
+  Task<std::string> spec(std::string name) override;
+  Task<std::vector<ClusterEvent>> cluster_events(JobStatus job) override;
   Task<> discard(JobStatus status) override;
   Task<> watch(std::function<void()> changed) override;
   Task<std::string> explain_emptiness(bool filtered) override;
@@ -47,8 +50,9 @@ class LocalJobs : public Jobs {
   kube::Notice notice_;
 };
 
-/// The sessions that ran with --local, of that type or of any if it is empty.
-std::unique_ptr<Jobs> make_local_jobs(std::string state_folder, std::string type, kube::Notice notice);
+/// The sessions that ran with --local, of that type or of any if it is empty. With `run`, only that run is seen.
+std::unique_ptr<Jobs> make_local_jobs(std::string state_folder, std::string type, kube::Notice notice,
+                                      std::string run = "");
 
 /// Removes ended runs that last wrote more than `age` ago, and folders that killed coordinators left. It blocks.
 /// Returns what it has removed, or with `dry_run` what it would remove.

@@ -10,6 +10,7 @@
 #include "jobs/wait.hpp"
 #include "kinds/registry.hpp"
 #include "logs/lines.hpp"
+#include "plan/names.hpp"
 #include "runtime/trace.hpp"
 #include "status/report.hpp"
 
@@ -107,6 +108,43 @@ Task<std::string> notebook_token(kube::Client& client, std::string name) {
     throw NotFound(fmt::format("muster has made no token for a notebook named \"{}\" in the namespace {}", name,
                                client.namespace_name()));
   co_return base64_decode(Field(secret)["data"]["token"].text()).value_or("");
+}
+
+Task<std::string> claim_of_notebook(kube::Client& client, JobStatus notebook) {
+  const Json object = co_await client.get(notebook.object.path);
+  const Field pod = Field(object)["spec"]["template"]["spec"];
+  for (const Field container : pod["containers"].items()) {
+    for (const Field mount : container["volumeMounts"].items()) {
+      if (!mount["mountPath"].text().starts_with(notebook_home)) continue;
+      const Field claim = pod["volumes"].find("name", mount["name"].text())["persistentVolumeClaim"];
+      if (claim.exists()) co_return claim["claimName"].text();
+    }
+  }
+  co_return "";
+}
+
+Task<std::unique_ptr<ByteStream>> connect_to_notebook(kube::Client& client, std::string name) {
+  const std::string& place = client.namespace_name();
+  const Json object = (co_await client.find(kube::pods(place).path(replica_name(name, 0)))).value_or(nullptr);
+  const kube::Pod pod = kube::read_pod(object);
+  // It is ready only once it has shown that it asks for its token.
+  if (pod.meta.label("notebook-name") != name || !pod.conditions["Ready"].holds())
+    throw NotFound(fmt::format("the notebook {} does not run", name));
+  const std::vector<Field> ports = Field(object)["spec"]["containers"].find("name", name)["ports"].items();
+  const std::int64_t port = ports.empty() ? usual_notebook_port : ports.front()["containerPort"].integer();
+  co_return co_await kube::forward_port(client, {place, pod.meta.name}, static_cast<int>(port));
+}
+
+Task<std::vector<Workspace>> list_workspaces(kube::Client& client, std::string namespace_name) {
+  const kube::Collection claims{"v1", "persistentvolumeclaims", std::move(namespace_name)};
+  std::vector<Workspace> found;
+  for (const Json& claim : (co_await client.list(claims, {{"labelSelector", notebook_label}})).items) {
+    const kube::Meta meta = kube::meta_of(claim);
+    if (meta.deleting || meta.name != workspace_claim_name(meta.label(notebook_label))) continue;
+    found.push_back({meta.namespace_name, meta.label(notebook_label), meta.label(notebook_owner_label),
+                     Field(claim)["spec"]["resources"]["requests"]["storage"].text(), meta.created});
+  }
+  co_return found;
 }
 
 Task<NotebookRemains> remove_notebook_remains(kube::Client& client, std::string name, bool workspace_too) {

@@ -44,16 +44,6 @@ void add_entry(const Archive& tar, const fs::path& path, const fs::path& name) {
   }
 }
 
-Fd tar_of(const fs::path& folder, const Chosen& chosen) {
-  Fd file = open_scratch_file();
-  const Archive tar(archive_write_new(), archive_write_free);
-  check(tar, archive_write_set_format_gnutar(tar.get()));  // It keeps names as bytes, whatever the locale.
-  check(tar, archive_write_open_fd(tar.get(), file.get()));
-  for (const agent::Entry& entry : entries_of(folder, chosen)) add_entry(tar, folder / entry.path, entry.path);
-  check(tar, archive_write_close(tar.get()));
-  return file;
-}
-
 /// Whether a relative path cannot leave the folder that it starts in.
 bool stays_below(const fs::path& path) { return path.is_relative() && std::count(path.begin(), path.end(), "..") == 0; }
 
@@ -107,6 +97,17 @@ void move_into_place(const fs::path& from, const fs::path& to) {
 }
 
 }  // namespace
+
+Fd tar_of(const std::string& folder, const Chosen& chosen) {
+  Fd file = open_scratch_file();
+  const Archive tar(archive_write_new(), archive_write_free);
+  check(tar, archive_write_set_format_gnutar(tar.get()));  // It keeps names as bytes, whatever the locale.
+  check(tar, archive_write_open_fd(tar.get(), file.get()));
+  for (const agent::Entry& entry : entries_of(folder, chosen))
+    add_entry(tar, fs::path(folder) / entry.path, entry.path);
+  check(tar, archive_write_close(tar.get()));
+  return file;
+}
 
 Parcel parcel_of(const std::string& path, std::size_t limit, const Chosen& chosen) try {
   const fs::file_status status = fs::status(path);

@@ -20,6 +20,9 @@ struct Parcel {
 };
 Parcel parcel_of(const std::string& path, std::size_t limit, const Chosen& chosen = {});
 
+/// A file without a name, which holds the folder as a tar file whose root entry is `.`.
+Fd tar_of(const std::string& folder, const Chosen& chosen = {});
+
 /// Entries go by the names that they have in the tar file.
 struct Unpacked {
   /// Devices, and links that could lead outside.

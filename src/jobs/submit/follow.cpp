@@ -110,8 +110,11 @@ Outcome outcome_after(const Waited& waited, Duration timeout, const LogRecorder&
 
 Task<Outcome> follow_job(kube::Client& client, ClusterJob& job, RecordSettings record, Duration timeout,
                          Audience audience) {
-  Teller teller(audience.on_event);
   LogRecorder lines;
+  Teller teller([&](const Event& event) {
+    lines.hear(event);
+    audience.on_event(event);
+  });
   const JobWait wait{.until = [](const JobStatus& status) { return first_stuck(status) != nullptr; },
                      .limit = timeout,
                      .lifts_limit =
@@ -130,8 +133,9 @@ Task<Outcome> follow_job(kube::Client& client, ClusterJob& job, RecordSettings r
   if (JobStatus& status = waited.last; status.ended) {
     status.outcome = outcome;
     status.complete(client.server_time());
-    co_await write_record(client, std::move(record), status, lines.result(),
-                          [&](const std::string& text) { teller.notice(text); });
+    co_await write_record(client, std::move(record), status, std::move(lines), [&](const std::string& text) {
+      audience.on_event({.type = Event::Type::notice, .message = text});
+    });
   }
   audience.on_event({.type = Event::Type::end, .outcome = outcome});
   co_return outcome;

@@ -13,9 +13,7 @@
 namespace muster {
 namespace {
 
-// Kubeflow's controller and images expect these.
-constexpr const char* home = "/home/jovyan";
-constexpr int usual_port = 8888;
+/// Kubeflow's images expect this.
 constexpr int users_group = 100;
 /// A StatefulSet adds a hash of 11 characters to it, for a label.
 constexpr std::size_t longest_name = 52;
@@ -78,8 +76,8 @@ class Builder {
         path_(notebook_path(notebook.namespace_name, notebook.name)),
         pod_(notebook.pod),
         port_(Field(server()["ports"]).items().empty()
-                  ? usual_port
-                  : Field(server()["ports"]).items()[0]["containerPort"].integer(usual_port)) {}
+                  ? usual_notebook_port
+                  : Field(server()["ports"]).items()[0]["containerPort"].integer(usual_notebook_port)) {}
 
   NotebookObjects build(const NotebookPlace& place, const std::string& token) && {
     NotebookObjects made{.claim = add_workspace()};
@@ -115,10 +113,11 @@ class Builder {
   JsonObject add_workspace() {
     const std::vector<Field> mounts = Field(server()["volumeMounts"]).items();
     if (std::any_of(mounts.begin(), mounts.end(), [](Field mount) {
-          return mount["mountPath"].text() == home || mount["mountPath"].text() == std::string(home) + "/";
+          return mount["mountPath"].text() == notebook_home ||
+                 mount["mountPath"].text() == std::string(notebook_home) + "/";
         })) {
       if (!options_.claim.empty() || !options_.storage_class.empty() || options_.storage != NotebookOptions().storage)
-        throw InputError(fmt::format("the manifest mounts {} itself; leave out --claim and --storage", home));
+        throw InputError(fmt::format("the manifest mounts {} itself; leave out --claim and --storage", notebook_home));
       return {};
     }
     const char* const volume =
@@ -129,7 +128,7 @@ class Builder {
            JsonObject{{"name", volume},
                       {lasting ? "persistentVolumeClaim" : "emptyDir",
                        lasting ? json_object({{"claimName", claim}}) : JsonObject()}});
-    append(server(), "volumeMounts", json_object({{"name", volume}, {"mountPath", home}}));
+    append(server(), "volumeMounts", json_object({{"name", volume}, {"mountPath", notebook_home}}));
     if (!lasting || !options_.claim.empty()) return {};
     if (const std::string problem = quantity_problem("storage", options_.storage); !problem.empty())
       throw InputError("--storage: " + problem);
@@ -142,12 +141,13 @@ class Builder {
   void set_up_server() {
     JsonObject& main = server();
     main["name"] = name_;
-    main.emplace("workingDir", home);
+    main.emplace("workingDir", notebook_home);
     main["ports"] = main["ports"].is_array() ? main["ports"]
                                              : only(JsonObject{{"name", "notebook-port"}, {"containerPort", port_}});
     if (Field(main["env"]).find("name", "JUPYTER_TOKEN").exists())
       throw InputError("muster makes the notebook's JUPYTER_TOKEN; `muster notebook token` prints it");
-    for (const auto& [name, value] : Labels{{"NB_PREFIX", path_.substr(0, path_.size() - 1)}, {"HOME", home}}) {
+    for (const auto& [name, value] :
+         Labels{{"NB_PREFIX", path_.substr(0, path_.size() - 1)}, {"HOME", notebook_home}}) {
       if (!Field(main["env"]).find("name", name).exists())
         append(main, "env", json_object({{"name", name}, {"value", value}}));
     }

@@ -18,6 +18,9 @@ constexpr const char* notebook_owner_label = "notebook-owner-id";
 constexpr const char* own_notebook_selector = "muster/kind=notebook";
 constexpr const char* notebook_stopped_annotation = "kubeflow-resource-stopped";
 constexpr const char* notebook_url_annotation = "muster/url";
+/// Kubeflow's controller and images expect these two.
+constexpr const char* notebook_home = "/home/jovyan";
+constexpr int usual_notebook_port = 8888;
 /// The newest comes first.
 constexpr std::array traefik_groups{"traefik.io/v1alpha1", "traefik.containo.us/v1alpha1"};
 

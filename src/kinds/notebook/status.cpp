@@ -35,6 +35,7 @@ Standing read(const JobObject& object, const std::vector<JobPod>* pods) {
                      .owner = meta.label(notebook_owner_label),
                      .url = url.empty() ? notebook_path(meta.namespace_name, meta.name) : url}};
   JobStatus& status = standing.status;
+  standing.ready = 0;
   const bool has_pod = pods != nullptr && !pods->empty();
   if (stopped) {
     status.phase = has_pod ? Phase::stopping : Phase::stopped;
@@ -44,6 +45,7 @@ Standing read(const JobObject& object, const std::vector<JobPod>* pods) {
     standing.ready = status.phase == Phase::running ? 1 : 0;
   } else if (pods == nullptr && job["status"]["readyReplicas"].integer() > 0) {
     status.phase = Phase::running;
+    standing.ready = 1;
   } else {
     status.phase = Phase::pending;
     standing.cause = {is_own || job["status"].exists() ? Code::no_pod_yet : Code::not_picked_up};

@@ -32,6 +32,12 @@ constexpr const char* with_packages =
 constexpr const char* with_cluster_paths =
     R"sh(export PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}" PATH="${0:+$0:}$PATH"; exec "$@")sh";
 
+/// It makes a file of the script in $1, so that tracebacks can quote its lines. $0 is the Python.
+constexpr const char* from_argument =
+    R"sh(file=$(mktemp -d)/script.py && printf %s "$1" >"$file" && shift && exec "$0" "$file" "$@")sh";
+/// Linux takes 128 KiB in one argument.
+constexpr std::size_t longest_inline_script = 100'000;
+
 Family family_of(const ScriptOptions& options) {
   static const std::map<std::string, Family> families{{"tensorflow", Family::tensorflow},
                                                       {"mpi", Family::mpi},
@@ -302,6 +308,17 @@ JobManifest script_for_operator(const Script& script) {
   if (family_of(script.options) == Family::dask && script.options.restarts > 0)
     throw InputError("Dask's operator cannot limit --restarts; use --via session");
   return manifest_of(script, true);
+}
+
+JobManifest self_contained_manifest(Script script, const std::string& python_text) {
+  if (python_text.size() > longest_inline_script)
+    throw InputError("the script is over 100 kB, which is more than a manifest can pass to a program");
+  if (has_a_cluster(script.options)) throw InputError("Ray and Dask need a manifest; start from their examples");
+  if (!python_text.empty())
+    script.arguments.insert(script.arguments.begin(), {"sh", "-c", from_argument, script.options.python, python_text});
+  if (script.arguments.empty()) throw InputError("give a command or a script");
+  script.is_project = true;
+  return manifest_of(script, false);
 }
 
 std::string code_map_name(const std::string& job) { return job + "-code"; }

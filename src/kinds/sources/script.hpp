@@ -94,7 +94,7 @@ std::string place_of_code(const Script& script);
 /// Makes a job's name from a file's name, such as `train-net` from `Train_Net.py`.
 std::string name_for_script(const std::string& path);
 
-// The next three throw `InputError`.
+// The next four throw `InputError`.
 
 /// The plan of a session, which delivers the code.
 JobPlan plan_script(const Script& script, const JobPlace& place);
@@ -103,6 +103,9 @@ JobPlan plan_script(const Script& script, const JobPlace& place);
 JobManifest script_for_operator(const Script& script);
 /// The manifest without the code.
 JobManifest script_manifest(const Script& script);
+/// A manifest that needs no other file, for the command in `arguments`. With `python_text`, that script is run instead,
+/// and gets the arguments.
+JobManifest self_contained_manifest(Script script, const std::string& python_text);
 std::string code_map_name(const std::string& job);
 
 }  // namespace muster

@@ -3,7 +3,7 @@
 #include "jobs/detached/layout.hpp"
 #include "jobs/notebooks/environments.hpp"
 #include "logs/lines.hpp"
-#include "server/routes.hpp"
+#include "server/routes/routes.hpp"
 
 namespace muster::server {
 namespace {
@@ -17,8 +17,6 @@ std::string id_of(const std::string& prefix, const std::string& identity) {
   return fmt::format("{}_{:013}_{:04}", prefix, std::stoull(digest.substr(0, 10), nullptr, 16),
                      std::stoull(digest.substr(10, 7), nullptr, 16));
 }
-
-Submitted job_in(const JobStatus& status) { return {status.namespace_name, status.name, status.type}; }
 
 std::string id_of(const JobStatus& status) {
   return id_of(status.type == notebook_type ? "notebook" : "experiment",
@@ -96,7 +94,7 @@ Task<std::vector<JobStatus>> all_of_kind(Call& call) {
 template <bool Notebooks>
 Task<JobStatus> find(Call& call) {
   for (const JobStatus& status : co_await all_of_kind<Notebooks>(call)) {
-    if (id_of(status) == call.steps.at(0)) co_return co_await call.access.get(job_in(status));
+    if (id_of(status) == call.steps.at(0)) co_return *co_await call.access.get(job_in(status));
   }
   throw NotFound(fmt::format("there is no {} with the id {}", Notebooks ? "notebook" : "experiment", call.steps.at(0)));
 }
@@ -114,9 +112,17 @@ Node spec_in(const Call& call) {
   return document;
 }
 
+/// With `update`, it replaces the job of that name.
+Task<Json> submit_spec(Call& call, Node document, std::string namespace_name, bool update) {
+  SubmitOptions options = call.access.cluster().submitting;
+  options.update = update;
+  Submission submission = co_await call.access.prepare({std::move(document)}, std::move(namespace_name), options);
+  co_return shown(*co_await call.access.submit(std::move(submission), {}));
+}
+
 template <bool Notebooks>
 Task<Json> create(Call& call) {
-  co_return shown(co_await call.access.get(co_await call.access.submit(spec_in<Notebooks>(call), "")));
+  co_return co_await submit_spec(call, spec_in<Notebooks>(call), "", false);
 }
 
 template <bool Notebooks>
@@ -134,8 +140,7 @@ Task<Json> get(Call& call) {
 template <bool Notebooks>
 Task<Json> remove(Call& call) {
   JobStatus status = co_await find<Notebooks>(call);
-  const Submitted job = job_in(status);
-  co_await call.access.jobs(job.namespace_name, job.type).remove(job.name);
+  co_await call.access.jobs_of(status).remove(status.name);
   status.phase = Phase::deleted;
   co_return shown(status);
 }
@@ -143,7 +148,7 @@ Task<Json> remove(Call& call) {
 Task<Json> patch_experiment(Call& call) {
   const Node document = spec_in<false>(call);
   const JobStatus status = co_await find<false>(call);
-  const Submitted job = job_in(status);
+  const JobName job = job_in(status);
   const Node& meta = document["meta"];
   const bool moves = !meta["namespace"].text.empty() && meta["namespace"].text != job.namespace_name;
   if (moves || lower_case(meta["name"].text) != job.name ||
@@ -152,7 +157,7 @@ Task<Json> patch_experiment(Call& call) {
   }
   // Where only its record is left, whatever has the name now is another job.
   const bool is_live = !status.record;
-  co_return shown(co_await call.access.get(co_await call.access.submit(document, job.namespace_name, is_live)));
+  co_return co_await submit_spec(call, document, job.namespace_name, is_live);
 }
 
 JsonObject as_log(const JobStatus& status, const std::map<std::string, JsonArray>& lines) {
@@ -178,11 +183,10 @@ Task<Json> list_logs(Call& call) {
 
 Task<Json> get_log(Call& call) {
   const JobStatus status = co_await find<false>(call);
-  const Submitted job = job_in(status);
   std::map<std::string, JsonArray> lines = no_lines(status);
   std::size_t size = 0;
-  co_await call.access.jobs(job.namespace_name, job.type)
-      .logs(job.name, {.tail = tail_in(call.query, usual_tail)}, [&](const LogLines& some) -> Task<> {
+  co_await call.access.jobs_of(status).logs(
+      status.name, {.tail = tail_in(call.query, usual_tail)}, [&](const LogLines& some) -> Task<> {
         size += some.text.size();
         if (size > most_log_bytes)
           throw InputError("these logs are over 32 MiB; give a smaller `tail`, or stream them from /v1/jobs");
@@ -199,7 +203,7 @@ JsonObject as_environment(const StoredEnvironment& environment) {
 kube::Client& place_of(Call& call) { return call.access.client(call.query["namespace"]); }
 
 Task<Json> create_environment(Call& call) {
-  const StoredEnvironment environment = read_environment_file(call.document(), "the request");
+  const StoredEnvironment environment = read_environment_file(call.document(), request_body);
   for (const StoredEnvironment& other : co_await list_environments(place_of(call))) {
     if (other.name == environment.name) throw Refusal(409, "this environment exists already; PATCH replaces it");
   }
@@ -208,7 +212,7 @@ Task<Json> create_environment(Call& call) {
 }
 
 Task<Json> patch_environment(Call& call) {
-  StoredEnvironment environment = read_environment_file(call.document(), "the request");
+  StoredEnvironment environment = read_environment_file(call.document(), request_body);
   environment.name = (co_await get_environment(place_of(call), call.steps.at(0))).name;
   co_await store_environment(place_of(call), environment, true);
   co_return as_environment(environment);
@@ -235,8 +239,8 @@ Task<Json> ping(Call&) { co_return "Pong"; }
 
 }  // namespace
 
-const std::vector<Route>& submarine_routes() {
-  static const std::vector<Route> routes{
+Routes submarine_routes() {
+  return {
       {"GET", "/api/v1/experiment/ping", ping},
       {"GET", "/api/v1/experiment/logs", list_logs},
       {"GET", "/api/v1/experiment/logs/{id}", get_log},
@@ -256,7 +260,6 @@ const std::vector<Route>& submarine_routes() {
       {"PATCH", "/api/v1/environment/{name}", patch_environment},
       {"DELETE", "/api/v1/environment/{name}", delete_environment},
   };
-  return routes;
 }
 
 }  // namespace muster::server

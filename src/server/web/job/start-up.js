@@ -1,18 +1,20 @@
-import { formatDuration, make } from "./util.js";
+import { make } from "../dom.js";
+import { formatDuration } from "../format.js";
 
-/** @typedef {{name: string, timeline?: {step: string, time: string}[]}} Timed */
+/** @import {Member} from "../types.js" */
 
+const MOST_LANES = 64;
 // Told apart with any colour vision, and on both backgrounds.
-const COLOURS = ["#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#0072b2", "#d55e00", "#999999", "#c9bd1f"];
+export const COLOURS = ["#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#0072b2", "#d55e00", "#999999", "#c9bd1f"];
 
 /**
  * One lane for each member, from the first step of any to its being ready.
- * @param {Timed[]} members
+ * @param {Member[]} members
  * @param {number} end When the steps that are under way count up to.
  * @returns {HTMLElement[]}
  */
-export function drawTimeline(members, end) {
-  const lanes = members.flatMap(({ name, timeline = [] }) => {
+export function drawStartUp(members, end) {
+  const lanes = members.slice(0, MOST_LANES).flatMap(({ name, timeline = [] }) => {
     const times = timeline.map(({ time }) => Date.parse(time));
     const spans = timeline
       .map(({ step }, at) => ({ step, from: times[at], to: times[at + 1] ?? Math.max(end, times[at]) }))

@@ -1,0 +1,108 @@
+"""Many clients of one server, and logs that are whole wherever they are kept."""
+
+import contextlib
+import io
+import json
+import tarfile
+
+import pytest
+import yaml
+
+from support.cluster import IMAGE
+from support.detached import await_nothing_but_the_record, claim
+from support.jobs import on_each_rank
+from support.kinds import batch_job, core
+from support.muster import BINARY, python, role, sh
+from support.server import serve
+
+pytestmark = pytest.mark.own_cluster
+
+TWO_LINES = sh("echo one; echo two; exec sleep 300")
+
+
+def streams_in(gateway):
+    return sum(
+        any(word in each.target for word in ("watch=true", "follow=true", "/exec?")) for each in gateway.requests
+    )
+
+
+@pytest.mark.parametrize("job", [on_each_rank(TWO_LINES, 1), batch_job(TWO_LINES, 2)], ids=["detached", "operator"])
+def test_100_clients_open_no_more_streams_than_one(kube, gateway, job):
+    path = f"/v1/jobs/{kube.namespace.name}/demo"
+    with serve(kube) as api, contextlib.ExitStack() as clients:
+
+        def join(user):
+            log = clients.enter_context(api.as_user(user).open("GET", path + "/logs?follow=true"))
+            lines = sorted(json.loads(log.readline())["line"] for _ in range(4))
+            events = clients.enter_context(api.as_user(user).open("GET", "/v1/events"))
+            return lines, [each["name"] for each in json.loads(events.readline())["jobs"]]
+
+        api("POST", "/v1/jobs", job)
+        api("POST", "/v1/jobs?storage=none", {"meta": {"name": "mine"}, "environment": {"image": "absent:1"}})
+        api.await_job("demo", "Running")
+        assert join("owner") == (["one", "one", "two", "two"], ["demo", "mine"])
+        for_one = streams_in(gateway)
+        for _ in range(99):
+            assert join("peer") == (["one", "one", "two", "two"], ["demo"])
+        # The first client's last watches may have opened late.
+        assert streams_in(gateway) - for_one < 10
+        api.as_user("stranger")("GET", path + "/logs?follow=true", status=403)
+        assert api.first(path + "/logs?follow=true&tail=1", lambda _: True)["line"] == "two"
+        for name in ("demo", "mine"):
+            api("DELETE", f"/v1/jobs/{kube.namespace.name}/{name}")
+
+
+def test_a_log_and_results_on_a_claim(kube):
+    noise = "import os\nfor n in range(100000): print(n, os.urandom(12).hex())\nopen('model', 'w').write('weights')"
+    session = {
+        "name": "demo",
+        "roles": {"w": role(python(noise), workdir="{{workspace}}", collect=["model"])},
+        "until": "w",
+    }
+    path = f"/v1/jobs/{kube.namespace.name}/demo"
+    (kube.folder / "tmp").mkdir()
+    kube.env["TMPDIR"] = str(kube.folder / "tmp")
+    with claim(kube), serve(kube) as api:
+        api("POST", "/v1/jobs?store=store", session)
+        await_nothing_but_the_record(kube)
+        assert [line.split()[1] for line in api("GET", path + "/logs.txt").splitlines()] == list(
+            map(str, range(100000))
+        )
+        with api.open("GET", path + "/results") as reply, tarfile.open(fileobj=io.BytesIO(reply.read())) as results:
+            assert results.extractfile("results/w-0/model").read() == b"weights"
+    assert list((kube.folder / "tmp").iterdir()) == []
+
+
+def test_each_kind_has_an_example_without_mistakes(kube):
+    kinds = kube.spawn([BINARY, "submit", "--help"]).exits(0).out.split("The kinds are")[1].split("\n\n")[0]
+    with serve(kube) as api:
+        examples = {each["kind"]: each["text"] for each in api("GET", "/v1/examples")}
+        assert examples.keys() == {*kinds.replace(",", " ").split(), "Session"}
+        for kind, text in examples.items():
+            assert api("POST", "/v1/checks", text)["mistakes"] == [], kind
+        assert kube.namespace.get("pods,jobs,statefulsets,secrets")["items"] == []
+
+
+def test_a_check_places_each_mistake(kube):
+    job = batch_job(["true"])
+    service = core("Service", "mine", spec={"externalIPs": ["192.0.2.1"]})
+    with serve(kube) as api:
+
+        def mistakes(text):
+            return [(each.get("line"), each["message"]) for each in api("POST", "/v1/checks", text)["mistakes"]]
+
+        assert mistakes(yaml.safe_dump_all([core("ConfigMap", "settings"), job])) == []
+        for text, line, words in [
+            ("name: a\nroles: [\n", 3, ""),
+            (f"name: a\nroles:\n  w:\n    image: {IMAGE}\n    env: {{TOKEN: (hidden)}}", 5, "in place of a secret"),
+            (json.dumps(job) + "\n---\n" + json.dumps(service), 3, "no Service with externalIPs"),
+            (json.dumps(job) + "\n---\n" + json.dumps(job | {"metadata": {"name": "b"}}), 3, "one at a time"),
+        ]:
+            ((found, message),) = mistakes(text)
+            assert found == line and words in message
+        greedy = {"name": "a", "roles": {"w": role(resources={"cpu": 1000})}}
+        assert "none could ever fit" in api("POST", "/v1/checks", greedy)["warnings"][0]
+        assert (
+            "over 100 kB"
+            in api("POST", "/v1/manifests", {"name": "a", "image": "b", "script": "#" * 100001}, 400)["error"]
+        )
