@@ -20,7 +20,8 @@ from harness import MUSTER, PATIENCE, READY, Figure, Running, check, in_turns, n
 JOBS = 20
 LINES = 1_000_000
 WRITER = f"""import time
-for n in range({LINES}): print(f"epoch {{n // 10000}} step {{n}} loss={{1 / (n + 1):.6f}} \\033[32mok\\033[0m", "." * 30)
+for n in range({LINES}):
+    print(f"epoch {{n // 10000}} step {{n}} loss={{1 / (n + 1):.6f}} \\033[32mok\\033[0m", "." * 30)
 time.sleep(3600)"""
 # Calls `step` once a frame until it gives true, and gives the frames' lengths in milliseconds.
 EACH_FRAME = """

@@ -187,6 +187,14 @@ bool needs_quotes(std::string_view text) {
          words.contains(lower_case(text)) || text != trim(text);
 }
 
+/// A script is easier to read and to edit as a block. The emitter's blocks give only such texts back unchanged.
+bool fits_a_block(std::string_view text) {
+  const auto is_visible = [](char c) { return c > ' ' && c <= '~'; };
+  return text.size() > 2 && text.find('\n') < text.size() - 1 && text.ends_with('\n') && is_visible(text.front()) &&
+         is_visible(text[text.size() - 2]) &&
+         std::all_of(text.begin(), text.end(), [&](char c) { return is_visible(c) || c == ' ' || c == '\n'; });
+}
+
 void emit(YAML::Emitter& out, const Json& value) {
   if (value.is_object()) {
     std::map<std::string, const Json*> sorted;
@@ -202,7 +210,11 @@ void emit(YAML::Emitter& out, const Json& value) {
     for (const Json& item : value.get_array()) emit(out, item);
     out << YAML::EndSeq;
   } else if (value.is_string()) {
-    if (needs_quotes(value.get_string())) out << YAML::DoubleQuoted;
+    if (fits_a_block(value.get_string())) {
+      out << YAML::Literal;
+    } else if (needs_quotes(value.get_string())) {
+      out << YAML::DoubleQuoted;
+    }
     out << valid_utf8(value.get_string());
   } else if (value.is_null()) {
     out << YAML::Null;

@@ -10,7 +10,9 @@ namespace muster {
 namespace {
 
 bool sounds_secret(std::string_view name) {
-  const std::string lower = lower_case(name);
+  std::string lower = replace_all(lower_case(name), "-", "_");
+  // These tokens are a language model's.
+  for (const char* harmless : {"tokenizer", "max_tokens", "new_tokens"}) lower = replace_all(lower, harmless, "");
   constexpr std::array words{"password", "passwd", "secret", "token", "credential"};
   return lower.ends_with("key") ||
          std::any_of(words.begin(), words.end(), [&](const char* word) { return contains(lower, word); });

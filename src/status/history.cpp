@@ -94,7 +94,10 @@ std::vector<Moment> History::moments(const JobStatus& job, const std::vector<Clu
         {event.time, Kind::kubernetes, event.about, event.reason + ": " + event.message, event.type == "Warning"});
   }
   std::multimap<WallTime, Moment> in_order;
-  for (Moment& each : std::exchange(all, {})) in_order.emplace(each.time, std::move(each));
+  for (Moment& each : std::exchange(all, {})) {
+    const WallTime place = each.latest();
+    in_order.emplace(place, std::move(each));
+  }
   for (auto& [time, each] : in_order) all.push_back(std::move(each));
   // Kubernetes' times are whole seconds, and other clocks than the coordinator's.
   if (job.started)

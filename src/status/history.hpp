@@ -19,6 +19,13 @@ struct Moment {
   std::string about;
   std::string text;
   bool is_trouble = false;
+
+  /// Its place in the order. Kubernetes gives whole seconds, and mostly tells of what others have caused. So such a
+  /// time counts as the end of its second.
+  [[nodiscard]] WallTime latest() const {
+    using namespace std::chrono;
+    return kind == Kind::kubernetes && time == floor<seconds>(time) ? time + 999ms : time;
+  }
 };
 
 JsonObject to_json(const Moment& moment);

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from support.adoption import kill_coordinator
 from support.cluster import kubelet_of
 from support.detached import await_nothing_but_the_record, claim
 from support.jobs import PYTHON, TRAIN, assert_trained, listed
@@ -102,16 +103,19 @@ def test_the_cause_of_a_failure_is_not_hidden_by_its_results(detached):
     detached("fetch", "demo").exits(0, "did not succeed: w-0 exited with status 3", "has made nothing")
 
 
-@pytest.mark.parametrize("how", [[], ["--force", "--grace-period=0"]], ids=["evicted", "killed"])
+@pytest.mark.parametrize("how", ["evicted", "killed", "replaced"])
 def test_results_that_are_lost_with_their_pod_are_no_success(detached, how):
     detached.up("--detach", "--lease=10s", roles=MAKER, until="w").exits(0)
     detached("logs", "demo", "-f").exits(0)
-    detached.namespace.kubectl("delete", "pod", "demo-muster-0", *how)
+    if how == "replaced":
+        # It gets no last word, so it is its successor that has to end the session.
+        assert kill_coordinator(detached, whole_container=True)
+    detached.namespace.kubectl("delete", "pod", "demo-muster-0", *(["--force"] if how != "evicted" else []))
     detached("fetch", "demo").exits(1, "lost")
     await_nothing_but_the_record(detached)
     job = listed(detached)["demo"]
     assert (job["phase"], job["code"], job["results"]["state"]) == ("Failed", "results_lost", "lost")
-    detached("logs", "demo", "-f").exits(125, "lost")
+    assert detached("logs", "demo", "-f").exits(125, "lost").lines("w-0") == ["made"]
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_a_script_from_the_form_is_run_seen_and_deleted(kube):
         assert "submitted" in page["facts"].text
         page.shows("coordinator", "The coordinator")
         assert page.count("#members tr") == page.count("#start-up .lane") == 3
-        page.until(lambda: page["#members td:nth-child(4)"].text.endswith("s"))
+        page.until(lambda: page["#members td:nth-child(4)"].text not in ("–", "0s"))
         page.review("overview")
 
         page.tab("stacks")
@@ -95,11 +95,12 @@ def test_a_script_from_the_form_is_run_seen_and_deleted(kube):
         page.review("usage")
         page.tab("spec")
         page.shows("spec", "kind: PyTorchJob")
+        assert "def load_batch():" in map(str.strip, page["spec"].text.split("\n"))
         page.review("spec")
 
         page.tab_to("Delete…")
         page.keys(Keys.ENTER)
-        page.shows("confirm", "It is stopped.")
+        page.shows("confirm", "This stops it.")
         page.review("confirm")
         page.js("window.phases = new Set()")
         page.js("new MutationObserver(() => phases.add(phase.textContent)).observe(phase, {childList: true})")
@@ -153,8 +154,7 @@ def test_a_file_is_checked_run_edited_and_run_again(kube):
             "document", page["document"].get_attribute("value").replace("first", "second").replace("; exit 3", "")
         )
         page.send("demo")
-        page.shows("log", "second")
-        assert "first" not in page["log"].text
+        page.until(lambda: page["log"].text == f"[w-0] second {HTML}", "the log is not the new run's")
         page.shows("reason", "All programs have exited")
         page.choose("run", "Failed")
         page.shows("log", "first")
@@ -184,6 +184,7 @@ def test_a_held_job_has_its_whole_log_and_its_results(kube):
         page.shows("kept", "Its results and its whole log are held until")
         page.driver.refresh()
         page.shows("log-count", "100,202 lines")
+        assert page.count("#start-up .lane") == 1
         with tarfile.open(page.download("results", "demo-results.tar")) as results:
             assert results.extractfile("results/w-0/model").read() == b"weights"
         assert kube.status()["results"]["state"] == "waiting"
@@ -208,7 +209,7 @@ def test_a_job_of_the_clusters_own_controller(kube):
         page.tab("usage")
         page.until(lambda: page["readings"].text.count(" cores") == 2)
         page.press("again")
-        page.until(lambda: page["rename"].get_attribute("value") == "demo-2")
+        page.until(lambda: "name: demo-2\n" in page["document"].get_attribute("value"))
         page.send("demo-2")
         page.shows("log-count", "2 lines")
         delete(page, "demo-2")
@@ -229,6 +230,12 @@ def test_advice_names_no_flag(kube):
         page.shows("advice", "give it more memory")
         assert "--" not in page["verdict"].text + page["members"].text
         await_nothing_but_the_record(kube)
+
+        # The tab that has sent a form gets that back, and not its manifest.
+        page.driver.refresh()
+        page.press("again")
+        page.shows("submit-title", "Run greedy again")
+        assert {name: page[f"#submit [name={name}]"].get_attribute("value") for name in fields} == fields
 
 
 def test_gpus_have_charts(local):

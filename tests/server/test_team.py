@@ -4,15 +4,17 @@ import contextlib
 import io
 import json
 import tarfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
 
 from support.cluster import IMAGE
 from support.detached import await_nothing_but_the_record, claim
-from support.jobs import on_each_rank
+from support.jobs import ENGINES, on_each_rank
 from support.kinds import batch_job, core
-from support.muster import BINARY, python, role, sh
+from support.muster import BINARY, PATIENCE, python, role, sh
 from support.server import serve
 
 pytestmark = pytest.mark.own_cluster
@@ -52,6 +54,27 @@ def test_100_clients_open_no_more_streams_than_one(kube, gateway, job):
             api("DELETE", f"/v1/jobs/{kube.namespace.name}/{name}")
 
 
+def test_a_follower_that_comes_before_the_coordinators_pod_gets_the_jobs_lines(kube, gateway):
+    path = f"/v1/jobs/{kube.namespace.name}/demo"
+    is_asked_for, is_watched = threading.Event(), threading.Event()
+
+    def hold_the_pod_back(request):
+        if "/pods?watch=true" in request.target and "anchor" in request.target:
+            is_watched.set()
+        if request.creates("pods") and not is_watched.is_set():
+            is_asked_for.set()
+            request.refuse(429)
+
+    gateway.intercept = hold_the_pod_back
+    with serve(kube) as api, ThreadPoolExecutor() as threads:
+        submitted = threads.submit(api, "POST", "/v1/jobs", {"name": "demo", "roles": {"w": role(TWO_LINES)}})
+        assert is_asked_for.wait(PATIENCE)
+        first = api.first(path + "/logs?follow=true", lambda _: True)
+        assert (first["source"], first["line"]) == ("w-0", "one")
+        submitted.result()
+        api("DELETE", path)
+
+
 def test_a_log_and_results_on_a_claim(kube):
     noise = "import os\nfor n in range(100000): print(n, os.urandom(12).hex())\nopen('model', 'w').write('weights')"
     session = {
@@ -83,6 +106,16 @@ def test_each_kind_has_an_example_without_mistakes(kube):
         assert kube.namespace.get("pods,jobs,statefulsets,secrets")["items"] == []
 
 
+@pytest.mark.long
+def test_torchrun_leaves_a_script_as_it_was_typed(kube):
+    env = [f"PATH={ENGINES}/bin:/usr/bin"]
+    form = {"name": "demo", "image": IMAGE, "procs": 2, "env": env, "script": 'print("$$ ${local_rank}\\n", end="")'}
+    with serve(kube) as api:
+        api("POST", "/v1/jobs?via=session", api("POST", "/v1/manifests", form)["manifest"])
+        assert kube("logs", "demo", "-f").exits(0).lines("master-0").count("$$ ${local_rank}") == 2
+        await_nothing_but_the_record(kube)
+
+
 def test_a_check_places_each_mistake(kube):
     job = batch_job(["true"])
     service = core("Service", "mine", spec={"externalIPs": ["192.0.2.1"]})
@@ -100,6 +133,7 @@ def test_a_check_places_each_mistake(kube):
         ]:
             ((found, message),) = mistakes(text)
             assert found == line and words in message
+        assert [line for line, _ in mistakes("a: (hidden)\nb: c\nd: (hidden)")] == [1, 3]
         greedy = {"name": "a", "roles": {"w": role(resources={"cpu": 1000})}}
         assert "none could ever fit" in api("POST", "/v1/checks", greedy)["warnings"][0]
         assert (

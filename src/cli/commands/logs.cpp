@@ -36,16 +36,19 @@ Task<std::string> link_to_chief(Context& context, Place place, JobStatus job) {
 /// Tells of a detached session's events as its own muster would, had it been attached.
 class Narrator {
  public:
-  Narrator(Console& console, std::string name, std::string format)
-      : console_(console), name_(std::move(name)), format_(std::move(format)) {}
+  /// One that is `silent` only notes how the session ends.
+  Narrator(Console& console, std::string name, std::string format, bool silent)
+      : console_(console), name_(std::move(name)), format_(std::move(format)), is_silent_(silent) {}
 
   void hear(const Json& printed) {
     const std::optional<Event> event = event_from(printed);
     if (!event) return;
     const WallTime time = parse_time(Field(printed)["time"].text()).value_or(WallTime());
-    if (!progress_) progress_.emplace(console_, name_, time);
-    progress_->show(*event, time);
-    print_structured(console_, format_, printed);
+    if (!is_silent_) {
+      if (!progress_) progress_.emplace(console_, name_, time);
+      progress_->show(*event, time);
+      print_structured(console_, format_, printed);
+    }
     if (event->type == Event::Type::ending) told = event->outcome;
     if (event->type == Event::Type::end) status = event->outcome.status;
     has_begun.set();
@@ -64,6 +67,7 @@ class Narrator {
   Console& console_;
   std::string name_;
   std::string format_;
+  bool is_silent_;
   std::optional<Progress> progress_;
 };
 
@@ -112,7 +116,7 @@ Task<int> show_logs(Context& context, const LogsOptions& options) {
     query.filter = view.filter();
   }
   std::optional<JobStatus> last;
-  Narrator narrator(context.console, name, view.format);
+  Narrator narrator(context.console, name, view.format, options.events);
   if (options.follow) {
     query.on_event = [&](const Json& event) { narrator.hear(event); };
     query.progress = [&](const JobStatus& job) {

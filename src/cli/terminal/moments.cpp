@@ -36,7 +36,7 @@ Task<> LinesWithMoments::look_now_and_then() {
 }
 
 void LinesWithMoments::print_until(WallTime time) {
-  for (; !unprinted_.empty() && unprinted_.front().time <= time; unprinted_.pop_front()) {
+  for (; !unprinted_.empty() && unprinted_.front().latest() <= time; unprinted_.pop_front()) {
     const Moment& moment = unprinted_.front();
     console_.print(style_.json ? valid_utf8(to_json_text(to_json(moment))) + "\n"
                                : printable(fmt::format("-- {} {}: {}\n", format_time(moment.time), moment.about,

@@ -303,6 +303,12 @@ class AllJobs : public Jobs {
     if (record.outcome) job.outcome = record.outcome;
     if (!record.results) return;
     job.phase = record.phase;
+    // A coordinator that lingers has no other pods left to tell of its members.
+    for (std::size_t at = 0; job.members && at < job.members->size(); ++at) {
+      MemberStatus& own = job.members->at(at);
+      if (const MemberStatus* kept = record.find_member(own.member.name); kept != nullptr && own.pod.empty())
+        own = *kept;
+    }
     job.started = record.started;
     job.duration = record.duration;
     if (!record.has_results(KeptResults::State::waiting)) job.results = record.results;

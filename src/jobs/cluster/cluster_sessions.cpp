@@ -170,7 +170,12 @@ class SessionJob : public ClusterJob {
 
   Task<> logs(LogQuery query, LogHandler handle) override {
     if (anchor_.anchor.summary().phase == Phase::idle) throw NotFound("nothing runs in " + name_);
-    const std::vector<JobPod> present = co_await pods();
+    std::vector<JobPod> present = co_await pods();
+    // Only its first pod shows whether the session is detached.
+    if (present.empty() && query.follow && !anchor_.anchor.summary().ended && !anchor_.anchor.meta.deleting) {
+      co_await race(await_first_pod(), await_end());
+      present = co_await pods();
+    }
     const auto coordinator = std::find_if(present.begin(), present.end(), is_coordinator);
     if (coordinator == present.end() &&
         (anchor_.anchor.summary().ended || (anchor_.anchor.meta.deleting && present.empty())))
@@ -212,6 +217,13 @@ class SessionJob : public ClusterJob {
           kube::watch(client_, kube::pods(client_.namespace_name()), owned_by_anchor(anchor_.uid()), handlers));
       logs.all_removed();
     });
+  }
+
+  Task<> await_first_pod() {
+    Latch has_come;
+    co_await race(has_come.wait(),
+                  kube::watch(client_, kube::pods(client_.namespace_name()), owned_by_anchor(anchor_.uid()),
+                              {.changed = [&](const Json&) { has_come.set(); }}));
   }
 
   Task<detached::RemoteCoordinator> await_successor(JobPod earlier) {

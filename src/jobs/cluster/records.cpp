@@ -56,6 +56,7 @@ JobStatus status_in(const kube::Meta& holder, std::string_view text) {
 struct Holder {
   kube::Meta meta;
   JobStatus status;
+  WallTime expires;
 };
 
 Task<std::vector<Holder>> read_holders(kube::Client& client, std::string namespace_name, std::string selector,
@@ -64,7 +65,9 @@ Task<std::vector<Holder>> read_holders(kube::Client& client, std::string namespa
   try {
     for (const Json& object : (co_await client.list(holders(namespace_name), {{"labelSelector", selector}})).items) {
       const kube::Meta meta = kube::meta_of(object);
-      if (!meta.deleting) found.push_back({meta, status_in(meta, meta.annotation(annotation::status))});
+      const WallTime expires =
+          meta.created.value_or(WallTime()) + (Field(object)["spec"]["activeDeadlineSeconds"].integer() * 1s);
+      if (!meta.deleting) found.push_back({meta, status_in(meta, meta.annotation(annotation::status)), expires});
     }
   } catch (const kube::ApiError& error) {
     if (!error.is_denied()) throw;
@@ -171,7 +174,9 @@ Task<> create_record(kube::Client& client, RecordSettings settings, JobStatus st
     if (each.status.type != status.type) continue;
     // A detached coordinator writes its record again when its results have been fetched.
     const bool is_same_run = !status.object.uid.empty() && each.status.object.uid == status.object.uid;
-    if (is_same_run || ++kept > earlier_runs_kept)
+    // One that outlived the new record would then pass for the latest run.
+    const bool outlives = each.expires > kube::meta_of(holder).created.value_or(WallTime()) + settings.lifetime + 1s;
+    if (is_same_run || outlives || ++kept > earlier_runs_kept)
       co_await client.remove(holders(namespace_name).path(each.meta.name), {.uid = each.meta.uid});
   }
 }
@@ -198,6 +203,16 @@ Task<> RecordingDriver::before_release(Coordinator& coordinator) {
   if (const Labels& notes = coordinator.plan().annotations; notes.contains(submarine_spec_annotation))
     status.submarine_spec = notes.at(submarine_spec_annotation);
   co_await write_record(client_, settings_, std::move(status), lines_, notice_);
+}
+
+Task<bool> RecordingDriver::is_recorded_without_log(Coordinator& coordinator) {
+  if (has_earlier_lines_ || anchor_uid_.empty()) co_return false;
+  try {
+    const auto found = co_await with_timeout(5s, find_records(client_, coordinator.plan().name, anchor_uid_));
+    co_return found && !found->empty();
+  } catch (const Error&) {
+    co_return false;  // Writing the record will tell of that.
+  }
 }
 
 Task<std::optional<JsonObject>> RecordingDriver::route(Coordinator&, const http::Request& request) {

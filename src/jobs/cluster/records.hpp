@@ -42,12 +42,19 @@ class RecordingDriver : public Driver {
         anchor_uid_(std::move(anchor_uid)) {}
   Task<> before_release(Coordinator& coordinator) override;
   void before_run(Coordinator& coordinator, control::Server&) override {
-    coordinator.journal().hear_earlier = [this](const LogLines& lines) { hear(lines); };
+    coordinator.journal().hear_earlier = [this](const LogLines& lines) {
+      has_earlier_lines_ = true;
+      hear(lines);
+    };
   }
   void hear(const LogLines& lines) override { lines_.hear(lines); }
   void on_event(const Event& event) override { lines_.hear(event); }
   /// Answers `spec_route`.
   Task<std::optional<JsonObject>> route(Coordinator& coordinator, const http::Request& request) override;
+
+ protected:
+  /// Whether a predecessor has recorded this run already, and has taken its log with it.
+  Task<bool> is_recorded_without_log(Coordinator& coordinator);
 
  private:
   kube::Client& client_;
@@ -55,6 +62,7 @@ class RecordingDriver : public Driver {
   kube::Notice notice_;
   std::string anchor_uid_;
   LogRecorder lines_;
+  bool has_earlier_lines_ = false;
 };
 
 /// An empty namespace stands for all of them. An account that may not list Jobs sees none, and `notice` hears of that.

@@ -131,6 +131,11 @@ Task<> PodDriver::check_log(Coordinator& coordinator) {
 }
 
 Task<> PodDriver::before_release(Coordinator& coordinator) {
+  // The pod that held the results is gone. Its record tells readers so, and has the lines that this one lacks.
+  if (keeping_.keeps() && !keeping_.is_stored() && saves_logs_ && co_await is_recorded_without_log(coordinator)) {
+    results_.state = State::lost;
+    co_return coordinator.show_results(results_);
+  }
   if (keeping_.keeps() && coordinator.has_opened() && !coordinator.dismissed.is_set()) {
     co_await check_log(coordinator);
     if (keeping_.is_stored()) {

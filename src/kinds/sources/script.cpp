@@ -318,6 +318,10 @@ JobManifest self_contained_manifest(Script script, const std::string& python_tex
     script.arguments.insert(script.arguments.begin(), {"sh", "-c", from_argument, script.options.python, python_text});
   if (script.arguments.empty()) throw InputError("give a command or a script");
   script.is_project = true;
+  // torchrun takes each argument for a template, in which `$$` stands for `$`.
+  if (family_of(script.options) == Family::pytorch && script.options.processes > 1) {
+    for (std::string& word : script.arguments) word = replace_all(word, "$", "$$");
+  }
   return manifest_of(script, false);
 }
 

@@ -59,14 +59,23 @@ JsonArray mistakes_in(const InputError& error) {
   return mistakes;
 }
 
+void refuse_hidden_values(const std::string& text) {
+  std::vector<std::string> mistakes;
+  int number = 0;
+  for (const std::string& line : split(text, '\n')) {
+    ++number;
+    if (contains(line, hidden_value)) {
+      mistakes.push_back(fmt::format("{}:{}: {} stands in place of a secret that muster does not keep; fill that in",
+                                     request_body, number, hidden_value));
+    }
+  }
+  if (!mistakes.empty()) throw InputError(join(mistakes, "\n"));
+}
+
 Task<Json> check(Call& call) {
   JsonObject answer{{"mistakes", JsonArray()}, {"warnings", JsonArray()}, {"notes", JsonArray()}};
   try {
-    if (const std::size_t at = call.request.body.find(hidden_value); at != std::string::npos) {
-      throw InputError(fmt::format("{}:{}: {} stands in place of a secret that muster does not keep; fill that in",
-                                   request_body, split(call.request.body.substr(0, at + 1), '\n').size(),
-                                   hidden_value));
-    }
+    refuse_hidden_values(call.request.body);
     const Submission submission = co_await prepare_body(call);
     answer["notes"] = json_array(submission.notes);
     for (const Finding& finding :

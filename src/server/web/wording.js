@@ -48,6 +48,8 @@ export function stateOf(job) {
   if (isNormalStart(job, job.code)) return "Jupyter is starting.";
   if (job.via === "session" && job.phase === "Running" && ranks.length && ranks.every(({ state }) => state === "done"))
     return "All programs have exited. This session names no end, so it only waits to be deleted.";
+  const waiter = ranks.find(({ name, state, detail }) => state === "waiting" && job.reason === `${name}: ${detail}`);
+  if (waiter) return `${waiter.name} is waiting ${withoutFlags(waiter.detail)}`;
   const isOnlyOfCoordinator = job.members?.some((each) => isCoordinator(each) && job.reason === `${each.name}: ${each.detail}`);
   return isOnlyOfCoordinator && job.phase === "Running" ? "" : withoutFlags(job.reason);
 }

@@ -24,7 +24,7 @@ function factsOf(job) {
     job.queue && `queue ${job.queue}`,
     job.phase !== "Stopped" || !isNotebook ? formatDuration(job.duration) : "",
     job.ended ? "" : readyOf(job),
-    !isNotebook || restarts ? counted(restarts, "restart") : "",
+    !isNotebook || restarts ? counted(restarts, "restart") + (restarts > 1 && job.replicas > 1 ? " of its replicas" : "") : "",
   ].filter(Boolean);
 }
 
@@ -40,7 +40,7 @@ function resultsOf({ results }) {
 async function confirmDeletion(visit, job) {
   if (job.type === "notebook") return confirmRemoval(job, visit.signal);
   const losses = [
-    job.ended ? "" : "It is stopped.",
+    job.ended ? "" : "This stops it.",
     job.backend === "local" ? "" : "Its record and its log go too, with those of its earlier runs.",
     job.results?.state === "waiting" ? "Its results are discarded, unless you download them first." : "",
     job.results?.state === "stored" ? "What it has stored stays on the claim." : "",

@@ -29,7 +29,7 @@ export function drawMembers(job, silence) {
   redraw(byId("members"), rows);
   setText("more-members", ranks.length > MOST_SHOWN ? `${counted(ranks.length - MOST_SHOWN, "more is", "more are")} not shown.` : "");
   const own = job.members?.find(isCoordinator);
-  const place = own?.node ? `, on ${own.node}` : "";
+  const place = own?.node ? ` on ${own.node}` : "";
   const why = own && own.state !== "ready" && own.detail !== "the coordinator" ? `: ${withoutFlags(own.detail)}` : "";
-  setText("coordinator", own ? `The coordinator, which runs none of the job's programs, is ${own.state}${place}${why}.` : "");
+  setText("coordinator", own ? `The coordinator is a pod of its own${place}, in the state ${own.state}${why}.` : "");
 }

@@ -162,7 +162,7 @@ export class JobPage {
     const shown = visit.isGone ? { ...job, phase: "Gone", reason: "", outcome: undefined, members: [] } : job;
     this.#header.draw(visit, job);
     this.#notebook.draw(shown, visit.signal);
-    this.#verdict.draw(shown, visit.logState === "ended" ? visit.follower.log : null);
+    this.#verdict.draw(shown, visit.follower.log);
     drawMembers(shown, visit.silence);
     redraw(byId("start-up"), drawStartUp(ranksOf(shown), job.ended ? Date.parse(job.ended) : Date.now()));
     setText("log-limits", limitsOfLog(shown));

@@ -29,11 +29,11 @@ function drawGroup({ processes, command, frames, other_threads }) {
 export async function updateStacks(visit, signal) {
   if (visit.job?.ended) return setText("tab-note", "This run has ended, so it has no processes.");
   setText("tab-note", "Looking into the replicas…");
-  /** @type {{groups: Group[], problems: Record<string, string>}} */
-  const { groups, problems } = await ask(routeOf(visit.address, "/stacks"), { signal });
-  const longestFirst = Object.entries(visit.silence).filter(([, seconds]) => seconds > 0).sort((a, b) => b[1] - a[1]);
+  /** @type {[{groups: Group[], problems: Record<string, string>}, Record<string, number>]} */
+  const [{ groups, problems }, silence] = await Promise.all([ask(routeOf(visit.address, "/stacks"), { signal }), ask(routeOf(visit.address, "/silence"), { signal })]);
+  const longestFirst = Object.entries(silence).filter(([, seconds]) => seconds > 0).sort((a, b) => b[1] - a[1]);
   const silent = longestFirst.map(([name, seconds]) => `${name} for ${formatDuration(seconds)}`);
   const notes = [silent.length ? `Silent: ${listed(silent)}.` : "", ...Object.entries(problems).map(([name, why]) => `${name} could not be looked into: ${why}.`)];
   redraw(byId("stacks"), [...notes.filter(Boolean).map((note) => make("p", {}, note)), ...groups.map(drawGroup)]);
-  setText("tab-note", `${groups.length ? "Where each process was" : "No program ran"} at ${formatClock(Date.now())}. Equal stacks are grouped, and the odd ones come first.`);
+  setText("tab-note", `${groups.length ? "Where each process was" : "No program ran"} at ${formatClock(Date.now())}. Equal stacks are grouped, with the odd ones among the ranks first, and launchers last.`);
 }

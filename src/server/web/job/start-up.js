@@ -21,7 +21,7 @@ export function drawStartUp(members, end) {
       .filter(({ step }) => step !== "ready" && step !== "ended");
     return times.length ? [{ name, spans, from: times[0], to: spans.at(-1)?.to ?? times[0] }] : [];
   });
-  if (!lanes.length) return [make("p", { class: "quiet" }, "Nothing has started yet.")];
+  if (!lanes.length) return [make("p", { class: "quiet" }, "No steps are known.")];
 
   const start = lanes.reduce((first, lane) => Math.min(first, lane.from), Infinity);
   const total = lanes.reduce((longest, lane) => Math.max(longest, lane.to - start), 1);

@@ -9,8 +9,8 @@ const LOOKED_AT = 2000;
 const WITHOUT_TRACEBACK = 30;
 /** An exception's message can go on over several lines. */
 const MOST_AFTER = 40;
-/** The outcome's reason quotes no more of the exception's line than this. */
-const QUOTED = 100;
+/** The outcome's reason quotes at least so much of the exception's line. */
+export const QUOTED = 100;
 
 /** PyTorch puts this before each line of a traceback. @param {Row} row */
 const textOf = (row) => plain(row.text).replace(/^\[rank\d+\]: ?/, "");
@@ -34,11 +34,18 @@ function tracebackIn(rows, reason) {
   return rows.slice(first, Math.min(next < 0 ? rows.length : next, quoted + 1 + MOST_AFTER));
 }
 
-/** The rows that tell why its source has failed: the traceback of the first cause, or else the last ones. @param {Row[]} all @param {Outcome} outcome */
-export function rowsOfFailure(all, { source, reason }) {
+/**
+ * The rows that tell why its source has failed: the traceback of the first cause, or else the last ones. It gives none
+ * while the log has not come as far as the outcome.
+ * @param {Row[]} all
+ * @param {Outcome} outcome
+ */
+export function rowsOfFailure(all, { source, reason, last_lines }) {
   const rows = [];
   for (let at = all.length - 1; at >= 0 && rows.length < LOOKED_AT; --at) if (all[at].source === source && !all[at].gone) rows.push(all[at]);
   rows.reverse();
+  const last = plain(last_lines.findLast((line) => line.trim()) ?? "").slice(0, QUOTED);
+  if (!last || !rows.some((row) => plain(row.text).startsWith(last))) return [];
   // Lines of stdout can arrive in the middle of a traceback.
   const ofStderr = rows.filter((row) => row.isStderr);
   return tracebackIn(ofStderr, plain(reason)) ?? tracebackIn(rows, plain(reason)) ?? rows.slice(-WITHOUT_TRACEBACK);

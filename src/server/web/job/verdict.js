@@ -5,7 +5,7 @@ import { drawText } from "../log/row.js";
 import { plain } from "../log/terminal.js";
 import { announce, onPress } from "../notices.js";
 import { adviceFor, stateOf, toneOf } from "../wording.js";
-import { rowsOfFailure } from "./traceback.js";
+import { QUOTED, rowsOfFailure } from "./traceback.js";
 
 /** @import {Log, Row} from "../log/model.js" */
 /** @import {Job} from "../types.js" */
@@ -23,13 +23,13 @@ export class Verdict {
     onPress("reveal-failure", () => reveal(this.#rows[0]));
   }
 
-  /** `log` is given once it has been read to its end. @param {Job} job @param {Log | null} log */
+  /** @param {Job} job @param {Log} log */
   draw(job, log) {
     const outcome = job.phase === "Idle" ? undefined : job.outcome;
     const allWell = job.phase === "Succeeded" && job.code !== "finished_with_failures";
     const reason = allWell ? "" : plain(outcome?.reason ?? stateOf(job));
     const hasFailed = Boolean(outcome && !allWell && job.phase !== "Stopped");
-    this.#rows = outcome && hasFailed && log && outcome.last_lines.length ? rowsOfFailure(log.rows, outcome) : [];
+    this.#rows = outcome && hasFailed ? rowsOfFailure(log.rows, outcome) : [];
     const lines = this.#rows.length ? this.#rows.map((row) => row.text) : ((hasFailed && outcome?.last_lines) || []);
     const quote = byId("failure");
     const isNew = lines.join("\n") !== this.#lines.join("\n");
@@ -39,7 +39,9 @@ export class Verdict {
 
     byId("verdict").hidden = !reason && !job.problem;
     byId("verdict").dataset.tone = hasFailed ? "bad" : toneOf(job.phase);
-    setText("reason", [reason, job.problem].filter(Boolean).join("; "));
+    // The outcome quotes only the start of a long exception, which is whole below.
+    const isCut = lines.map(plain).some((line) => line.length > QUOTED && reason.includes(line.slice(0, QUOTED)) && !reason.includes(line.trim()));
+    setText("reason", [isCut ? `${reason}…` : reason, job.problem].filter(Boolean).join("; "));
     setText("others", others.map(plain).join("\n"));
     setText("advice", advice && `What to try: ${advice}`);
     byId("copy-failure").hidden = !hasFailed;

@@ -17,7 +17,6 @@ const dialog = byId("submit", HTMLDialogElement);
 const commandForm = byId("command-form", HTMLFormElement);
 const optionsForm = byId("options-form", HTMLFormElement);
 const examples = byId("example", HTMLSelectElement);
-const rename = byId("rename", HTMLInputElement);
 const editor = new Editor();
 
 const isFromFile = () => byId("from-file", HTMLInputElement).checked;
@@ -56,8 +55,8 @@ function showFindings({ mistakes, warnings, notes }) {
 async function documentText() {
   if (isFromFile()) return editor.text;
   if (!commandForm.reportValidity()) return null;
-  const { env, ...fields } = fieldsOf(commandForm);
-  const given = Object.fromEntries(Object.entries(fields).filter(([, value]) => value.trim()));
+  const { env, script, ...fields } = fieldsOf(commandForm);
+  const given = Object.fromEntries(Object.entries({ ...fields, script: script && `${script}\n` }).filter(([, value]) => value));
   const body = JSON.stringify({ ...given, env: env.split("\n").map((line) => line.trim()).filter(Boolean) });
   return (await ask("v1/manifests", { method: "POST", body })).manifest;
 }
@@ -66,7 +65,7 @@ function options() {
   const { namespace, via, keep_results = "", store } = fieldsOf(optionsForm);
   // Only a session has every line, and can keep them.
   const needsSession = !isFromFile() || keep_results || store;
-  return { namespace, keep_results, store, via: via === "auto" && needsSession ? "session" : via, name: isFromFile() ? rename.value.trim() : "" };
+  return { namespace, keep_results, store, via: via === "auto" && needsSession ? "session" : via };
 }
 
 async function check() {
@@ -83,6 +82,8 @@ async function send() {
   showFindings({ mistakes: [], warnings: [], notes: ["Submitting…"] });
   const findings = await submitDocument(text, options());
   if (!findings.job) return showFindings(findings);
+  // A manifest has the script once for each role, and no secrets. The form is the better place to change it.
+  sessionStorage.setItem(keyOf(findings.job), JSON.stringify(isFromFile() ? null : { run: findings.job.uid, fields: fieldsOf(commandForm) }));
   dialog.close();
   location.hash = keyOf(findings.job);
 }
@@ -116,19 +117,23 @@ async function open() {
 /** @param {Job} job @param {string} spec @param {boolean} isNameTaken */
 export function editAndRunAgain(job, spec, isNameTaken) {
   const [, stem, number] = /^(.*?)(?:-(\d+))?$/.exec(job.name) ?? [];
-  rename.value = isNameTaken ? `${stem}-${Number(number ?? 1) + 1}` : job.name;
+  const name = isNameTaken ? `${stem}-${Number(number ?? 1) + 1}` : job.name;
+  /** @type {{run: string, fields: Record<string, string>} | null} */
+  const sent = JSON.parse(sessionStorage.getItem(keyOf(job)) ?? "null");
+  const fields = sent?.run === job.run ? { ...sent.fields, name } : null;
+  for (const [key, value] of Object.entries(fields ?? {})) /** @type {HTMLInputElement} */ (commandForm.elements.namedItem(key)).value = value;
   optionsForm.namespace.value = job.namespace;
   optionsForm.via.value = job.via === "session" ? "session" : "auto";
   optionsForm.store.value = job.results?.store?.claim ?? "";
-  chooseWay(true);
+  chooseWay(!fields);
   setText("submit-title", `Run ${job.name} again`);
   void attempt(open, tell);
-  editor.text = spec;
+  // The server writes a spec's own name with no more indent than this.
+  editor.text = spec.replace(new RegExp(`^((?:  )?name: )"?${job.name}"?$`, "m"), (_, key) => `${key}${name}`);
 }
 
 byId("open-submit").onclick = () => {
   setText("submit-title", "Submit a job");
-  rename.value = "";
   void attempt(open, tell);
 };
 byId("from-file").onchange = byId("from-command").onchange = () => chooseWay(isFromFile());

@@ -6,8 +6,8 @@ import { withoutFlags } from "../wording.js";
 /** @typedef {{line?: number, message: string}} Mistake */
 /** @typedef {{mistakes: Mistake[], warnings: string[], notes: string[]}} Findings */
 
-/** A script keeps its own white space. @param {HTMLFormElement} form */
-export const fieldsOf = (form) => Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, name === "script" ? String(value) : String(value).trim()]));
+/** @param {HTMLFormElement} form */
+export const fieldsOf = (form) => Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value).trim()]));
 
 /** Creates nothing. @param {string} text @param {Record<string, string>} options @returns {Promise<Findings>} */
 export async function checkDocument(text, options) {
