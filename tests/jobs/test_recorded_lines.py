@@ -22,8 +22,9 @@ def noise(numbers):
 if os.environ["RANK"] == "1":
     noise(range(30000))
     print("the last words", flush=True)
-    time.sleep(1)
-    socket.create_connection((os.environ["MASTER_ADDR"], 23456)).recv(1)
+    while (master := socket.socket()).connect_ex((os.environ["MASTER_ADDR"], 23456)):
+        time.sleep(0.1)
+    master.recv(1)
     sys.exit(3)
 with socket.create_server(("", 23456)) as server, server.accept()[0]:
     noise(range(60000))

@@ -6,6 +6,7 @@ import pytest
 import yaml
 from selenium.webdriver.common.keys import Keys
 
+from support import controllers
 from support.cluster import IMAGE, cluster_tool
 from support.detached import await_nothing_but_the_record
 from support.jobs import on_each_rank
@@ -184,7 +185,7 @@ def test_a_held_job_has_its_whole_log_and_its_results(kube):
         page.shows("kept", "Its results and its whole log are held until")
         page.driver.refresh()
         page.shows("log-count", "100,202 lines")
-        assert page.count("#start-up .lane") == 1
+        page.until(lambda: page.count("#start-up .lane") == 1)
         with tarfile.open(page.download("results", "demo-results.tar")) as results:
             assert results.extractfile("results/w-0/model").read() == b"weights"
         assert kube.status()["results"]["state"] == "waiting"
@@ -217,6 +218,21 @@ def test_a_job_of_the_clusters_own_controller(kube):
         kube.namespace.kubectl("delete", "job", "demo", "--cascade=foreground")
         page.shows("phase", "Gone")
         assert not page["delete"].is_displayed()
+
+
+@pytest.mark.disruptive
+@pytest.mark.long
+def test_a_job_that_the_real_operator_runs(kube):
+    program = python("import os, time; print('rank', os.environ['RANK'], flush=True); time.sleep(5); 1 / 0")
+    with controllers.training(), serve(kube) as api, browser(kube, api) as page:
+        page.write(on_each_rank(program, 0))
+        page.send("demo")
+        page.shows("facts", "pytorchjob, through its operator")
+        page.shows("log", "rank 0")
+        page.shows("failure", "ZeroDivisionError")
+        page.tab("spec")
+        page.shows("spec", "kind: PyTorchJob")
+        delete(page, "demo")
 
 
 @pytest.mark.own_cluster

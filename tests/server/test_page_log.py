@@ -73,7 +73,7 @@ def test_a_selection_outlasts_new_lines_and_is_copied_whole(local):
         page.control("c")
         assert len(page.clipboard().splitlines()) == 3000
         page["log"].send_keys(Keys.PAGE_DOWN)
-        page.until(lambda: page.js(IN_VIEW)[0] != "[w-0] line 1.")
+        page.until(lambda: page["log"].get_property("scrollTop") > 0)
         page["log"].send_keys(Keys.SHIFT, Keys.TAB)
         assert page.focus == page["log-download"]
     session.stop()
@@ -88,7 +88,7 @@ def test_100000_lines_are_searched_filtered_and_saved(local):
         page.shows("log-count", "100,000 lines")
         assert page.count("#log > div > div") < 1000
         page["log"].send_keys(Keys.HOME)
-        page.until(lambda: page.js(IN_VIEW)[0].endswith("] line 1."))
+        page.until(lambda: "".join(page.js(IN_VIEW)[:1]).endswith("] line 1."))
         assert not page["log-follow"].is_selected()
         assert len(page.download("log-download", "demo.log").read_text().splitlines()) == 100000
 

@@ -13,7 +13,7 @@ import yaml
 from support.cluster import IMAGE
 from support.detached import await_nothing_but_the_record, claim
 from support.jobs import ENGINES, on_each_rank
-from support.kinds import batch_job, core
+from support.kinds import batch_job, core, mounting
 from support.muster import BINARY, PATIENCE, python, role, sh
 from support.server import serve
 
@@ -46,8 +46,8 @@ def test_100_clients_open_no_more_streams_than_one(kube, gateway, job):
         for_one = streams_in(gateway)
         for _ in range(99):
             assert join("peer") == (["one", "one", "two", "two"], ["demo"])
-        # The first client's last watches may have opened late.
-        assert streams_in(gateway) - for_one < 10
+        # The first client's last watches may have opened late, and a watch is renewed now and then.
+        assert streams_in(gateway) - for_one < 40
         api.as_user("stranger")("GET", path + "/logs?follow=true", status=403)
         assert api.first(path + "/logs?follow=true&tail=1", lambda _: True)["line"] == "two"
         for name in ("demo", "mine"):
@@ -94,6 +94,22 @@ def test_a_log_and_results_on_a_claim(kube):
         with api.open("GET", path + "/results") as reply, tarfile.open(fileobj=io.BytesIO(reply.read())) as results:
             assert results.extractfile("results/w-0/model").read() == b"weights"
     assert list((kube.folder / "tmp").iterdir()) == []
+
+
+@pytest.mark.long
+def test_what_a_node_may_have_forgotten_is_marked(kube):
+    third_run = 'echo >>/count/runs; [ "$$(wc -l </count/runs)" = 3 ] || exit 1; sleep 33; echo late'
+    volume = mounting("count", "/count", emptyDir={})
+    pod = {"restartPolicy": "OnFailure", **volume.pop("pod")}
+    path = f"/v1/jobs/{kube.namespace.name}/demo"
+    with serve(kube) as api:
+        api("POST", "/v1/jobs", batch_job(sh(third_run + "; sleep 3"), pod=pod, container=volume))
+        api.await_job("demo", "Succeeded")
+        runs, rotation, last = api("GET", path + "/logs.txt").splitlines()
+        assert (
+            "only the last 2 of its 3 runs" in runs and "nothing of its first 3" in rotation and last.endswith("] late")
+        )
+        api("DELETE", path)
 
 
 def test_each_kind_has_an_example_without_mistakes(kube):

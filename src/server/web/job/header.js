@@ -100,11 +100,14 @@ export class Header {
     if (this.#visit === visit) this.draw(visit, job);
     const remove = () => request(routeOf({ ...visit.address, type: job.type }, "", { workspace: answer.option ? "true" : "" }), { method: "DELETE" });
     const isGone = await attempt(remove, (message) => notify(`${job.name} could not be deleted: ${message}`));
+    const shown = readAddress();
+    if (isGone && shown && keyOf(shown) === keyOf(visit.address)) {
+      location.hash = "";
+      await new Promise((left) => addEventListener("hashchange", left, { once: true }));
+    }
     this.#deleting.delete(keyOf(job));
     if (!isGone) return;
     announce(`${job.name} is gone.`);
     dispatchEvent(new Event("job-deleted"));
-    const shown = readAddress();
-    if (shown && keyOf(shown) === keyOf(visit.address)) location.hash = "";
   }
 }

@@ -44,8 +44,9 @@ export function rowsOfFailure(all, { source, reason, last_lines }) {
   const rows = [];
   for (let at = all.length - 1; at >= 0 && rows.length < LOOKED_AT; --at) if (all[at].source === source && !all[at].gone) rows.push(all[at]);
   rows.reverse();
+  // An operator's outcome has no lines.
   const last = plain(last_lines.findLast((line) => line.trim()) ?? "").slice(0, QUOTED);
-  if (!last || !rows.some((row) => plain(row.text).startsWith(last))) return [];
+  if (!rows.some((row) => plain(row.text).startsWith(last))) return [];
   // Lines of stdout can arrive in the middle of a traceback.
   const ofStderr = rows.filter((row) => row.isStderr);
   return tracebackIn(ofStderr, plain(reason)) ?? tracebackIn(rows, plain(reason)) ?? rows.slice(-WITHOUT_TRACEBACK);

@@ -112,9 +112,9 @@ export class LogPanel {
       this.#isDue = false;
       this.#takeNewRows();
       const isSearched = this.#searchOn();
-      this.#rows.draw();
+      const isDrawn = this.#rows.draw();
       this.#drawControls(isSearched);
-      if (!isSearched) this.#drawSoon();
+      if (!isSearched || !isDrawn) this.#drawSoon();
     });
   }
 

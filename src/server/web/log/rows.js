@@ -72,9 +72,10 @@ export class Rows {
     return Math.max(0, this.#blockAt(this.#ownScroll) * BLOCK_SIZE);
   }
 
+  /** Gives whether it is done, or wants another frame. */
   draw() {
     const box = this.#box;
-    if (!box.clientHeight) return;
+    if (!box.clientHeight) return true;
     // A box that has been hidden may have lost its place.
     if (box.scrollTop === 0) box.scrollTop = this.#ownScroll;
     const seen = this.#blocks[this.#blockAt(box.scrollTop)];
@@ -83,7 +84,11 @@ export class Rows {
     const last = this.#blocks.length - 1;
     const middle = this.follows ? last : this.#mustReveal ? Math.floor(this.#current / BLOCK_SIZE) : this.#blocks.indexOf(seen);
     const ends = (this.#selected() ?? []).map((place) => Math.floor(place / BLOCK_SIZE));
-    const wanted = new Set([middle - 1, middle, middle + 1, last, ...ends].filter((at) => at >= 0 && at <= last));
+    // While the scroll bar is being dragged, the next frame is elsewhere again. So the neighbours wait for a frame.
+    const hasLeapt = !this.follows && !this.#mustReveal && middle >= 0 && !this.#filled.has(middle);
+    const showsNext = offset + box.clientHeight > BLOCK_SIZE * ROW_HEIGHT;
+    const near = hasLeapt ? [middle, middle + Number(showsNext)] : [middle - 1, middle, middle + 1];
+    const wanted = new Set([...near, last, ...ends].filter((at) => at >= 0 && at <= last));
     for (const at of this.#filled.keys()) if (!wanted.has(at)) this.#empty(at);
     for (const at of wanted) this.#fill(at);
 
@@ -99,6 +104,7 @@ export class Rows {
     }
     this.#mustReveal = false;
     this.#ownScroll = box.scrollTop;
+    return !hasLeapt;
   }
 
   #addBlocks() {
