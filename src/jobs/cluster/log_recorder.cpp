@@ -159,7 +159,8 @@ std::string LogRecorder::pack_gap(const Blocks::const_iterator& after, const std
   const std::vector<LogLines> last = gap.last.lines();
   for (auto line = last.rbegin(); line != last.rend(); ++line) {
     const std::size_t share = line->source == failed ? room_for_last_lines : room_for_last_lines / gap.counts.size();
-    if (++later[line->source] > last_lines_kept || (used[line->source] += line->text.size()) > share) continue;
+    used[line->source] += line->text.size();
+    if (++later[line->source] > last_lines_kept || used[line->source] > share) continue;
     --gap.counts[std::string(line->source)];
     rescued.push_back(*line);
   }
