@@ -169,13 +169,16 @@ Task<Json> results(Call& call) {
     tar = std::make_shared<Fd>(co_await run_blocking([copy] { return tar_of(copy); }));
   };
   co_await with_scratch_folder(pack);
-  struct stat file{};
-  ::fstat(tar->get(), &file);
-  call.reply.headers.emplace_back("Content-Length", std::to_string(file.st_size));
-  co_await call.reply.begin("application/x-tar");
   Worker disk;
+  const std::size_t size = co_await disk.run([tar] {
+    struct stat file{};
+    if (::fstat(tar->get(), &file) != 0) throw_errno("cannot read the packed results");
+    return static_cast<std::size_t>(file.st_size);
+  });
+  call.reply.headers.emplace_back("Content-Length", std::to_string(size));
+  co_await call.reply.begin("application/x-tar");
   constexpr std::size_t piece = std::size_t{1} << 20;
-  for (std::size_t offset = 0; offset < static_cast<std::size_t>(file.st_size); offset += piece)
+  for (std::size_t offset = 0; offset < size; offset += piece)
     co_await call.reply.write(co_await disk.run([tar, offset] { return read_at(tar->get(), offset, piece); }));
   co_return nullptr;
 }
