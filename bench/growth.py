@@ -1,108 +1,106 @@
-"""Shows whether muster grows with time, or faster than its work. It fails if it does.
+"""Gives muster each sort of input at one size and at ten times that. It fails if a cost grows over twelvefold."""
 
-tools/run --version && tools/setup bench
-python3 bench/growth.py size
-python3 bench/growth.py churn --minutes 30 --local
-tools/cluster up && tools/cluster run python3 bench/growth.py churn --minutes 30
-"""
-
-import argparse
 import json
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parents[1]
-MUSTER = str(ROOT / "build/release/muster")
-sys.path.insert(0, str(ROOT / "tools/python"))
+from harness import MUSTER, Word, check, cpu_of_children, session_file
 
-import muster  # noqa: E402
-
-
-def size_of(pid: int) -> tuple[float, int]:
-    """Resident MiB, and open descriptors."""
-    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGE_SIZE") / 2**20, len(os.listdir(f"/proc/{pid}/fd"))
+POD = {"spec": {"restartPolicy": "Never", "containers": [{"name": "w", "image": "x", "command": ["true"]}]}}
+RUN = ("run", "--local", "--no-save")
 
 
-def cost_of(replicas: int) -> tuple[float, float]:
-    """Seconds, and MiB at the peak."""
-    session = {"name": "size", "roles": {"w": {"replicas": replicas, "command": ["seq", "33334"]}}, "until": "w"}
-    with tempfile.NamedTemporaryFile("w") as file, tempfile.TemporaryFile() as output:
-        json.dump(session, file)
-        file.flush()
-        # A child of Python would start with Python's own peak of memory.
-        command = ["/usr/bin/time", "-f", "%e %M", MUSTER, "up", "--local", file.name]
-        run = subprocess.run(command, stdout=output, stderr=subprocess.PIPE, check=True)
-        output.seek(0)
-        lines = sum(1 for _ in output)
-    if lines != replicas * 33334:
-        raise RuntimeError(f"muster gave {lines} lines")
-    seconds, kibibytes = run.stderr.split()[-2:]
-    return float(seconds), int(kibibytes) / 1024
-
-
-def size() -> bool:
-    print("| Replicas | Lines | Time, median of 7 | Peak memory |\n|---|---|---|---|")
-    results = []
-    for replicas in (30, 300):
-        seconds, memory = map(statistics.median, zip(*(cost_of(replicas) for _ in range(7)), strict=True))
-        results.append((seconds, memory))
-        print(f"| {replicas} | {replicas * 33334:,} | {seconds:.2f} s | {memory:.0f} MiB |")
-    return all(large <= 12 * small for small, large in zip(*results, strict=True))
-
-
-def churn(minutes: float, local: bool) -> bool:
-    """Replicas that keep ending, a role that grows and shrinks, and tasks that come and go."""
-    restart = {"policy": "always", "limit": 1000000, "backoff": "0s"}
-    brief = {"image": "host:local", "replicas": 2, "command": ["sh", "-c", "seq 1000; sleep 2"], "restart": restart}
-    idle = {"image": "host:local"}
-    lines = rounds = 0
-
-    def count(_source: str, _line: str) -> None:
-        nonlocal lines
-        lines += 1
-
-    plan: dict[str, Any] = {"name": "churn", "roles": {"brief": brief, "idle": idle, "elastic": idle}}
-    samples = []
-    with muster.up(plan, "--no-save", local=local, on_line=count) as session:
-        end = time.monotonic() + 60 * minutes
-        while time.monotonic() < end:
-            rounds += 1
-            session.scale("elastic", 1 + rounds % 2)
-            session.add_task(f"task{rounds}", each="idle", command=["sh", "-c", "seq 1000; sleep 1"])
-            session.wait_for(f"task{rounds}")
-            session.remove_task(f"task{rounds}")
-            samples.append(size_of(session.pid))
-        restarts = sum(member["restarts"] for member in session.status()["members"])
-    if lines < 1000 * (rounds + restarts):
-        raise RuntimeError(f"only {lines} lines came")
-    tenth = len(samples) // 10
-    early, late = (
-        [sorted(column)[tenth // 2] for column in zip(*part, strict=True)]
-        for part in (samples[tenth : 2 * tenth], samples[-tenth:])
+def submitted(folder: Path, *manifests: tuple[str, str, Any]) -> list[Word]:
+    documents = (
+        json.dumps({"apiVersion": api, "kind": kind, "metadata": {"name": f"job{number}"}, "spec": spec})
+        for number, (api, kind, spec) in enumerate(manifests)
     )
-    print(f"{restarts} restarts, {rounds} tasks, {lines:,} lines. Medians of the second and the last tenth:")
-    print(f"{early[0]:.1f} and {late[0]:.1f} MiB; {early[1]} and {late[1]} descriptors")
-    return bool(late[0] <= early[0] + 2 and late[1] <= early[1] + 8)
+    (folder / "file").write_text("\n---\n".join(documents))
+    return ["submit", "file", "--via=session", "--dry-run"]
+
+
+def replicas(folder: Path, count: int) -> list[Word]:
+    return ["up", "--local", session_file(folder, count, "seq", "33334", until=True)]
+
+
+def project(folder: Path, count: int) -> list[Word]:
+    for number in range(count):
+        (folder / str(number // 100)).mkdir(exist_ok=True)
+        (folder / f"{number // 100}/{number}.py").write_text(f"NUMBER = {number}\n")
+    return [*RUN, "--", "true"]
+
+
+def results(_folder: Path, count: int) -> list[Word]:
+    return [*RUN, "--collect=out", "--", "sh", "-c", f"mkdir out; seq {count} | split -a 5 -l 1 - out/"]
+
+
+def sweep(_folder: Path, count: int) -> list[Word]:
+    return [*RUN, "--each=n=" + ",".join(map(str, range(count))), "--", "echo", "{{n}}"]
+
+
+def requirements(folder: Path, count: int) -> list[Word]:
+    (folder / "wanted.txt").write_text("".join(f"package{number}\n" for number in range(count)))
+    return ["run", "--image=x", "--requirements=wanted.txt", "--dry-run", "--", "true"]
+
+
+def jobs(folder: Path, count: int) -> list[Word]:
+    return submitted(folder, *[("batch/v1", "Job", {"template": POD})] * count)
+
+
+def job_set(folder: Path, count: int) -> list[Word]:
+    spec = {"replicatedJobs": [{"name": "w", "replicas": count, "template": {"spec": {"template": POD}}}]}
+    return submitted(folder, ("jobset.x-k8s.io/v1alpha2", "JobSet", spec))
+
+
+def groups(folder: Path, count: int) -> list[Word]:
+    spec = {"replicas": count, "leaderWorkerTemplate": {"size": 2, "workerTemplate": POD}}
+    return submitted(folder, ("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", spec))
+
+
+# Each makes its input in a folder, and gives muster's arguments. The number is the smaller size.
+INPUTS: dict[str, tuple[Callable[[Path, int], list[Word]], int]] = {
+    "Local replicas, of 33,334 lines each": (replicas, 30),
+    "Files of a project": (project, 2000),
+    "Files of results": (results, 2000),
+    "Runs of a sweep": (sweep, 20),
+    "Requirements, in a dry run": (requirements, 500),
+    "Jobs in one file, in a dry run": (jobs, 100),
+    "Jobs of a JobSet, in a dry run": (job_set, 100),
+    "Groups of a LeaderWorkerSet, in a dry run": (groups, 50),
+}
+
+
+def cost_of(make: Callable[[Path, int], list[Word]], count: int) -> tuple[float, float]:
+    """Seconds of CPU, its children's included, and MiB at the peak."""
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := Path(scratch, "project")).mkdir()
+        # A child of Python would start with Python's own peak of memory.
+        command: list[Word] = ["/usr/bin/time", "-f", "%M", MUSTER, *make(folder, count)]
+        env = {**os.environ, "MUSTER_STATE_DIR": f"{scratch}/state", "KUBECONFIG": os.devnull}
+        before = cpu_of_children()
+        run = subprocess.run(command, cwd=folder, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        check(run.returncode == 0, run.stderr)
+        return cpu_of_children() - before, int(run.stderr.split()[-1]) / 1024
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["size", "churn"])
-    parser.add_argument("--minutes", type=float, default=30)
-    parser.add_argument("--local", action="store_true")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as state:
-        os.environ.update(MUSTER_BINARY=MUSTER, MUSTER_STATE_DIR=state)
-        sys.exit(
-            0 if (size() if arguments.what == "size" else churn(arguments.minutes, arguments.local)) else "it grows"
+    print("| Input | Sizes | CPU | Peak memory |\n|---|---|---|---|")
+    grown = []
+    for name, (make, count) in INPUTS.items():
+        small, large = (
+            [statistics.median(column) for column in zip(*(cost_of(make, size) for _ in range(5)), strict=True)]
+            for size in (count, 10 * count)
         )
+        cells = f"{small[0]:.2f} and {large[0]:.2f} s | {small[1]:.0f} and {large[1]:.0f} MiB"
+        print(f"| {name} | {count:,} and {10 * count:,} | {cells} |", flush=True)
+        grown += [name for less, more in zip(small, large, strict=True) if more > 12 * less]
+    sys.exit("these grow faster than their size: " + "; ".join(grown) if grown else 0)
 
 
 if __name__ == "__main__":

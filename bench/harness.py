@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import math
 import re
+import resource
 import secrets
 import statistics
 import subprocess
@@ -17,6 +19,8 @@ ROOT = Path(__file__).resolve().parents[1]
 MUSTER = ROOT / "build/release/muster"
 PROGRAMS = ROOT / "build/release/bench/programs"
 PEERS = ROOT / "build/peers"
+# The peers that pods must see too.
+RIVALS = Path("/opt/muster-rivals/bin")
 PATIENCE = 300
 READY = "bench is ready after"
 
@@ -26,7 +30,7 @@ Word = str | Path
 
 @dataclass
 class Figure:
-    """`limit` is for the ratio of the medians; or, without a peer, for muster's own median."""
+    """`limit` is for the median of the rounds' ratios; or, without a peer, for muster's own median."""
 
     work: str
     unit: str
@@ -36,8 +40,28 @@ class Figure:
     limit: float | None = None
 
     @property
+    def rounds(self) -> list[float]:
+        return [ours / theirs for ours, theirs in zip(self.ours, self.theirs, strict=True)] if self.peer else self.ours
+
+    @property
     def measure(self) -> float:
-        return statistics.median(self.ours) / (statistics.median(self.theirs) if self.peer else 1)
+        return statistics.median(self.rounds)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The 95% confidence interval of the median, by ranks, which assumes no distribution. It needs six rounds."""
+        ranked, count = sorted(self.rounds), len(self.rounds)
+        outside = 0
+        while 2 * sum(math.comb(count, below) for below in range(outside + 1)) <= 0.05 * 2**count:
+            outside += 1
+        return (ranked[outside - 1], ranked[-outside]) if outside else None
+
+    @property
+    def is_decided(self) -> bool:
+        """Whether more rounds are unlikely to move a ratio to the other side of its limit."""
+        if self.limit is None or not self.peer:
+            return True
+        return self.interval is not None and not self.interval[0] <= self.limit < self.interval[1]
 
     @property
     def holds(self) -> bool:
@@ -69,6 +93,16 @@ def timed(work: Callable[[], object]) -> float:
     start = time.monotonic()
     work()
     return time.monotonic() - start
+
+
+def cpu_of(pid: int) -> float:
+    """Seconds so far, in all its threads. The number is the one that clock_getcpuclockid gives."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def cpu_of_children() -> float:
+    """Seconds, of all that have ended so far."""
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 class Running(contextlib.AbstractContextManager["Running"]):
@@ -117,8 +151,7 @@ class Running(contextlib.AbstractContextManager["Running"]):
                 return when
 
     def cpu(self) -> float:
-        """Seconds so far, in all its threads. The number is the one that clock_getcpuclockid gives."""
-        return time.clock_gettime(~self.process.pid << 3 | 2)
+        return cpu_of(self.process.pid)
 
     def memory(self, key: str = "VmHWM") -> float:
         """MiB; at the peak, unless told."""

@@ -10,7 +10,7 @@ target_compile_definitions(unit_tests PRIVATE MUSTER_SOURCE_DIR="${PROJECT_SOURC
 # Outside the preset `fuzz` it sees no coverage, but still runs the seeds.
 add_executable(fuzzer fuzz/targets.cpp)
 target_include_directories(fuzzer PRIVATE "${PROJECT_SOURCE_DIR}/src")
-target_link_libraries(fuzzer PRIVATE muster_kinds muster_store fmt::fmt)
+target_link_libraries(fuzzer PRIVATE muster_jobs fmt::fmt)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 if(MUSTER_SANITIZERS STREQUAL "thread")
   set_target_properties(fuzzer PROPERTIES EXCLUDE_FROM_ALL ON)

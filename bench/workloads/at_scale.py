@@ -1,35 +1,62 @@
-"""Thousands of replicas, on the real API server with simulated nodes."""
+"""Thousands of replicas, on the real API server with simulated nodes and agents."""
 
 import contextlib
 import itertools
 import os
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from harness import MUSTER, PEERS, PROGRAMS, ROOT, Figure, Running, Word, check, namespace, requests_in, session_file
+from harness import (
+    MUSTER,
+    PEERS,
+    PROGRAMS,
+    READY,
+    ROOT,
+    Figure,
+    Running,
+    Word,
+    check,
+    in_turns,
+    namespace,
+    output_of,
+    requests_in,
+    session_file,
+)
 
 API_HOST = "10.77.0.1"
+POD_ADDRESSES = "10.80.0.0/16"
 MOST = 5000
 WATCHERS: dict[str, list[Word]] = {
     "muster": [PROGRAMS / "bench_watcher"],
     "A client-go informer": [PEERS / "bin/informer"],
     "The Python client": [PEERS / "bin/python", ROOT / "bench/peers/python_watcher.py"],
 }
-# Each runs this many times at once.
-COPIES = {"muster": 3, "A client-go informer": 3, "The Python client": 1}
+COSTS = (("CPU", "s"), ("memory", "MiB"), ("requests", ""))
 
 
 @contextlib.contextmanager
-def session_of(replicas: int, folder: Path, costs: list[tuple[float, ...]]) -> Iterator[str]:
-    """Gives the namespace once each replica has printed its line. Adds the CPU time, memory and requests to `costs`."""
-    # Simulated nodes run no agents, so the role runs its image's entrypoint, whose lines come from the kubelet.
-    file = session_file(folder, replicas, args=[], pod={"schedulerName": "simulated"})
+def simulated_nodes() -> Iterator[None]:
+    output_of("ip", "route", "replace", "local", POD_ADDRESSES, "dev", "lo")
+    try:
+        with Running(PEERS / "bin/nodes", API_HOST, PROGRAMS / "bench_agents") as nodes:
+            nodes.sees("^ready")
+            yield
+    finally:
+        output_of("ip", "route", "delete", "local", POD_ADDRESSES, "dev", "lo")
+
+
+@contextlib.contextmanager
+def session_of(replicas: int, folder: Path, costs: list[float], agents: bool = True) -> Iterator[str]:
+    """Gives the namespace once each replica has printed its line. `costs` gets the CPU time, memory and requests."""
+    file = session_file(folder, replicas, pod={"schedulerName": "simulated"}, **({} if agents else {"args": []}))
     with namespace() as place, Running(MUSTER, "up", file, "-n", place, "-v") as session:
-        session.sees("bench is ready after")
+        session.sees(READY)
         session.sees(r"^\[w-\d+\] started$", replicas)
-        # A log that has gone quiet is resumed once. Small sessions would otherwise end before that, and save it.
-        session.sees(r"/log\?.*sinceTime.*: 200$", replicas)
+        if not agents:
+            # A log that has gone quiet is resumed once. A small session would otherwise end before that, and save it.
+            session.sees(r"/log\?.*sinceTime.*: 200$", replicas)
         yield place
         session.process.terminate()
         peak = 0.0
@@ -42,33 +69,55 @@ def session_of(replicas: int, folder: Path, costs: list[tuple[float, ...]]) -> I
         cpu = session.cpu()
         session.sees("bench ended with status 143")
         check(session.output.count("] started\n") == replicas and "may be missing" not in session.output, "wrong lines")
-        costs.append((cpu, peak, len(requests_in(session.output))))
+        check(("/log?" in session.output) != agents, "the lines have come another way")
+        costs += (cpu, peak, len(requests_in(session.output)))
 
 
-def scale(folder: Path) -> Iterator[Figure]:
-    costs: dict[int, list[tuple[float, ...]]] = {50: [], 500: [], MOST: []}
-    with Running(PEERS / "bin/nodes", API_HOST) as nodes, contextlib.ExitStack() as stack:
-        nodes.sees("^ready")
-        for replicas in (50, 500) * 3:
-            with session_of(replicas, folder, costs[replicas]):
-                pass
-        with session_of(MOST, folder, costs[MOST]) as place:
-            watchers = {
-                name: [stack.enter_context(Running(*command, place)) for _ in range(COPIES[name])]
+def costs_of(replicas: int, folder: Path, agents: bool = True) -> list[float]:
+    costs: list[float] = []
+    with session_of(replicas, folder, costs, agents):
+        pass
+    return costs
+
+
+def growth(folder: Path, fewer: int, rounds: int, limit: float) -> Iterator[Figure]:
+    with simulated_nodes():
+        small, large = in_turns(rounds, *(partial(costs_of, replicas, folder) for replicas in (fewer, 10 * fewer)))
+    for column, (name, unit) in enumerate(COSTS):
+        ours, theirs = ([each[column] for each in side] for side in (large, small))
+        work = f"Start and removal of {10 * fewer:,} replicas: {name}"
+        yield Figure(work, unit, ours, f"{fewer} replicas", theirs, limit)
+    if 10 * fewer == MOST:
+        yield Figure(f"The coordinator's memory at {MOST:,} replicas", "MiB", [each[1] for each in large], limit=200)
+
+
+def hundreds(folder: Path) -> Iterator[Figure]:
+    yield from growth(folder, 50, 6, 10)
+    with simulated_nodes():
+        memory = costs_of(500, folder, agents=False)[1]
+    yield Figure("The coordinator's memory at 500 replicas without agents", "MiB", [memory])
+
+
+def thousands(folder: Path) -> Iterator[Figure]:
+    return growth(folder, MOST // 10, 2, 11)
+
+
+def watchers(folder: Path) -> Iterator[Figure]:
+    with simulated_nodes(), contextlib.ExitStack() as stack:
+        with session_of(MOST, folder, []) as place:
+            # The Python client would take minutes for as many copies as the others.
+            running = {
+                name: [stack.enter_context(Running(*command, place)) for _ in range(1 if "Python" in name else 6)]
                 for name, command in WATCHERS.items()
             }
-            for watcher in itertools.chain(*watchers.values()):
+            for watcher in itertools.chain(*running.values()):
                 watcher.sees(f"^listed {MOST}$")
-        for watcher in itertools.chain(*watchers.values()):
+        for watcher in itertools.chain(*running.values()):
             watcher.sees(f"^removed {MOST}$")
-        cpu = {name: [each.cpu() for each in copies] for name, copies in watchers.items()}
-        memory = {name: [each.memory() for each in copies] for name, copies in watchers.items()}
+        cpu = {name: [each.cpu() for each in copies] for name, copies in running.items()}
+        memory = {name: [each.memory() for each in copies] for name, copies in running.items()}
 
     work = f"List {MOST:,} pods, and watch them go"
     for peer in list(WATCHERS)[1:]:
-        yield Figure(f"{work}: CPU", "s", cpu["muster"], peer, cpu[peer], 1)
-        yield Figure(f"{work}: memory", "MiB", memory["muster"], peer, memory[peer], 0.5)
-    for fewer, more in itertools.pairwise(costs):
-        for column, (name, unit) in enumerate((("CPU", "s"), ("memory", "MiB"), ("requests", ""))):
-            small, large = ([each[column] for each in costs[size]] for size in (fewer, more))
-            yield Figure(f"Start and removal of {more:,} replicas: {name}", unit, large, f"{fewer} replicas", small, 10)
+        yield Figure(f"{work}: CPU", "s", cpu["muster"][: len(cpu[peer])], peer, cpu[peer], 1)
+        yield Figure(f"{work}: memory", "MiB", memory["muster"][: len(cpu[peer])], peer, memory[peer], 0.5)

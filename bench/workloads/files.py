@@ -8,7 +8,21 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from harness import MUSTER, PROGRAMS, READY, Figure, Running, check, in_turns, namespace, output_of, session_file, timed
+from harness import (
+    MUSTER,
+    PROGRAMS,
+    READY,
+    RIVALS,
+    Figure,
+    Running,
+    Word,
+    check,
+    in_turns,
+    namespace,
+    output_of,
+    session_file,
+    timed,
+)
 
 SMALL_FILES = 20_000
 # Each is a script that fills the folder `out` in one of two pods, with the number of bytes that both hold together.
@@ -96,16 +110,38 @@ def recopy(folder: Path) -> Iterator[Figure]:
     for file in files:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(os.urandom(1000))
-    firsts, seconds = [], []
+    # rsync gives its remote shell a host's name first.
+    shell = folder / "shell"
     with namespace() as place, Running(MUSTER, "up", session_file(folder, 1), "-n", place) as session:
         session.sees(READY)
-        send = partial(output_of, MUSTER, "cp", "-n", place, folder / "tree", "bench:/muster/")
-        for _ in range(5):
-            firsts.append(timed(send))
+        shell.write_text(f'pod=$1; shift; exec kubectl -n {place} exec -i "$pod" -- "$@"')
+
+        def twice(*command: Word) -> tuple[float, float]:
+            first = timed(lambda: output_of(*command))
             for file in files[::100]:
                 file.write_bytes(os.urandom(1000))
-            seconds.append(timed(send))
+            second = timed(lambda: output_of(*command))
             checksum = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files, key=str))).hexdigest()
             said = in_pod(place, 0, "cd /muster; find tree -type f | LC_ALL=C sort | xargs cat | sha256sum; rm -r tree")
             check(checksum in said, "the copy differs")
-    yield Figure(f"`muster cp` of {SMALL_FILES:,} files over an older copy", "s", seconds, "The first copy", firsts, 1)
+            return first, second
+
+        sides = in_turns(
+            6,
+            partial(twice, MUSTER, "cp", "-n", place, folder / "tree", "bench:/muster/"),
+            partial(
+                twice,
+                RIVALS / "rsync",
+                f"--rsync-path={RIVALS}/rsync",
+                "-a",
+                "--modify-window=-1",
+                f"--rsh=sh {shell}",
+                folder / "tree",
+                "bench-w-0:/muster/",
+            ),
+        )
+    firsts, seconds = ([[each[column] for each in side] for side in sides] for column in range(2))
+    work, rsync = f"`muster cp` of {SMALL_FILES:,} files", "rsync, over `kubectl exec`"
+    yield Figure(work, "s", firsts[0], rsync, firsts[1])
+    yield Figure(f"{work} over an older copy", "s", seconds[0], rsync, seconds[1])
+    yield Figure(f"{work} over an older copy", "s", seconds[0], "The first copy", firsts[0], 1)

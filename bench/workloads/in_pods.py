@@ -3,7 +3,7 @@
 import contextlib
 import json
 import random
-import resource
+import shutil
 import signal
 import time
 from collections.abc import Iterator
@@ -22,6 +22,8 @@ from harness import (
     Running,
     Word,
     check,
+    cpu_of,
+    cpu_of_children,
     in_turns,
     namespace,
     output_of,
@@ -33,6 +35,10 @@ from harness import (
 
 def plain_watch(place: str) -> Running:
     return Running("kubectl", "get", "--raw", f"/api/v1/namespaces/{place}/pods?watch=true")
+
+
+def until_ready(watch: Running, pod: str) -> float:
+    return watch.sees(f'"name":"{pod}".*"type":"Ready"[^}}]*"status":"True"')
 
 
 def break_step() -> None:
@@ -50,40 +56,55 @@ def by_muster(file: Path) -> tuple[float, float]:
     return start, removal
 
 
+def create_bare(place: str, spec: Any, replicas: int) -> None:
+    pods = [
+        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": f"w-{n}", "labels": {"bare": ""}}, "spec": spec}
+        for n in range(replicas)
+    ]
+    output_of("kubectl", "-n", place, "create", "--validate=false", "-f", "-", stdin="\n".join(map(json.dumps, pods)))
+
+
 def by_kubectl(spec: Any, replicas: int) -> tuple[float, float]:
-    pods = [{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": f"w-{n}"}, "spec": spec} for n in range(replicas)]
     break_step()
     with namespace() as place, plain_watch(place) as watch:
         began = time.monotonic()
-        output_of(
-            "kubectl", "-n", place, "create", "--validate=false", "-f", "-", stdin="\n".join(map(json.dumps, pods))
-        )
-        ready = max(watch.sees(f'"name":"w-{n}".*"type":"Ready"[^}}]*"status":"True"') for n in range(replicas))
+        create_bare(place, spec, replicas)
+        ready = max(until_ready(watch, f"w-{n}") for n in range(replicas))
         break_step()
         stopped = time.monotonic()
         output_of("kubectl", "-n", place, "delete", "pods", "--all", "--wait=false")
         return ready - began, watch.sees('^{"type":"DELETED"', replicas) - stopped
 
 
-def bare_spec(file: Path) -> Any:
-    """A replica's pod as muster makes it, without the agent and its volumes."""
-    objects = yaml.safe_load_all(output_of(MUSTER, "up", file, "--dry-run"))
-    spec = next(each["spec"] for each in objects if each["kind"] == "Pod")
-    (container,) = spec["containers"]
-    container["command"] = container["command"][container["command"].index("--") + 1 :]
-    for holder, key in ((container, "volumeMounts"), (spec, "volumes")):
+def without_agent(spec: Any) -> Any:
+    for container in spec["containers"]:
+        if (command := container.get("command", [""]))[0] == "/muster-agent/agent":
+            container["command"] = command[command.index("--") + 1 :] or ["sleep", "3600"]
+    for holder, key in (*((each, "volumeMounts") for each in spec["containers"]), (spec, "volumes")):
         holder[key] = [each for each in holder[key] if each["name"] not in ("muster-agent", "muster-run")]
     return spec
 
 
-def start(folder: Path) -> Iterator[Figure]:
+def bare_spec(file: Path) -> Any:
+    """A replica's pod as muster makes it, without the agent and its volumes."""
+    objects = yaml.safe_load_all(output_of(MUSTER, "up", file, "--dry-run"))
+    return without_agent(next(each["spec"] for each in objects if each["kind"] == "Pod"))
+
+
+def start_and_removal(folder: Path, replicas: int, rounds: int, limit: float) -> Iterator[Figure]:
     spec = bare_spec(session_file(folder, 1))
-    for replicas, rounds in ((4, 11), (32, 7)):
-        sides = partial(by_muster, session_file(folder, replicas)), partial(by_kubectl, spec, replicas)
-        results = in_turns(rounds, *sides)
-        for step, work in enumerate(("Start", "Removal")):
-            ours, theirs = ([each[step] for each in side] for side in results)
-            yield Figure(f"{work} of {replicas} replicas", "s", ours, "Bare pods, by kubectl", theirs, 1.1)
+    results = in_turns(rounds, partial(by_muster, session_file(folder, replicas)), partial(by_kubectl, spec, replicas))
+    for step, work in enumerate(("Start", "Removal")):
+        ours, theirs = ([each[step] for each in side] for side in results)
+        yield Figure(f"{work} of {replicas} replicas", "s", ours, "Bare pods, by kubectl", theirs, limit)
+
+
+def start(folder: Path) -> Iterator[Figure]:
+    return start_and_removal(folder, 4, 11, 1.1)
+
+
+def start32(folder: Path) -> Iterator[Figure]:
+    return start_and_removal(folder, 32, 6, 1.05)
 
 
 def error(folder: Path) -> Iterator[Figure]:
@@ -96,45 +117,48 @@ def error(folder: Path) -> Iterator[Figure]:
     yield Figure("A bad image is on screen, after a plain watch has seen it", "ms", delays, limit=100)
 
 
-def follow_together(folder: Path) -> list[tuple[float, float]]:
-    """The CPU time and memory of muster, stern and kubectl, over the same lines as they are written."""
-    script = "echo attached; until [ -e /muster/go ]; do sleep 0.1; done; seq -f %079g 70000; exec sleep 3600"
+def follow_with(folder: Path, *peer: Word) -> tuple[float, float]:
+    """The CPU time of a follower, the API server and any agents while the lines pass, and the follower's memory."""
+    gate = folder / "gate"
+    gate.mkdir()
+    script = "echo attached; until [ -e /gate/go ]; do sleep 0.1; done; seq -f %079g 70000; exec sleep 3600"
+    file = session_file(folder, 4, "sh", "-c", script, volumes={"gate": {"path": "/gate", "host_path": str(gate)}})
     with namespace() as place, contextlib.ExitStack() as stack:
-        # First, because this cluster answers a watch without a version only once a pod changes.
-        stern = stack.enter_context(Running(PEERS / "bin/stern", "-n", place, "."))
-        session = stack.enter_context(Running(MUSTER, "up", session_file(folder, 4, "sh", "-c", script), "-n", place))
-        session.sees(READY)
-        followers = [
-            session,
-            stern,
-            stack.enter_context(Running("kubectl", "-n", place, "logs", "-f", "-l", "muster/role=w", "--prefix")),
-        ]
-        for follower in followers:
-            follower.sees("attached$", 4)
-        for index in range(4):
-            output_of(MUSTER, "exec", "-n", place, f"bench/w-{index}", "--", "touch", "/muster/go")
-        for follower in followers:
-            follower.sees("70000$", 4)
-            check(follower.output.count(" " + "0" * 74) == 280_000, f"{follower.process.args!r} lost or repeated lines")
-        return [(follower.cpu(), follower.memory()) for follower in followers]
+        if peer:
+            stack.callback(output_of, "kubectl", "-n", place, "delete", "pods", "--all", "--grace-period=1")
+            create_bare(place, bare_spec(file), 4)
+            output_of("kubectl", "-n", place, "wait", "--for=condition=ready", "pods", "--all")
+        follower = stack.enter_context(Running(*(peer or (MUSTER, "up", file)), "-n", place))
+        # This cluster answers a watch without a version, such as stern's, only once a pod changes.
+        while peer and "attached" not in follower.output:
+            output_of("kubectl", "-n", place, "label", "pods", "--all", "--overwrite", f"at={time.time_ns()}")
+        follower.sees("attached$", 4)
+        counted = [follower.process.pid, int(output_of("pgrep", "-x", "kube-apiserver"))]
+        counted += [int(agent.name) for agent in agents()]
+        check(len(counted) == (2 if peer else 6), "there are other agents")
+        before = sum(map(cpu_of, counted))
+        (gate / "go").touch()
+        follower.sees("70000$", 4)
+        costs = sum(map(cpu_of, counted)) - before, follower.memory()
+        check(follower.output.count(" " + "0" * 74) == 280_000, f"{follower.process.args!r} lost or repeated lines")
+    shutil.rmtree(gate)
+    return costs
 
 
 def follow(folder: Path) -> Iterator[Figure]:
-    rounds = [follow_together(folder) for _ in range(3)]
-    cpu, memory = ([[each[side][column] for each in rounds] for side in range(3)] for column in range(2))
+    peers: list[list[Word]] = [[], [PEERS / "bin/stern", "."], ["kubectl", "logs", "-f", "-l", "bare", "--prefix"]]
+    sides = in_turns(6, *(partial(follow_with, folder, *peer) for peer in peers))
+    cpu, memory = ([[each[column] for each in side] for side in sides] for column in range(2))
     work = "Following 280,000 lines from 4 pods"
-    yield Figure(f"{work}: CPU", "s", cpu[0], "stern", cpu[1], 1 / 3)
-    yield Figure(f"{work}: CPU", "s", cpu[0], "`kubectl logs`", cpu[2], 1)
-    yield Figure(f"{work}: memory", "MiB", memory[0], "stern", memory[1], 0.5)
+    yield Figure(f"{work}: CPU, with the API server's and the agents'", "s", cpu[0], "stern", cpu[1], 1 / 3)
+    yield Figure(f"{work}: CPU, with the API server's and the agents'", "s", cpu[0], "`kubectl logs`", cpu[2], 1)
+    yield Figure(f"{work}: the follower's memory", "MiB", memory[0], "stern", memory[1], 0.5)
 
 
 def round_trip(*command: Word) -> tuple[float, float]:
-    def cpu() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    before = cpu()
+    before = cpu_of_children()
     seconds = timed(lambda: check(output_of(*command, "--", "echo", "there") == "there\n", "no echo"))
-    return 1000 * seconds, 1000 * (cpu() - before)
+    return 1000 * seconds, 1000 * (cpu_of_children() - before)
 
 
 def exec_(folder: Path) -> Iterator[Figure]:

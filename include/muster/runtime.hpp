@@ -39,7 +39,13 @@ template <class T, class... Rest>
 Task<T> typed(Task<> (*combinator)(Task<>, Rest...), Task<T> task, Rest... rest) {
   Maybe<T> result{};
   co_await combinator(store(std::move(task), result), std::move(rest)...);
-  if constexpr (!std::is_void_v<T>) co_return std::move(*result);
+  co_return std::move(*result);
+}
+
+/// Without a result it needs no frames of its own.
+template <class... Rest>
+Task<> typed(Task<> (*combinator)(Task<>, Rest...), Task<> task, Rest... rest) {
+  return combinator(std::move(task), std::move(rest)...);
 }
 
 Task<> race(Task<> first, Task<> second);
@@ -154,7 +160,12 @@ template <class T>
 Task<T> race(Task<T> first, Task<T> second) {
   Maybe<T> result{};
   co_await detail::race(detail::store(std::move(first), result), detail::store(std::move(second), result));
-  if constexpr (!std::is_void_v<T>) co_return std::move(*result);
+  co_return std::move(*result);
+}
+
+template <>
+inline Task<> race(Task<> first, Task<> second) {
+  return detail::race(std::move(first), std::move(second));
 }
 
 /// Runs `work`, and cancels it if `limit` ends first. If `work` still produces a result, that result is returned.

@@ -48,6 +48,13 @@ Command command_of(const ReplicaRequest& request, const Container& container);
 /// Whether a role's program waits for `Replica::release`.
 inline bool awaits_release(const RoleSpec& role) { return !role.files.empty() || !role.setup.empty(); }
 
+/// One object that a backend would create, or a role's replicas. They are made one at a time, since together they can
+/// take gigabytes.
+struct Described {
+  std::function<JsonObject(int index)> make;
+  int count = 1;
+};
+
 struct ReplicaStatus {
   std::string host;
   std::string node;
@@ -230,8 +237,9 @@ class Backend {
   [[nodiscard]] virtual std::string workspace(const RoleSpec& role, int index) const = 0;
   [[nodiscard]] virtual std::string volume_path(const RoleSpec& role, int index, const Volume& volume) const = 0;
 
-  /// What it would create for the plan, for a dry run. `evaluator` gives the values of one replica.
-  [[nodiscard]] virtual std::vector<JsonObject> describe(
+  /// What it would create for the plan, for a dry run. `evaluator` gives the values of one replica. The plan must
+  /// outlive the result.
+  [[nodiscard]] virtual std::vector<Described> describe(
       const Plan& plan, const std::function<Evaluator(const RoleSpec&, int index)>& evaluator) const = 0;
   /// The kind and name of each object that the session has or will have in a cluster.
   [[nodiscard]] virtual std::vector<std::pair<std::string, std::string>> objects(const Plan& plan) const = 0;

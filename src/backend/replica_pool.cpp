@@ -87,7 +87,7 @@ class ReplicaPool::Guest : public Backend {
   [[nodiscard]] std::string volume_path(const RoleSpec& role, int index, const Volume& volume) const override {
     return real_.volume_path(role, index, volume);
   }
-  [[nodiscard]] std::vector<JsonObject> describe(
+  [[nodiscard]] std::vector<Described> describe(
       const Plan& plan, const std::function<Evaluator(const RoleSpec&, int)>& evaluator) const override {
     return real_.describe(plan, evaluator);
   }

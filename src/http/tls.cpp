@@ -122,11 +122,16 @@ class TlsStream : public ByteStream {
   }
 
   Task<> write(std::string_view bytes) override {
-    ERR_clear_error();
-    if (!bytes.empty() && SSL_write(ssl_.get(), bytes.data(), static_cast<int>(bytes.size())) <= 0) {
-      throw Error("TLS failed: " + last_error());
-    }
-    co_await send_pending();
+    // OpenSSL's buffer keeps the size of the largest write for as long as the connection lasts.
+    constexpr std::size_t largest_piece = 256 << 10;
+    do {
+      const int size = static_cast<int>(std::min(bytes.size(), largest_piece));
+      ERR_clear_error();
+      // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): `size` is within its size.
+      if (size > 0 && SSL_write(ssl_.get(), bytes.data(), size) <= 0) throw Error("TLS failed: " + last_error());
+      bytes.remove_prefix(size);
+      co_await send_pending();
+    } while (!bytes.empty());
   }
 
  private:

@@ -1,6 +1,7 @@
 #include "logs/lines.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 namespace muster {
@@ -84,14 +85,22 @@ bool has_gap_marker(std::string_view lines) { return lines.find(gap_marker_start
 
 void LastLines::add(std::string_view whole_lines) {
   constexpr std::size_t widest = 500;
+  whole_lines = whole_lines.substr(0, whole_lines.rfind('\n') + 1);
   std::size_t start = whole_lines.size();
-  for (std::size_t count = 0; count < kept_ && start > 0; ++count) {
-    start = whole_lines.substr(0, start - 1).rfind('\n') + 1;
+  const std::size_t had = lines_.size();
+  std::size_t count = 0;
+  for (; count < kept_ && start > 0; ++count) {
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): `start` is within its size.
+    const auto* newline = static_cast<const char*>(::memrchr(whole_lines.data(), '\n', start - 1));
+    start = newline == nullptr ? 0 : newline + 1 - whole_lines.data();
   }
+  // This runs for every piece of output, so the oldest lines give their memory to the new ones.
+  lines_.resize(std::min(kept_, lines_.size() + count));
+  std::rotate(lines_.begin(), lines_.begin() + static_cast<std::ptrdiff_t>(had + count - lines_.size()), lines_.end());
+  auto next = lines_.end() - static_cast<std::ptrdiff_t>(count);
   for_each_line(whole_lines.substr(start), [&](std::string_view line) {
-    lines_.push_back(std::string(line.substr(0, widest)) + (line.size() > widest ? "..." : ""));
+    (next++)->assign(line.substr(0, widest)).append(line.size() > widest ? "..." : "");
   });
-  if (lines_.size() > kept_) lines_.erase(lines_.begin(), lines_.end() - kept_);
 }
 
 }  // namespace muster

@@ -1,5 +1,6 @@
 #include "logs/output.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +13,23 @@ using namespace std::chrono_literals;
 /// Writes are kept this small so that a slow reader still shows progress, and is not mistaken for a stalled one.
 constexpr std::size_t write_piece = std::size_t{16} << 10;
 constexpr std::size_t spool_piece = std::size_t{256} << 10;
+/// A reader that takes this many pieces in this time is not slow, even if the programs are faster.
+constexpr std::size_t brisk_pieces = 64;
+constexpr Duration brisk_time = 50ms;
+
+/// Gives the `errno` value of a failure, or 0.
+int write_in_pieces(int fd, std::string_view bytes, std::atomic<std::size_t>& pieces) {
+  // A file has no reader to wait for, and takes large writes at a lower cost.
+  struct stat kind{};
+  const std::size_t at_once = ::fstat(fd, &kind) == 0 && S_ISREG(kind.st_mode) ? brisk_pieces : 1;
+  while (!bytes.empty()) {
+    const std::string_view part = bytes.substr(0, at_once * write_piece);
+    if (const int failure = write_fully(fd, part)) return failure;
+    bytes.remove_prefix(part.size());
+    pieces += (part.size() + write_piece - 1) / write_piece;
+  }
+  return 0;
+}
 
 }  // namespace
 
@@ -22,7 +40,7 @@ void Output::write(std::string_view bytes) {
 }
 
 Task<> Output::room() {
-  while (queued_.size() >= limits_.memory) co_await changed_.wait();
+  while (queued_.size() >= limits_.memory) co_await emptied_.wait();
 }
 
 Task<> Output::flush() {
@@ -53,6 +71,7 @@ Task<> Output::stalled(Duration patience) {
 void Output::abandon(int error) {
   if (error_ == 0) error_ = error;
   queued_ = std::string();
+  emptied_.notify();
   changed_.notify();
 }
 
@@ -65,16 +84,15 @@ Task<> Output::write_out() {
     const std::size_t offset = spooled() ? spool_read_ % limits_.spool : 0;
     const std::size_t size = std::min({spool_written_ - spool_read_, limits_.spool - offset, spool_piece});
     batch->clear();
-    if (size == 0) batch->swap(queued_);
+    if (size == 0) {
+      batch->swap(queued_);
+      emptied_.notify();
+    }
     writing_ = true;
     changed_.notify();
     const int error = co_await writer_.run([fd = fd_, spool = spool_, batch, offset, size, pieces = pieces_written_] {
       if (size > 0) *batch = read_at(spool->get(), offset, size);
-      for (std::size_t at = 0; at < batch->size(); at += write_piece, ++*pieces) {
-        if (const int failure = write_fully(fd->get(), std::string_view(*batch).substr(at, write_piece)))
-          return failure;
-      }
-      return 0;
+      return write_in_pieces(fd->get(), *batch, *pieces);
     });
     written_ += batch->size();
     spool_read_ += size;
@@ -91,13 +109,19 @@ Task<> Output::write_out() {
 Task<> Output::spill() {
   const auto fits = [this] { return spool_written_ - spool_read_ + queued_.size() <= limits_.spool; };
   const auto due = [&] { return queued_.size() >= limits_.memory && fits(); };
-  while (true) {
+  for (std::size_t slow_until = 0;;) {
     co_await changed_.until(due);
-    // Wait a moment first: if the reader is only a little slower than the programs, spooling to disk is not worthwhile.
-    if (!spooled()) co_await with_timeout(50ms, changed_.until([&] { return !due(); }));
-    if (!due()) continue;
+    // The spool costs two more copies of each byte, so the reader has to prove slow, and again after each megabyte.
+    // While a brisk one empties the spool, the programs get one turn in each wait.
+    if (const std::size_t before = progress(); before >= slow_until) {
+      co_await with_timeout(brisk_time, changed_.until([&] { return !due(); }));
+      const bool is_slow = progress() < before + brisk_pieces;
+      if (!due() || (!is_slow && !spooled())) continue;
+      if (is_slow) slow_until = progress() + brisk_pieces;
+    }
     const auto batch = std::make_shared<std::string>(std::exchange(queued_, {}));
     spilling_ = true;
+    emptied_.notify();
     changed_.notify();
     try {
       co_await spiller_.run([spool = spool_, batch, start = spool_written_, ring = limits_.spool] {

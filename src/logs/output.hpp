@@ -68,6 +68,8 @@ class Output {
   /// The writer's thread increments this, so it is shared and atomic.
   std::shared_ptr<std::atomic<std::size_t>> pieces_written_ = std::make_shared<std::atomic<std::size_t>>(0);
   Notifier changed_;
+  /// Those who wait for room have their own, since they may be thousands, and each write is a change.
+  Notifier emptied_;
   Worker writer_;
 
   // The spool is a ring buffer. Its bytes are older than those in `queued_`.

@@ -27,12 +27,4 @@ std::vector<LogLines> Tails::lines() const {
   return all;
 }
 
-std::vector<LogLines> Tails::lines_of(const std::string& source) const {
-  std::vector<LogLines> own;
-  const auto found = by_source_.find(source);
-  if (found == by_source_.end()) return own;
-  for (const Line& line : found->second) own.push_back({found->first, line.stream, line.time, line.text});
-  return own;
-}
-
 }  // namespace muster

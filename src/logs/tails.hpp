@@ -18,7 +18,6 @@ class Tails {
   void add(const LogLines& lines);
   /// One line each, in the order in which they came. They are valid until the next `add`.
   [[nodiscard]] std::vector<LogLines> lines() const;
-  [[nodiscard]] std::vector<LogLines> lines_of(const std::string& source) const;
 
  private:
   struct Line {

@@ -1,7 +1,6 @@
 #include "plan/document.hpp"
 
 #include <fmt/core.h>
-#include <yaml-cpp/emitter.h>
 #include <yaml-cpp/emitterstyle.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
@@ -22,6 +21,7 @@
 namespace muster {
 namespace {
 
+constexpr int most_documents = 1000;
 /// The size is limited because yaml-cpp can use some hundred bytes of memory for each byte that it reads.
 constexpr std::size_t largest_document = std::size_t{4} << 20;
 constexpr std::size_t deepest_nesting = 100;
@@ -180,49 +180,6 @@ int line_indented_by_tab(std::string_view text) {
   return 0;
 }
 
-/// Whether a YAML 1.1 reader, such as kubectl's, could take this unquoted text for something other than a string.
-bool needs_quotes(std::string_view text) {
-  static const std::set<std::string> words{"y", "n", "yes", "no", "on", "off", "true", "false", "null"};
-  return text.empty() || (std::isalpha(static_cast<unsigned char>(text.front())) == 0 && text.front() != '/') ||
-         words.contains(lower_case(text)) || text != trim(text);
-}
-
-/// A script is easier to read and to edit as a block. The emitter's blocks give only such texts back unchanged.
-bool fits_a_block(std::string_view text) {
-  const auto is_visible = [](char c) { return c > ' ' && c <= '~'; };
-  return text.size() > 2 && text.find('\n') < text.size() - 1 && text.ends_with('\n') && is_visible(text.front()) &&
-         is_visible(text[text.size() - 2]) &&
-         std::all_of(text.begin(), text.end(), [&](char c) { return is_visible(c) || c == ' ' || c == '\n'; });
-}
-
-void emit(YAML::Emitter& out, const Json& value) {
-  if (value.is_object()) {
-    std::map<std::string, const Json*> sorted;
-    for (const auto& entry : value.get_object()) sorted.emplace(entry.key(), &entry.value());
-    out << (sorted.empty() ? YAML::Flow : YAML::Block) << YAML::BeginMap;
-    for (const auto& [key, child] : sorted) {
-      emit(out, Json(key));
-      emit(out, *child);
-    }
-    out << YAML::EndMap;
-  } else if (value.is_array()) {
-    out << (value.get_array().empty() ? YAML::Flow : YAML::Block) << YAML::BeginSeq;
-    for (const Json& item : value.get_array()) emit(out, item);
-    out << YAML::EndSeq;
-  } else if (value.is_string()) {
-    if (fits_a_block(value.get_string())) {
-      out << YAML::Literal;
-    } else if (needs_quotes(value.get_string())) {
-      out << YAML::DoubleQuoted;
-    }
-    out << valid_utf8(value.get_string());
-  } else if (value.is_null()) {
-    out << YAML::Null;
-  } else {
-    out << to_json_text(value);
-  }
-}
-
 }  // namespace
 
 /// YAML counts a lone carriage return as a line break, but yaml-cpp does not.
@@ -262,7 +219,8 @@ std::vector<Node> parse_documents(std::string_view text, const std::string& file
     YAML::Parser parser(input);
     // At a stray comma, yaml-cpp can report empty documents forever, so their number is limited.
     for (int documents = 0; parser.HandleNextDocument(builder); ++documents) {
-      if (documents == 1000) builder.fail(1, "this is not valid YAML: it has a stray comma, or too many documents");
+      if (documents == most_documents)
+        builder.fail(1, fmt::format("this has a stray comma, or more documents than the limit of {}", most_documents));
     }
   } catch (const YAML::Exception& error) {
     if (const int line = line_indented_by_tab(lines); line != 0 && line <= error.mark.line + 2) {
@@ -316,12 +274,6 @@ Node to_node(const Json& value, int line) {
     node.text = node.quoted ? Field(value).text() : to_json_text(value);
   }
   return node;
-}
-
-std::string to_yaml(const Json& value) {
-  YAML::Emitter out;
-  emit(out, value);
-  return std::string(out.c_str()) + "\n";
 }
 
 }  // namespace muster

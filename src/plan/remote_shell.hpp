@@ -9,8 +9,7 @@
 namespace muster {
 
 constexpr const char* remote_shell_folder = "/muster-rsh";
-/// Both are called like ssh. The second passes its stdin on, and lets its command detach.
-constexpr const char* remote_shell_path = "/muster-rsh/rsh";
+/// It is called like ssh, as `rsh` in that folder is, but passes its stdin on and lets its command detach.
 constexpr const char* mpi_shell_path = "/muster-rsh/mpi-rsh";
 /// The agent puts the folder that this variable names first in the PATH, so that `ssh` is muster's too.
 constexpr const char* ssh_folder_variable = "MUSTER_SSH_FOLDER";

@@ -16,9 +16,7 @@
 namespace muster {
 namespace {
 
-constexpr int most_replicas = 10000;
 constexpr std::size_t most_units = 1000;
-constexpr int most_members = 50000;
 
 template <class Map>
 std::vector<std::string> keys_of(const Map& map) {
@@ -58,6 +56,10 @@ class Checker {
     fail(fmt::format("unknown {} \"{}\"; {}", what, text, suggest(text, choices)));
   }
 
+  void names_role(const char* key, const std::string& text) const {
+    if (find_role(plan_, text) == nullptr) (*this / key).among("role", text, names_of(plan_.roles));
+  }
+
   void range(int value, int lowest, int highest) const {
     require(value >= lowest && value <= highest, fmt::format("{} is not between {} and {}", value, lowest, highest));
   }
@@ -85,10 +87,9 @@ class Checker {
     if (spec.min_ready) (*this / "min_ready").range(*spec.min_ready, 1, spec.replicas);
     if (spec.parallelism) (*this / "parallelism").range(*spec.parallelism, 1, most_replicas);
     (*this / "replicas").require(spec.pod.name.empty() || spec.replicas == 1, "a role that names its pod has only one");
-    for (const std::string& other : spec.after_success)
-      (*this / "after_success").among("role", other, names_of(plan_.roles));
+    for (const std::string& other : spec.after_success) names_role("after_success", other);
     containers(spec);
-    for (const std::string& other : spec.hosts) (*this / "hosts").among("role", other, names_of(plan_.roles));
+    for (const std::string& other : spec.hosts) names_role("hosts", other);
     (*this / "remote_shell")
         .require(!spec.remote_shell || !spec.hosts.empty(), "it leads to the roles in `hosts`, but there are none");
     (*this / "args")
@@ -109,7 +110,7 @@ class Checker {
 
   void task(const TaskSpec& spec) const {
     if (spec.place != TaskSpec::Place::coordinator) {
-      (*this / (spec.place == TaskSpec::Place::each ? "each" : "mpi")).among("role", spec.role, names_of(plan_.roles));
+      names_role(spec.place == TaskSpec::Place::each ? "each" : "mpi", spec.role);
     }
     unit(spec);
     (*this / "command").require(!spec.command.empty(), "a task needs a command");

@@ -6,6 +6,10 @@
 
 namespace muster {
 
+constexpr int most_replicas = 10000;
+/// Replicas, and the tasks in them, of all roles together.
+constexpr int most_members = 50000;
+
 /// Checks all that holds on any backend. Throws `InputError`.
 void validate(const Plan& plan);
 

@@ -78,16 +78,16 @@ void launch(Task<> task, CancelNode& node, std::function<void(const std::excepti
 }
 
 Task<> race(Task<> first, Task<> second) {
-  co_await with_scope([&](Scope& scope) -> Task<> {
+  co_await with_scope([&](Scope& scope) {
     scope.spawn(then_cancel(std::move(second), scope));
-    co_await then_cancel(std::move(first), scope);
+    return then_cancel(std::move(first), scope);
   });
 }
 
 Task<> alongside(Task<> work, Task<> background) {
-  co_await with_scope([&](Scope& scope) -> Task<> {
+  co_await with_scope([&](Scope& scope) {
     scope.spawn(std::move(background));
-    co_await then_cancel(std::move(work), scope);
+    return then_cancel(std::move(work), scope);
   });
 }
 

@@ -96,6 +96,9 @@ std::optional<std::int64_t> parse_integer(std::string_view text) {
 }
 
 std::string valid_utf8(std::string_view text) {
+  unsigned char bits = 0;
+  for (const char c : text) bits |= static_cast<unsigned char>(c);
+  if (bits < 0x80) return std::string(text);
   std::string result;
   each_character(text, [&](std::string_view character) { result += character; });
   return result;

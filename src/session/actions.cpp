@@ -122,14 +122,18 @@ void Coordinator::carry_out(const action::Start& action) {
   const auto run = work->runs[id.index] = std::make_shared<Run>(id, state_.units.at(id.unit).members.at(id.index).name);
   if (const auto early = work->early.find(id.index); early != work->early.end()) run->early = early->second;
   if (!action.adoption) run->taken_up.set();
-  scope_->spawn(attend(run, work, live(run, work, action, turn_for(action))));
+  scope_->spawn(attend(run, work, live(run, work, spec_of(id.unit), action, turn_for(action))));
 }
 
-Task<> Coordinator::live(std::shared_ptr<Run> run, std::shared_ptr<UnitWork> work, action::Start action, Turn turn) {
-  const RoleSpec* role = find_role(plan(), run->id.unit);
-  const std::variant<RoleSpec, TaskSpec> spec =
-      role != nullptr ? std::variant<RoleSpec, TaskSpec>(*role) : *find_task(plan(), run->id.unit);
-  const TaskSpec* task = std::get_if<TaskSpec>(&spec);
+Coordinator::Spec Coordinator::spec_of(const std::string& unit) {
+  if (starting_.role && starting_.role->name == unit) return starting_;
+  if (const RoleSpec* role = find_role(plan(), unit)) return starting_ = {.role = std::make_shared<RoleSpec>(*role)};
+  return {.task = std::make_shared<TaskSpec>(*find_task(plan(), unit))};
+}
+
+Task<> Coordinator::live(std::shared_ptr<Run> run, std::shared_ptr<UnitWork> work, Spec spec, action::Start action,
+                         Turn turn) {
+  const TaskSpec* task = spec.task.get();
   if (action.adoption) {
     // Its hosts are being adopted in this same moment.
     for (const machine::MemberId& host : action.hosts) {
@@ -153,7 +157,7 @@ Task<> Coordinator::live(std::shared_ptr<Run> run, std::shared_ptr<UnitWork> wor
     };
   }
   co_await (task != nullptr ? run_task(context, *run, *task, std::move(turn))
-                            : run_replica(context, *run, std::get<RoleSpec>(spec), std::move(turn), work->deliveries));
+                            : run_replica(context, *run, *spec.role, std::move(turn), work->deliveries));
 }
 
 Task<> Coordinator::attend(std::shared_ptr<Run> run, std::shared_ptr<UnitWork> work, Task<> life) {

@@ -85,6 +85,7 @@ void Coordinator::feed(machine::Input input) {
                                                },
                                            .check = [this](const Plan& plan) { check(plan); },
                                            .last_output = std::max(journal_.last_output(), began_) - began_};
+  starting_ = {};
   for (machine::Action& action : advance(state_, std::move(input), surroundings)) pending_.push_back(std::move(action));
   if (std::exchange(carrying_out_, true)) return;
   while (!pending_.empty()) {
@@ -197,9 +198,9 @@ Task<> Coordinator::release() {
   feed(input::Released{std::move(problem)});
 }
 
-void Coordinator::add(RoleSpec role) { feed(input::AddRole{std::move(role)}); }
+void Coordinator::add(RoleSpec role) { feed(input::AddRole{std::make_shared<RoleSpec>(std::move(role))}); }
 
-void Coordinator::add(TaskSpec task) { feed(input::AddTask{std::move(task)}); }
+void Coordinator::add(TaskSpec task) { feed(input::AddTask{std::make_shared<TaskSpec>(std::move(task))}); }
 
 Task<> Coordinator::remove(std::string name) {
   feed(input::Remove{name});

@@ -81,9 +81,8 @@ class Coordinator {
   Task<Inspections> inspect(agent::Inspect wanted);
   /// It changes when a successor has had to begin a new saved log.
   [[nodiscard]] const std::string& log_id() const noexcept { return log_id_; }
-  /// What it would create, as YAML documents.
-  [[nodiscard]] std::string dry_run() const;
-  [[nodiscard]] std::vector<JsonObject> manifests() const;
+  /// What it would create. The result must not outlive it, nor be used once it runs.
+  [[nodiscard]] std::vector<Described> manifests() const;
 
   /// The replica in which a role's or task's member runs now, or null.
   [[nodiscard]] std::shared_ptr<Replica> replica_of(const machine::MemberId& member) const;
@@ -134,6 +133,11 @@ class Coordinator {
     bool preparing = false;
     bool is_made_early = false;
   };
+  /// A unit as the plan had it when a run began. One of the two is set.
+  struct Spec {
+    std::shared_ptr<const RoleSpec> role;
+    std::shared_ptr<const TaskSpec> task;
+  };
 
   // coordinator.cpp: the session's life, and the calls that change it.
   Task<> conduct(Scope& scope);
@@ -176,7 +180,9 @@ class Coordinator {
   Task<> prepare(std::string unit, std::shared_ptr<UnitWork> work);
   Task<> clear(std::string unit, std::shared_ptr<UnitWork> work);
   [[nodiscard]] Turn turn_for(const machine::action::Start& action) const;
-  Task<> live(std::shared_ptr<Run> run, std::shared_ptr<UnitWork> work, machine::action::Start action, Turn turn);
+  Spec spec_of(const std::string& unit);
+  Task<> live(std::shared_ptr<Run> run, std::shared_ptr<UnitWork> work, Spec spec, machine::action::Start action,
+              Turn turn);
   Task<> attend(std::shared_ptr<Run> run, std::shared_ptr<UnitWork> work, Task<> life);
   Task<> collect(std::shared_ptr<Run> run);
   Task<> find_endpoints(std::vector<std::string> units);
@@ -227,6 +233,8 @@ class Coordinator {
 
   /// Actions that are not carried out yet. One of them can lead to another input, through the embedder's callbacks.
   std::deque<machine::Action> pending_;
+  /// The runs that one input starts share it, since they may be thousands.
+  Spec starting_;
   bool carrying_out_ = false;
   /// It is notified after each input.
   Notifier changed_;

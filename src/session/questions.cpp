@@ -113,15 +113,10 @@ Task<Endpoints> Coordinator::endpoints(std::string name) {
   co_return found;
 }
 
-std::vector<JsonObject> Coordinator::manifests() const {
-  return backend_->describe(plan(),
-                            [this](const RoleSpec& role, int index) { return values_.evaluator({role.name, index}); });
-}
-
-std::string Coordinator::dry_run() const {
-  std::vector<std::string> documents;
-  for (JsonObject& object : manifests()) documents.push_back(to_yaml(Json(std::move(object))));
-  return join(documents, "---\n");
+std::vector<Described> Coordinator::manifests() const {
+  const auto lists = std::make_shared<Values::Lists>();
+  return backend_->describe(
+      plan(), [this, lists](const RoleSpec& role, int index) { return values_.evaluator({role.name, index}, lists); });
 }
 
 }  // namespace muster

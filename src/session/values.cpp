@@ -1,10 +1,18 @@
 #include "session/values.hpp"
 
 #include "plan/graph.hpp"
+#include "plan/template.hpp"
 #include "runtime/socket.hpp"
 
 namespace muster {
 using machine::MemberId;
+namespace {
+
+bool is_list(const Reference& reference) {
+  return reference.kind == Reference::Kind::hosts || reference.kind == Reference::Kind::addresses;
+}
+
+}  // namespace
 
 const RoleSpec* Values::home_of(const std::string& unit) const {
   const TaskSpec* task = find_task(state_.plan, unit);
@@ -68,7 +76,7 @@ std::string Values::resolve(const Reference& reference, const MemberId& holder) 
     return std::to_string(reference.target.empty() && home != nullptr ? home->replicas : width);
   const int first = target.replica.value_or(reference.target.empty() && index < width ? index : 0);
   if (reference.kind == Kind::port) return std::to_string(port({target.name, first}, reference.name));
-  const bool all = reference.kind == Kind::hosts || reference.kind == Kind::addresses;
+  const bool all = is_list(reference);
   std::vector<std::string> parts;
   for (MemberId other{target.name, all ? 0 : first}; other.index < (all ? width : first + 1); ++other.index) {
     // A task beside the coordinator gets IP addresses, since the cluster's DNS may not serve its machine.
@@ -78,9 +86,14 @@ std::string Values::resolve(const Reference& reference, const MemberId& holder) 
   return join(parts, ",");
 }
 
-Evaluator Values::evaluator(MemberId holder) const {
-  return [this, holder = std::move(holder)](const Value& value) {
-    return value.evaluate([&](const Reference& reference) { return resolve(reference, holder); });
+Evaluator Values::evaluator(MemberId holder, std::shared_ptr<Lists> lists) const {
+  return [this, holder = std::move(holder), lists = std::move(lists)](const Value& value) {
+    return value.evaluate([&](const Reference& reference) {
+      if (!lists || !is_list(reference)) return resolve(reference, holder);
+      std::string& list = (*lists)[{holder.unit, to_template(reference)}];
+      if (list.empty()) list = resolve(reference, holder);
+      return list;
+    });
   };
 }
 

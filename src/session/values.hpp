@@ -12,8 +12,12 @@ class Values {
  public:
   Values(const machine::SessionState& state, Backend& backend) : state_(state), backend_(backend) {}
 
-  /// Evaluates values as that member sees them. For an `mpi` task, the index is that of the replica.
-  [[nodiscard]] Evaluator evaluator(machine::MemberId holder) const;
+  /// The lists of all of a role's hosts or addresses that have been made, by the unit that has asked and its words.
+  using Lists = std::map<std::pair<std::string, std::string>, std::string>;
+
+  /// Evaluates values as that member sees them. For an `mpi` task, the index is that of the replica. Evaluators that
+  /// share `lists` make each list once, which is right only while the state does not change.
+  [[nodiscard]] Evaluator evaluator(machine::MemberId holder, std::shared_ptr<Lists> lists = nullptr) const;
   /// `host:port`, by IP address if that is known.
   [[nodiscard]] std::string address(const machine::MemberId& member, const std::string& port) const;
   [[nodiscard]] int port(const machine::MemberId& member, const std::string& name) const;

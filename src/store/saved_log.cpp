@@ -15,8 +15,6 @@
 namespace muster {
 namespace {
 
-constexpr std::string_view stream_letters = "oem";
-
 /// Whether these inotify events say that the writer has closed the file. The events must carry no file names.
 bool writer_closed(std::string_view events) {
   for (inotify_event event{}; events.size() >= sizeof(event); events.remove_prefix(sizeof(event))) {

@@ -13,6 +13,8 @@ namespace muster {
 struct RunFolder;
 
 constexpr std::string_view saved_log_header = "muster-log 1\n";
+/// One for each value of `Stream`.
+constexpr std::string_view stream_letters = "oem";
 /// A frame of one of these sources holds one event as JSON. No member can have their names. The first is for a detached
 /// session, whose followers tell of its events. The second is for events that were told to someone as they happened.
 constexpr std::string_view event_source = "-";

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from support import queues
+from support.chaos import Chaos
 from support.cluster import IMAGE, SERVER
 from support.jobs import listed, on_each_rank, submit
 from support.muster import role, sh
@@ -97,6 +98,14 @@ def test_one_pod_and_then_a_whole_group_are_replaced(queued):
     tell(queued, "demo-b-0", 3)
     run.prints(r"\[b-0\] up 1")
     assert run.stop().lines("a-0") == ["up 0", "up 1"]
+
+
+IN_A_QUEUE = ["preempt", "delete_pod", "kill_agent", "kill_program", "terminate", "freeze"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_chaos(queued, seed):
+    Chaos(queued, seed, first=IN_A_QUEUE[seed], choices=IN_A_QUEUE, flags=["--queue=team"], resources=HALF).play()
 
 
 def test_a_detached_job_is_queued_by_a_coordinator_that_replaces_another(queued, detached):

@@ -5,8 +5,10 @@
 #include "kube/log_cursor.hpp"
 #include "kube/watch.hpp"
 #include "logs/lines.hpp"
+#include "plan/document.hpp"
 #include "plan/quantity.hpp"
 #include "plan/template.hpp"
+#include "runtime/json.hpp"
 #include "support/dice.hpp"
 
 namespace muster {
@@ -24,6 +26,39 @@ TEST_CASE("property: the splitter keeps every byte, bounds every line, and does 
     CHECK(lines == lines_of({text}));
     CHECK(replace_all(lines, "\n", "") == replace_all(replace_all(text, "\n", ""), "\r", ""));
     for_each_line(lines, [](std::string_view line) { CHECK(line.size() <= 20); });
+  });
+}
+
+TEST_CASE("property: the last lines are the last, however they are cut") {
+  for_all([](Dice& dice) {
+    LineSplitter splitter;
+    LastLines last(5);
+    const std::string text = dice.text_of({"a", "bc", "defgh", "\n"}, 60) + "\n";
+    for (const std::string& piece : dice.cut(text)) last.add(splitter.feed(piece));
+    Texts all;
+    for_each_line(text, [&](std::string_view line) { all.emplace_back(line); });
+    CHECK(last.get() == Texts(all.end() - std::min<std::ptrdiff_t>(5, std::ssize(all)), all.end()));
+  });
+}
+
+TEST_CASE("property: any value that is written as YAML is read back unchanged") {
+  for_all([](Dice& dice) {
+    const auto text = [&] {
+      if (dice.below(30) == 0) return std::string(1100, 'k');
+      return dice.text_of(
+          {"a", "no", "1", " ", "\n", ": ", ":", " #", "- ", "\"", "\\", "\t", "é", "\u2028", "\x7f", "~", "["}, 4);
+    };
+    const std::function<Json(int)> value = [&](int depth) -> Json {
+      const int choice = dice.below(depth == 0 ? 3 : 7);
+      if (choice < 3) return choice == 0 ? Json(dice.below(100)) : Json(text());
+      JsonObject entries;
+      JsonArray items;
+      for (int count = dice.below(4); count > 0; --count) items.push_back(entries[text()] = value(depth - 1));
+      return choice < 5 ? Json(entries) : Json(items);
+    };
+    const Json written = JsonObject{{"top", value(3)}};
+    CAPTURE(to_yaml(written));
+    CHECK((to_json(parse_document(to_yaml(written), "f")) == written));
   });
 }
 

@@ -5,8 +5,16 @@
 
 #include "agent/protocol/handshake.hpp"
 #include "agent/protocol/link.hpp"
+#include "backend/kubernetes/agent_manifest.hpp"
+#include "backend/kubernetes/anchor_object.hpp"
+#include "http/reader.hpp"
 #include "http/url.hpp"
+#include "jobs/adoption/charter.hpp"
+#include "jobs/cluster/log_recorder.hpp"
+#include "jobs/detached/order.hpp"
+#include "jobs/project/pyproject.hpp"
 #include "kinds/common/expansion.hpp"
+#include "kinds/common/job_file.hpp"
 #include "kinds/common/job_plan.hpp"
 #include "kinds/notebook/notebook.hpp"
 #include "kinds/sources/submarine.hpp"
@@ -25,6 +33,8 @@
 #include "recipes/mars/cupid.hpp"
 #include "runtime/file.hpp"
 #include "status/complaint.hpp"
+#include "status/report.hpp"
+#include "status/stacks.hpp"
 #include "status/summary.hpp"
 #include "store/saved_log.hpp"
 
@@ -42,7 +52,9 @@ void session(const std::string& text) {
 }
 
 void job(const std::string& text) {
-  const Node document = parse_document(text, "f");
+  const JobFile file = sort_documents(parse_documents(text, "f"), "f");
+  if (file.jobs.empty()) return;
+  const Node& document = file.jobs.front();
   to_yaml(without_secrets(to_object(document)));
   if (is_notebook(document)) {
     Notebook notebook = read_notebook(document, "f", "", std::nullopt);
@@ -82,6 +94,8 @@ void words(const std::string& text) {
   std::string quoted = "\"";
   append_json_escaped(quoted, text);
   require(Field(parse_json(quoted + '"').value_or(nullptr)).text() == valid_utf8(text));
+  const Json value = json_object({{valid_utf8(text), valid_utf8(text)}});
+  require(to_json(parse_document(to_yaml(value), "f")) == value || text == "<<");
   std::ignore = Expansion{.variables = {{"A", "a"}}, .paths = {{"/data", "b"}}}.of(text);
 }
 
@@ -141,7 +155,8 @@ Task<> take_requests(agent::Link& link) {
       scope.spawn([channel]() -> Task<> {
         while (true) {
           const Message message = co_await channel->receive();
-          decode_as_each<Hello, Welcome, Program, Ending, Rank, Search, Findings, Listing, Put, Lacking, Source, Call>(
+          decode_as_each<Hello, Welcome, Program, Ending, Rank, Search, Findings, Listing, Put, Lacking, Source, Call,
+                         Address, CallNews, Get, Inspect, Inspection, Usage, Offer, Offsets, Take, Holder, Resumption>(
               message.body);
           co_await channel->send(agent::Kind::done, message.body);
         }
@@ -176,6 +191,30 @@ Task<> agent_protocol_task(std::string text) {
 
 void agent_protocol(const std::string& text) { Loop().run(agent_protocol_task(text)); }
 
+Task<> http_task(std::string text) {
+  Recording stream;
+  stream.bytes = text;
+  using Expect = http::MessageReader::Expect;
+  http::MessageReader reader(stream, text.starts_with("HTTP") ? Expect::response : Expect::request);
+  co_await reader.read_head();
+  co_await reader.read_all(1 << 20);
+}
+
+void http_message(const std::string& text) { Loop().run(http_task(text)); }
+
+void project(const std::string& text) { parse_toml(text, "f"); }
+
+/// What muster has written to a cluster, and reads again.
+void stored(const std::string& text) {
+  const Json value = parse_json(text).value_or(nullptr);
+  std::ignore = read_anchor(value).summary();
+  if (const std::optional<Event> event = event_from(value)) to_json(*event);
+  describe_stacks(inspections_from(value));
+  if (text.starts_with("BZ")) unpack_lines(text);
+  if (Field(value)["shape"].exists()) pod_note_from(text);
+  Field(value)["plan"].exists() ? void(decode_order(text)) : void(decode_charter(text));
+}
+
 void replies(const std::string& text) {
   kube::exit_from_status(text);
   std::ignore = kube::ApiError::from_reply(400, text).is_passing();
@@ -195,10 +234,15 @@ void replies(const std::string& text) {
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   using namespace muster;
-  static const auto target = std::map<std::string, void (*)(const std::string&)>{
-      {"session", session},     {"job", job},           {"mars", mars_settings}, {"graphscope", graphscope_settings},
-      {"words", words},         {"commands", commands}, {"streams", streams},    {"replies", replies},
-      {"agent", agent_protocol}}.at(environment_value("MUSTER_FUZZ"));
+  static const auto target =
+      std::map<std::string, void (*)(const std::string&)>{
+          {"session", session},      {"job", job},
+          {"mars", mars_settings},   {"graphscope", graphscope_settings},
+          {"words", words},          {"commands", commands},
+          {"streams", streams},      {"replies", replies},
+          {"agent", agent_protocol}, {"http", http_message},
+          {"project", project},      {"stored", stored}}
+          .at(environment_value("MUSTER_FUZZ"));
   try {
     target({data, size});
   } catch (const Error&) {

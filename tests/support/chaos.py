@@ -10,6 +10,7 @@ import random
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 from support.cluster import EVICTED_SOON, IMAGE, RESET_AGENTS_PORT, cluster_tool, kubectl
 from support.muster import BINARY, processes_with, role, sh
@@ -39,12 +40,17 @@ IN_A_NAMESPACE = [
     "kill_bridges",
     "expire_token",
     "successor",
+    "kill_agent",
 ]
 CLUSTER_WIDE = ["restart_api", "restart_kubelet", "cut_node", "lose_node"]
 # Only these may cost lines.
-POD_LOSSES = {"force_pod", "lose_node", "successor"}
+POD_LOSSES = {"force_pod", "lose_node", "successor", "kill_agent"}
 # After these, nothing else can happen to the session.
 FINAL = {"closed_stdout": 141, "kill_muster": -signal.SIGKILL, "terminate": 143, "successor": 125}
+
+
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
 
 
 def choose_faults(dice, choices, first=None):
@@ -54,23 +60,29 @@ def choose_faults(dice, choices, first=None):
 
 
 class Chaos:
-    def __init__(self, muster, seed, gateway=None, first=None):
+    """`through` is a command that muster is started with, and `keys` go into the role."""
+
+    def __init__(self, muster, seed, gateway=None, first=None, choices=None, flags=(), through=(), **keys):
         self.muster, self.gateway, self.namespace = muster, gateway, muster.namespace
         self.dice = random.Random(seed)
-        self.faults = choose_faults(self.dice, ANYWHERE + (IN_A_NAMESPACE if self.namespace else []), first)
+        self.faults = choose_faults(self.dice, choices or ANYWHERE + (IN_A_NAMESPACE if self.namespace else []), first)
         self.status = self.dice.choice([0, 0, 7])
+        self.in_place = self.dice.choice([False, True])
+        self.flags, self.through, self.keys = flags, through, keys
         self.ledger = muster.folder / "ledger"
         self.ledger.mkdir()
-        print("faults:", *self.faults)
+        print("faults:", *self.faults, "in place" if self.in_place else "")
 
     def start(self, name, *flags, **options):
         command = sh(PROGRAM, "{{volume.ledger}}", "{{restarts}}", name, str(LINES), str(self.status))
         volumes = {"ledger": {"path": "/ledger", "host_path": str(self.ledger)}}
-        restart = {"policy": "on-signal", "backoff": "100ms"}
-        worker = role(command, replicas=2, volumes=volumes, restart=restart, env={"CHAOS": str(self.ledger)})
+        restart = {"policy": "on-signal", "backoff": "100ms", "in_place": self.in_place}
+        worker = role(
+            command, replicas=2, volumes=volumes, restart=restart, env={"CHAOS": str(self.ledger)}, **self.keys
+        )
         if "lose_node" in self.faults:
             worker["tolerations"] = [EVICTED_SOON]
-        return self.muster.up(*flags, roles={"w": worker}, until="w", **options)
+        return self.muster.up(*self.flags, *flags, roles={"w": worker}, until="w", **options)
 
     def await_ledger(self, test):
         """The programs' own word, which reaches here even when muster's output does not."""
@@ -92,7 +104,7 @@ class Chaos:
             self.check()
 
     def begin(self):
-        through = []
+        through = self.through
         if "full_disk" in self.faults:
             (self.muster.state / "runs").mkdir(parents=True)
             mount = 'mount -t tmpfs -o size=16k full "$MUSTER_STATE_DIR/runs" && exec "$@"'
@@ -118,6 +130,7 @@ class Chaos:
                 metadata = {"name": "demo-w-2", "labels": {"muster/session": "demo", "muster/role": "w"}}
                 spec = {"containers": [{"name": "w", "image": IMAGE}], "schedulingGates": [{"name": "never"}]}
                 self.namespace.create("Pod", "demo-w-2", metadata=metadata, spec=spec)
+            self.bystander = process
             yield
             assert process.poll() is None, "a bystander's process has ended"
         if self.namespace:
@@ -177,6 +190,17 @@ class Chaos:
         for pid in self.agents(b"connect"):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
+
+    def kill_agent(self):
+        # A guard is a fork of its agent, and has the same command line.
+        agents = self.agents(b"run")
+        with contextlib.suppress(OSError, IndexError):
+            os.kill(self.dice.choice([pid for pid in agents if parent_of(pid) not in agents]), signal.SIGKILL)
+
+    def preempt(self):
+        """For a session that fills its queue."""
+        urgent = role(["true"], pod={"priorityClassName": "urgent"}, replicas=2, **self.keys)
+        self.muster.up("--name=urgent", *self.flags, roles={"u": urgent}, until="u").exits(0)
 
     def expire_token(self):
         token = f"token-{self.dice.random()}"

@@ -1,10 +1,12 @@
 // Simulated nodes. They take the pods whose scheduler is "simulated", report them as running, serve one line as the
-// log of each, and confirm their deletion. Nothing runs. The argument is the address at which the API server reaches
-// them. They are removed on SIGTERM.
+// log of each, and confirm their deletion once their agents have exited. Nothing runs but simulated agents. The
+// arguments are the address at which the API server reaches the nodes, and the program that simulates the agents. The
+// pods' addresses, 10.80.0.0/16, must be local ones. The nodes are removed on SIGTERM.
 package main
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"math/rand"
 	"net"
@@ -33,13 +35,14 @@ var (
 	client  *typed.CoreV1Client
 	ctx     = context.Background()
 	counter atomic.Int32
-	// By "namespace/name": the pod's log, while it runs.
-	logs sync.Map
+	// By "namespace/name".
+	runningPods sync.Map
 )
 
-type podLog struct {
-	line  string
-	ended chan struct{}
+type runningPod struct {
+	address string
+	line    string
+	ended   chan struct{}
 }
 
 func must[T any](value T, err error) T {
@@ -51,18 +54,23 @@ func must[T any](value T, err error) T {
 
 func nodeName(number int) string { return fmt.Sprint("simulated-", number%nodeCount) }
 
+func podOf(request *http.Request) *runningPod {
+	found, _ := runningPods.Load(request.PathValue("namespace") + "/" + request.PathValue("pod"))
+	pod, _ := found.(*runningPod)
+	return pod
+}
+
 func serveLog(reply http.ResponseWriter, request *http.Request) {
-	found, ok := logs.Load(request.PathValue("namespace") + "/" + request.PathValue("pod"))
-	if !ok {
+	pod := podOf(request)
+	if pod == nil {
 		http.NotFound(reply, request)
 		return
 	}
-	log := found.(podLog)
-	fmt.Fprintln(reply, log.line)
+	fmt.Fprintln(reply, pod.line)
 	reply.(http.Flusher).Flush()
 	if request.URL.Query().Get("follow") == "true" {
 		select {
-		case <-log.ended:
+		case <-pod.ended:
 		case <-request.Context().Done():
 		}
 	}
@@ -80,10 +88,21 @@ func nodeObject(number int, address *net.TCPAddr) *core.Node {
 	}
 }
 
-func runningStatus(pod *core.Pod) core.PodStatus {
-	number, now := counter.Add(1), meta.Now()
-	status := core.PodStatus{Phase: core.PodRunning, QOSClass: pod.Status.QOSClass, StartTime: &now, HostIP: os.Args[1],
-		PodIP: fmt.Sprintf("10.80.%d.%d", number/250%250, 1+number%250)}
+func start(key string, pod *core.Pod) *runningPod {
+	if found, ok := runningPods.Load(key); ok {
+		return found.(*runningPod)
+	}
+	number := counter.Add(1)
+	started := &runningPod{fmt.Sprintf("10.80.%d.%d", number/250%250, 1+number%250),
+		time.Now().UTC().Format(time.RFC3339Nano) + " started", make(chan struct{})}
+	runningPods.Store(key, started)
+	startAgent(key, pod, started.address)
+	return started
+}
+
+func runningStatus(pod *core.Pod, address string) core.PodStatus {
+	now := meta.Now()
+	status := core.PodStatus{Phase: core.PodRunning, QOSClass: pod.Status.QOSClass, StartTime: &now, HostIP: os.Args[1], PodIP: address}
 	for _, kind := range []core.PodConditionType{core.PodReadyToStartContainers, core.PodInitialized, core.PodReady, core.ContainersReady, core.PodScheduled} {
 		status.Conditions = append(status.Conditions, core.PodCondition{Type: kind, Status: core.ConditionTrue, LastTransitionTime: now})
 	}
@@ -100,16 +119,18 @@ func advance(key string, pod *core.Pod) (err error) {
 	pods := client.Pods(pod.Namespace)
 	switch {
 	case pod.DeletionTimestamp != nil:
-		if log, ok := logs.LoadAndDelete(key); ok {
-			close(log.(podLog).ended)
+		if _, hasAgent := agents.Load(pod.Status.PodIP); hasAgent {
+			return nil
+		}
+		if running, ok := runningPods.LoadAndDelete(key); ok {
+			close(running.(*runningPod).ended)
 		}
 		err = pods.Delete(ctx, pod.Name, *meta.NewDeleteOptions(0))
 	case pod.Spec.NodeName == "":
 		node := core.ObjectReference{Kind: "Node", Name: nodeName(rand.Int())}
 		err = pods.Bind(ctx, &core.Binding{ObjectMeta: meta.ObjectMeta{Name: pod.Name}, Target: node}, meta.CreateOptions{})
 	case pod.Status.Phase == core.PodPending:
-		logs.LoadOrStore(key, podLog{time.Now().UTC().Format(time.RFC3339Nano) + " started", make(chan struct{})})
-		pod.Status = runningStatus(pod)
+		pod.Status = runningStatus(pod, start(key, pod).address)
 		_, err = pods.UpdateStatus(ctx, pod, meta.UpdateOptions{})
 	}
 	return err
@@ -117,6 +138,7 @@ func advance(key string, pod *core.Pod) (err error) {
 
 func runPods() {
 	queue := workqueue.NewTyped[string]()
+	hostAgents(os.Args[2], queue.Add)
 	note := func(object any) { queue.Add(must(cache.MetaNamespaceKeyFunc(object))) }
 	source := cache.NewListWatchFromClient(client.RESTClient(), "pods", "", fields.OneTermEqualSelector("spec.schedulerName", "simulated"))
 	informer := cache.NewSharedInformer(source, &core.Pod{}, 0)
@@ -146,7 +168,9 @@ func main() {
 
 	routes := http.NewServeMux()
 	routes.HandleFunc("/containerLogs/{namespace}/{pod}/{container}", serveLog)
-	kubelet := &httptest.Server{Listener: must(net.Listen("tcp", os.Args[1]+":0")), Config: &http.Server{Handler: routes}, EnableHTTP2: true}
+	routes.HandleFunc("/exec/{namespace}/{pod}/{container}", serveExec)
+	kubelet := &httptest.Server{Listener: must(net.Listen("tcp", os.Args[1]+":0")), Config: &http.Server{Handler: routes}, EnableHTTP2: true,
+		TLS: &tls.Config{NextProtos: []string{"h2", "http/1.1"}}}
 	kubelet.StartTLS()
 	address := kubelet.Listener.Addr().(*net.TCPAddr)
 	for number := range nodeCount {

@@ -33,6 +33,10 @@ class Spool {
   Task<> until_filled();
   /// Gives the body of an `output` message, or nothing at the end.
   Task<std::string> take();
+  /// How much it holds if its disk has as much as it may have, so that `add` waits. Otherwise it is 0.
+  [[nodiscard]] std::uint64_t cap_if_reached() const noexcept {
+    return !folder_.empty() && size_ >= limits_.cap && !abandoned_ ? limits_.cap : 0;
+  }
 
  private:
   struct Batch {

@@ -20,6 +20,8 @@ void Run::start() {
 
 Task<> Run::add(Stream stream, std::string_view bytes) {
   last_output_ = now();
+  if (const std::uint64_t cap = spool_.cap_if_reached(); cap > 0 && !std::exchange(has_told_of_cap_, true))
+    warn({Kind::slowed, encode(cap)});
   return spool_.add(stream, bytes);
 }
 

@@ -60,6 +60,7 @@ class Run {
   bool has_ended_ = false;
   bool is_reporting_ = false;
   bool is_forgotten_ = false;
+  bool has_told_of_cap_ = false;
   Semaphore one_client_{1};
 };
 

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <exception>
+#include <list>
 #include <map>
 #include <memory>
 
@@ -61,7 +62,8 @@ class Channel {
   std::uint32_t number_;
   std::int64_t window_;
   std::int64_t credit_;
-  std::deque<Message> inbox_;
+  /// It is a list because an empty deque takes over 500 bytes, and a coordinator has thousands of channels.
+  std::list<Message> inbox_;
   std::string partial_;
   /// The cost of the messages for which the other side has had no credit yet, and the part of it that was taken.
   std::int64_t owed_ = 0;
@@ -131,7 +133,7 @@ class Link {
   bool frame_due_ = false;
   bool wants_answer_ = false;
   Notifier changed_;
-  std::deque<std::unique_ptr<Channel>> arrivals_;
+  std::list<std::unique_ptr<Channel>> arrivals_;
   Notifier arrived_;
 };
 

@@ -83,6 +83,7 @@ enum class Kind : std::uint8_t {
   not_reached,  ///< The same as `not_pulled`, where the other agent has not even answered.
   terminating,  ///< The role's container has been told to end, and its program has had the stop signal.
   memory_low,   ///< `Usage`. The role's container is close to its limit.
+  slowed,       ///< The program has had to wait, since its output has reached the cap. The body is that cap in 8 bytes.
 };
 
 struct Program {

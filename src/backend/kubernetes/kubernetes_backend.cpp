@@ -234,31 +234,34 @@ class KubernetesBackend : public Backend {
     return volume.path;
   }
 
-  [[nodiscard]] std::vector<JsonObject> describe(
+  [[nodiscard]] std::vector<Described> describe(
       const Plan& plan, const std::function<Evaluator(const RoleSpec&, int)>& evaluator) const override {
     Ownership owner = owner_;
     owner.anchor_uid = dry_run_uid;
-    std::vector<JsonObject> all{anchor_manifest(owner, options_.lease, {})};
-    if (plan.makes_own_service) all.push_back(headless_service_manifest(owner));
-    for (JsonObject& object : other_objects(owner, options_)) all.push_back(std::move(object));
+    std::vector<Described> all;
+    const auto add = [&](JsonObject object) { all.push_back({[object = std::move(object)](int) { return object; }}); };
+    add(anchor_manifest(owner, options_.lease, {}));
+    if (plan.makes_own_service) add(headless_service_manifest(owner));
+    for (JsonObject& object : other_objects(owner, options_)) add(std::move(object));
     const std::string config_map = agent_config_map_name(owner, own_architecture());
     // The file is left out, since it would fill many screens.
-    if (!plan.roles.empty()) all.push_back(agent_config_map_manifest(owner, config_map, ""));
+    if (!plan.roles.empty()) add(agent_config_map_manifest(owner, config_map, ""));
     const AgentSetup agent{{.config_map = config_map}, std::string(64, '0'), "00000000", options_.lease};
     const auto add_services = [&](const std::string& unit) {
-      for (const ServicePlan& service : services_of(plan, unit))
-        all.push_back(exposed_service_manifest(owner, service));
+      for (const ServicePlan& service : services_of(plan, unit)) add(exposed_service_manifest(owner, service));
     };
     for (const TaskSpec& task : plan.tasks) add_services(task.name);
     const Queue queue = queue_of(plan);
-    const Group group{plan.name + "-00000000", static_cast<int>(planned_pods_.size())};
-    if (queue.system == Queue::System::volcano) all.push_back(pod_group_manifest(owner, plan, queue, group));
+    const auto group = std::make_shared<Group>(plan.name + "-00000000", static_cast<int>(planned_pods_.size()));
+    if (queue.system == Queue::System::volcano) add(pod_group_manifest(owner, plan, queue, *group));
     for (const RoleSpec& role : plan.roles) {
       add_services(role.name);
-      for (int index = 0; index < role.replicas; ++index) {
-        all.push_back(pod_manifest(owner, {role, index, evaluator(role, index)}, agent).object);
-        if (queue) enlist(all.back(), queue, &group);
-      }
+      const auto make = [=, &role](int index) {
+        JsonObject pod = pod_manifest(owner, {role, index, evaluator(role, index)}, agent).object;
+        if (queue) enlist(pod, queue, group.get());
+        return pod;
+      };
+      all.push_back({make, role.replicas});
     }
     return all;
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <vector>
 
 #include "backend/kubernetes/pod_set.hpp"
 #include "kube/pod.hpp"
@@ -44,7 +44,7 @@ class PodAgents {
   std::string main_;
   std::function<void(Cause)> trouble_;
   /// The latest for a container comes last. Earlier ones stay, since their users may still refer to them.
-  std::deque<Entry> entries_;
+  std::vector<Entry> entries_;
   std::string address_;
   std::set<std::string> running_;
   std::set<std::string> ended_;

@@ -152,16 +152,17 @@ class LocalBackend : public Backend {
     return volume.local.empty() ? volume.source : fs::absolute(volume.local).string();
   }
 
-  [[nodiscard]] std::vector<JsonObject> describe(
+  [[nodiscard]] std::vector<Described> describe(
       const Plan& plan, const std::function<Evaluator(const RoleSpec&, int)>& evaluator) const override {
-    std::vector<JsonObject> all;
+    std::vector<Described> all;
     for (const RoleSpec& role : plan.roles) {
-      for (int index = 0; index < role.replicas; ++index) {
+      const auto make = [&role, evaluator](int index) -> JsonObject {
         const Command command = command_of({role, index, evaluator(role, index)}, role.main);
-        all.push_back({{"replica", replica_name(role.name, index)},
-                       {"command", json_array(command.argv)},
-                       {"env", json_object(command.env)}});
-      }
+        return {{"replica", replica_name(role.name, index)},
+                {"command", json_array(command.argv)},
+                {"env", json_object(command.env)}};
+      };
+      all.push_back({make, role.replicas});
     }
     return all;
   }

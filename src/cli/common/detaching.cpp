@@ -95,7 +95,7 @@ Task<int> run_detached(Context& context, SessionFlags flags, DetachFlags detach,
   if (flags.dry_run) {
     const std::vector<JsonObject> objects =
         is_local ? std::vector<JsonObject>() : co_await describe_coordinator(order, options);
-    context.console.print(Coordinator(order.plan, order.options).dry_run());
+    co_await print_manifests(context.console, Coordinator(order.plan, order.options));
     for (const JsonObject& object : objects) context.console.print("---\n" + to_yaml(object));
     co_return 0;
   }

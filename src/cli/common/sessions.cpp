@@ -113,6 +113,18 @@ Task<> await_hang_up(std::optional<int> fd) {
   while (!(co_await lifeline.read()).empty()) continue;
 }
 
+Task<> print_manifests(Console& console, const Coordinator& coordinator) {
+  const char* separator = "";
+  for (const Described& objects : coordinator.manifests()) {
+    for (int index = 0; index < objects.count; ++index) {
+      console.print(std::exchange(separator, "---\n"));
+      console.print(to_yaml(objects.make(index)));
+      co_await console.room();
+      co_await yield();  // A signal is heard here.
+    }
+  }
+}
+
 Task<int> run_attached(Context& context, SessionFlags flags, Plan plan, SessionOptions options, Driver* driver,
                        Succession succession, Seat seat) {
   check_attached(flags);
@@ -152,7 +164,7 @@ Task<int> run_attached(Context& context, SessionFlags flags, Plan plan, SessionO
   };
   Coordinator coordinator(std::move(plan), std::move(options), seat.make, std::move(succession));
   if (flags.dry_run) {
-    console.print(coordinator.dry_run());
+    co_await print_manifests(console, coordinator);
     co_return 0;
   }
 

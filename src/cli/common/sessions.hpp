@@ -64,6 +64,9 @@ struct Seat {
 
 /// Throws `InputError` for flags that a session in the foreground cannot use.
 void check_attached(const SessionFlags& flags);
+/// Prints what it would create, as YAML documents.
+Task<> print_manifests(Console& console, const Coordinator& coordinator);
+
 /// Runs a plan in the foreground, with its output, progress and control socket, or prints it for a dry run. Meanwhile
 /// signals stop the session instead of cancelling the command. Returns muster's exit status.
 Task<int> run_attached(Context& context, SessionFlags flags, Plan plan, SessionOptions options,

@@ -170,7 +170,7 @@ void add_run_flags(Command& command, RunFlags& options, const std::string& what_
   PodFlags& pods = script.pods;
   command.topic("Pods in a cluster");
   command.add("--node-selector", pods.node_selector, "Use only nodes with this label").form("KEY=VALUE");
-  command.add("--toleration", pods.tolerations, "Use nodes with this taint too").form("KEY[=VALUE][:EFFECT]");
+  command.add("--toleration", pods.tolerations, "Use nodes with this taint too").form("KEY[=VALUE][:EFFECT[:SECONDS]]");
   command.add("--together", pods.together, "Keep all pods in one node, rack or zone, or one value of a nodes' label")
       .form("DOMAIN");
   command.add("--spread", pods.spread, "Spread the pods evenly over such domains").form("DOMAIN");

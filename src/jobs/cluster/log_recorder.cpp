@@ -28,7 +28,6 @@ constexpr std::size_t widest_last_line = 2000;
 constexpr std::size_t room_for_last_lines = 100'000;
 /// A bar that so many other blocks have followed keeps its row, and goes on in a new one.
 constexpr std::ptrdiff_t furthest_redraw = 2000;
-constexpr std::string_view stream_letters = "oem";
 
 std::int64_t count_lines(std::string_view text) { return std::count(text.begin(), text.end(), '\n'); }
 

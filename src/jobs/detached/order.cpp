@@ -23,13 +23,6 @@ constexpr std::size_t largest_secret = 1'000'000;
 constexpr std::size_t largest_order = std::size_t{256} << 20;
 constexpr std::string_view kit_files = "files/";
 
-/// It spares a large folder from being packed, only to be found too large.
-std::uint64_t size_of_files(const std::string& path, const Chosen& chosen) {
-  std::uint64_t size = 0;
-  for (const agent::Entry& entry : entries_of(path, chosen)) size += entry.size;
-  return size;
-}
-
 /// `key` is a number and either `.tar` or the file's mode.
 void unpack_from_secret(const std::string& folder, const std::string& key, const std::string& target) {
   const std::string packed = folder + "/" + key;
@@ -130,9 +123,9 @@ std::optional<Labels> pack_for_secret(Order order, Choices choices) {
   for (RoleSpec& role : order.plan.roles) {
     for (Transfer& file : role.files) {
       if (!keys.contains(file.local)) {
-        if (size + size_of_files(file.local, choices[file.local]) > largest_secret) return std::nullopt;
         Parcel parcel = parcel_of(file.local, largest_secret, choices[file.local]);
         size += parcel.size;
+        if (size > largest_secret) return std::nullopt;
         const std::string key =
             fmt::format("{}.{}", keys.size(), parcel.is_folder ? "tar" : std::to_string(parcel.mode));
         keys[file.local] = key;

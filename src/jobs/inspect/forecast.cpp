@@ -23,16 +23,18 @@ struct Sample {
   bool is_operators = false;
 };
 
-/// The first replica of a role stands for all, so that a large job takes no longer than a small one.
-std::vector<Sample> samples_of(std::vector<JsonObject> objects) {
+/// The first of a role's replicas or Services stands for all, so that a large job takes no longer than a small one.
+std::vector<Sample> samples_of(const std::vector<Described>& all) {
   std::vector<Sample> samples;
   std::map<std::string, std::size_t> places;
-  for (JsonObject& object : objects) {
+  for (const Described& objects : all) {
+    JsonObject object = objects.make(0);
     const Field metadata(object["metadata"]);
     const std::string role = metadata["labels"][label::role].text();
     const auto [place, is_new] = places.emplace(
         Field(object["kind"]).text() + "/" + (role.empty() ? metadata["name"].text() : role), samples.size());
-    is_new ? void(samples.push_back({std::move(object)})) : void(++samples[place->second].count);
+    if (is_new) samples.push_back({std::move(object), 0});
+    samples[place->second].count += objects.count;
   }
   return samples;
 }
@@ -104,11 +106,12 @@ class Forecast {
     Order order = std::get<Order>(std::move(submission.what));
     order.options.namespace_name = client_.namespace_name();
     co_await check_queue(order.plan);
-    std::vector<JsonObject> objects = Coordinator(order.plan, order.options).manifests();
+    std::vector<Sample> samples = samples_of(Coordinator(order.plan, order.options).manifests());
     if (detaching) {
-      for (JsonObject& object : co_await describe_coordinator(order, *detaching)) objects.push_back(std::move(object));
+      for (JsonObject& object : co_await describe_coordinator(order, *detaching))
+        samples.push_back({std::move(object)});
     }
-    co_return samples_of(std::move(objects));
+    co_return samples;
   }
 
   Task<> check_queue(Plan& plan) {

@@ -15,6 +15,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int deepest_inclusion = 20;
+/// A file counts each time that it is included.
+constexpr int most_files = 1000;
 /// The lines are a command's arguments, for which Linux has twice as much room.
 constexpr std::size_t largest_list = 1 << 20;
 
@@ -56,7 +58,9 @@ class Reader {
   }
 
   void add_file(const std::string& file, int depth = 0) {
-    if (file.ends_with(".toml")) return add_project(file);
+    if (++files_ > most_files)
+      throw InputError(fmt::format("{}: the requirements include more files than the limit of {}", file, most_files));
+    if (file.ends_with(".toml")) return add_project(file, depth);
     std::string line;
     int number = 0;
     for (const std::string& part : split(as_utf8_lines(read_text(file)) + "\n", '\n')) {
@@ -76,12 +80,12 @@ class Reader {
   ScriptSetup setup;
 
  private:
-  void add_project(const std::string& file) {
+  void add_project(const std::string& file, int depth) {
     const Json document = parse_toml(read_text(file), file);
     const Field wanted = Field(document)["project"]["dependencies"];
     if (!wanted.json().is_array())
       throw InputError(file + " has no list `dependencies` under [project]; add one, or name a requirements file");
-    for (const Field each : wanted.items()) add_line(each.text(), file, fs::path(file).parent_path(), 0);
+    for (const Field each : wanted.items()) add_line(each.text(), file, fs::path(file).parent_path(), depth);
   }
 
   /// pip looks for some paths beside the file that names them, and for others in the current folder.
@@ -126,6 +130,7 @@ class Reader {
   }
 
   std::size_t size_ = 0;
+  int files_ = 0;
 };
 
 /// The checksums of what goes into a package that is a folder of the code. An editable one is used where it lies.

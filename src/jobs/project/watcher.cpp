@@ -69,7 +69,8 @@ bool Watcher::take(std::string_view events) {
     if ((event.mask & IN_ISDIR) == 0 || !folders_.contains(event.wd)) continue;
     const std::string folder = folders_.at(event.wd) + "/" + name;
     // A folder that comes back under this name is another one. An empty one is in no package, so it is watched now.
-    std::erase_if(watched_, [&](const std::string& each) { return each == folder || each.starts_with(folder + "/"); });
+    watched_.erase(folder);
+    watched_.erase(watched_.lower_bound(folder + '/'), watched_.lower_bound(folder + static_cast<char>('/' + 1)));
     if ((event.mask & IN_CREATE) == 0) continue;
     if (const int number = ::inotify_add_watch(events_.get(), folder.c_str(), wanted_events); number >= 0)
       folders_[number] = folder;

@@ -114,6 +114,11 @@ Parcel parcel_of(const std::string& path, std::size_t limit, const Chosen& chose
   if (!fs::exists(status)) throw Error(path + " does not exist");
   if (!fs::is_directory(status) && !fs::is_regular_file(status)) throw Error(path + " is neither a file nor a folder");
   Parcel parcel{fs::is_directory(status), static_cast<unsigned>(status.permissions()) & 0777};
+  if (parcel.is_folder) {
+    // A folder that is far too large is not copied first.
+    for (const agent::Entry& entry : entries_of(path, chosen)) parcel.size += entry.size;
+    if (parcel.size > limit) return parcel;
+  }
   const Fd file = parcel.is_folder ? tar_of(path, chosen) : open_file(path, O_RDONLY);
   parcel.size = ::lseek(file.get(), 0, SEEK_END);
   if (parcel.size <= limit) parcel.bytes = read_at(file.get(), 0, parcel.size);

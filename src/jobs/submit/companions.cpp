@@ -14,6 +14,7 @@ Companions companions_of(const Node& job, const std::string& file, const SubmitO
                          const std::string& namespace_name) {
   Companions found;
   if (!options.whole_file) return found;
+  std::size_t size = 0;
   for (const Node& document : options.whole_file->companions) {
     const Node& own = document["metadata"]["namespace"];
     const bool fits = own.text.empty() || own.text == namespace_name || own.text == job["metadata"]["namespace"].text;
@@ -24,8 +25,15 @@ Companions companions_of(const Node& job, const std::string& file, const SubmitO
     // No job may take with it what another still needs, and Trainer cannot remove a job whose runtime has gone.
     const bool stays = document["kind"].text == "PersistentVolumeClaim" || document["apiVersion"].text != "v1" ||
                        options.whole_file->jobs.size() > 1;
-    (stays ? found.lasting : found.owned)
-        .push_back(object_for(document, document["metadata"]["name"].text, namespace_name));
+    JsonObject object = object_for(document, document["metadata"]["name"].text, namespace_name);
+    // Each job has a copy of its own.
+    size += to_json_text(object).size() * options.whole_file->jobs.size();
+    if (size > std::size_t{64} << 20) {
+      throw InputError(file +
+                       ": its other objects, counted once for each of its jobs, are over the limit of 64 MiB; create "
+                       "them first, or split the file");
+    }
+    (stays ? found.lasting : found.owned).push_back(std::move(object));
   }
   return found;
 }

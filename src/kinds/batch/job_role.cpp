@@ -108,7 +108,7 @@ std::int64_t pods_at_once(Field spec) {
 void add_host_names(JobDraft& draft, const std::string& job, const Cursor& spec, const std::string& subdomain) {
   if (!draft.place.local || subdomain.empty()) return;
   for (int index = completions_of(spec); index-- > 0;)
-    draft.host_names.insert(replica_name(job, index) + "." + subdomain);
+    draft.add_replicas_name(replica_name(job, index) + "." + subdomain, spec);
 }
 
 }  // namespace muster

@@ -55,9 +55,16 @@ int count_at(const Cursor& at, int fallback, int lowest) {
 
 int replicas_at(const Cursor& at, int fallback, int lowest) {
   const int count = count_at(at, fallback, lowest);
-  if (count <= most_replicas_of_a_role) return count;
-  at.object(fmt::format("it can be at most {}", most_replicas_of_a_role));
+  if (count <= most_replicas) return count;
+  at.object(fmt::format("it can be at most {}", most_replicas));
   return 1;
+}
+
+void JobDraft::add_replicas_name(std::string name, const Cursor& at) {
+  host_names.insert(std::move(name));
+  // The set has the names of Services too.
+  if (host_names.size() > most_members + place.objects.size())
+    at.fail(fmt::format("there are more replicas in all than the limit of {}", most_members));
 }
 
 JobPlan plan_job(const JobManifest& job, const JobPlace& place) {

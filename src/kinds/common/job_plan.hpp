@@ -54,6 +54,8 @@ struct JobDraft {
   /// How replicas name one another: by their pods' Services, or on this machine by its loopback address.
   [[nodiscard]] std::string host_of(const std::string& role, int index) const;
   void note(const std::string& text);
+  /// Adds a replica's name to `host_names`. It fails at `at` once there are more than a session can have.
+  void add_replicas_name(std::string name, const Cursor& at);
 };
 
 /// Refuses a field that only an operator can honour, if it is given.
@@ -69,7 +71,6 @@ int count_at(const Cursor& at, int fallback, int lowest = 0);
 /// The same for a number of pods, or of groups of them, which has an upper limit too.
 int replicas_at(const Cursor& at, int fallback, int lowest = 0);
 
-constexpr int most_replicas_of_a_role = 10000;
 /// Operators restart without end, unless told otherwise.
 constexpr int endless_restarts = 1000000;
 /// How long the other ranks get once the one that decides has succeeded.

@@ -96,7 +96,7 @@ void recipe(JobDraft& draft, const Cursor& spec) {
           headless_service(leader, {{key_of("name"), name}, {key_of("group-index"), std::to_string(index)}}));
     }
     for (int member = 0; draft.place.local && member < group.size; ++member)
-      draft.host_names.insert((member == 0 ? leader : replica_name(leader, member)) + "." + group.subdomain);
+      draft.add_replicas_name((member == 0 ? leader : replica_name(leader, member)) + "." + group.subdomain, spec);
     add_group(draft, spec, group, groups);
   }
 }

@@ -89,10 +89,11 @@ std::vector<Combination> combinations_of(const std::vector<std::string>& axes, c
           fmt::format("no argument has {{{{{0}}}}}; write it as in `-- train.py --{0} {{{{{0}}}}}`", name));
   }
   std::set<std::string> taken;
+  std::map<std::string, int> last_numbers;
   for (Combination& each : all) {
     const std::string plain = each.label = as_file_name(each.label);
-    for (int number = 2; !taken.insert(lower_case(each.label)).second; ++number)
-      each.label = fmt::format("{}~{}", plain, number);
+    int& number = last_numbers.emplace(lower_case(plain), 1).first->second;
+    while (!taken.insert(lower_case(each.label)).second) each.label = fmt::format("{}~{}", plain, ++number);
   }
   return all;
 }

@@ -6,6 +6,7 @@
 
 #include "plan/graph.hpp"
 #include "plan/names.hpp"
+#include "plan/validate.hpp"
 #include "runtime/text.hpp"
 
 namespace muster {
@@ -52,7 +53,7 @@ std::vector<ReplicaSpec> read_replica_specs(const Training& kind, const Cursor& 
     check_amounts(entry["template"]["spec"]);
     const std::string role = lower_case(entry.key());
     const int replicas = count_at(entry["replicas"], 1);
-    const int most = known->single ? 1 : most_replicas_of_a_role;
+    const int most = known->single ? 1 : most_replicas;
     if (replicas > most) entry["replicas"].fail(fmt::format("this role can have at most {}", most));
     if (find_spec(specs, role) != nullptr) entry.fail("this role is given twice");
     if (replicas > 0) specs.push_back({role, replicas, entry, main_container(kind, spec, entry)});

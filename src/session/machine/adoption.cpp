@@ -13,11 +13,13 @@ using Halt = MemberState::Halt;
 /// The predecessor may have added units that it did not save, and whose serials must not come again.
 constexpr int unsaved_units = 10000;
 
-/// How many layers of hosts lie below a unit.
-int depth_of(const SessionState& state, const UnitState& unit) {
+/// How many layers of hosts lie below a unit. Without `known`, the time would double with each layer.
+int depth_of(const SessionState& state, const std::string& unit, std::map<std::string, int>& known) {
+  if (const auto found = known.find(unit); found != known.end()) return found->second;
   int depth = 0;
-  for (const std::string& role : unit.rules.hosts) depth = std::max(depth, 1 + depth_of(state, state.units.at(role)));
-  return depth;
+  for (const std::string& role : state.units.at(unit).rules.hosts)
+    depth = std::max(depth, 1 + depth_of(state, role, known));
+  return known[unit] = depth;
 }
 
 }  // namespace
@@ -27,7 +29,8 @@ void Transition::on(input::Adopted) {
   if (state_.stage == Stage::claiming) return on(input::Claimed{});
   // Hosts come before their guests, and so have lower run numbers.
   std::multimap<int, UnitState*> in_order;
-  for (auto& [name, unit] : state_.units) in_order.emplace(depth_of(state_, unit), &unit);
+  std::map<std::string, int> depths;
+  for (auto& [name, unit] : state_.units) in_order.emplace(depth_of(state_, name, depths), &unit);
   for (const auto& [depth, unit] : in_order) {
     for (MemberState& member : unit->members) resume_run(*unit, member);
   }

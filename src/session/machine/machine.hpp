@@ -4,6 +4,7 @@
 // of actions. It does no I/O. The coordinator's coroutines carry out the actions, and report back with inputs.
 
 #include <functional>
+#include <memory>
 #include <variant>
 
 #include "session/machine/state.hpp"
@@ -46,12 +47,13 @@ struct Requeue {
 /// A suspended session is to start.
 struct Resume {};
 
-// These four throw `InputError`, and then change nothing.
+// These four throw `InputError`, and then change nothing. The specs are behind pointers because every replica's
+// coroutines reserve room for several inputs.
 struct AddRole {
-  RoleSpec role;
+  std::shared_ptr<const RoleSpec> role;
 };
 struct AddTask {
-  TaskSpec task;
+  std::shared_ptr<const TaskSpec> task;
 };
 struct Remove {
   std::string unit;

@@ -49,8 +49,8 @@ class Transition {
   [[nodiscard]] Duration timeout() const;
 
   // units.cpp: their order, and changes to the plan.
-  void on(input::AddRole added);
-  void on(input::AddTask added);
+  void on(const input::AddRole& added);
+  void on(const input::AddTask& added);
   void on(input::Remove removal);
   void on(input::Scale scale);
   void on(input::Prepared prepared);

@@ -122,16 +122,16 @@ const UnitState& unit_named(const SessionState& state, const std::string& name) 
   throw InputError(fmt::format("unknown role or task \"{}\"; {}", name, suggest(name, names)));
 }
 
-void Transition::on(input::AddRole added) {
+void Transition::on(const input::AddRole& added) {
   Plan next = state_.plan;
-  next.roles.push_back(added.role);
-  add_unit(std::move(next), added.role.name);
+  next.roles.push_back(*added.role);
+  add_unit(std::move(next), added.role->name);
 }
 
-void Transition::on(input::AddTask added) {
+void Transition::on(const input::AddTask& added) {
   Plan next = state_.plan;
-  next.tasks.push_back(added.task);
-  add_unit(std::move(next), added.task.name);
+  next.tasks.push_back(*added.task);
+  add_unit(std::move(next), added.task->name);
 }
 
 void Transition::add_unit(Plan next, const std::string& name) {

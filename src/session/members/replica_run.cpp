@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "kube/api_error.hpp"
 #include "plan/graph.hpp"
 #include "plan/quantity.hpp"
@@ -18,10 +20,10 @@ constexpr const char* setup_source = "setup";
 
 class ReplicaRun {
  public:
-  ReplicaRun(RunContext context, Run& run, RoleSpec role, Deliveries& deliveries)
-      : context_(std::move(context)),
+  ReplicaRun(const RunContext& context, Run& run, const RoleSpec& role, Deliveries& deliveries)
+      : context_(context),
         run_(run),
-        role_(std::move(role)),
+        role_(role),
         deliveries_(deliveries),
         evaluate_(context_.values.evaluator(run.id)) {}
   ReplicaRun(const ReplicaRun&) = delete;
@@ -29,10 +31,10 @@ class ReplicaRun {
   ~ReplicaRun() { run_.log = nullptr; }
 
   Task<> run(Turn turn) {
-    const ReplicaRequest request = begin(std::move(turn));
-    if (run_.early) co_await use_early(*run_.early, request);
+    begin(std::move(turn));
+    if (run_.early) co_await use_early(*run_.early);
     while (true) {
-      run_.replica = context_.backend.make_replica(request);
+      make_replica();
       delivered_ = 0;
       is_set_up_ = false;
       co_await race(context_.backend.host(run_.replica), attend());
@@ -40,27 +42,35 @@ class ReplicaRun {
   }
 
  private:
-  ReplicaRequest begin(Turn turn) {
+  void begin(Turn turn) {
     turn_ = std::move(turn);
     logs_.erase(run_.name);
     run_.log = &log_of("");
     if (role_.ready && role_.ready->kind == Probe::Kind::log) run_.log->look_for(role_.ready->text);
-    ReplicaRequest request{.role = role_,
-                           .index = run_.id.index,
-                           .evaluate = evaluate_,
-                           .io = [this](const std::string& container) { return io_for(container); },
-                           .restarts = turn_.restarts,
-                           .program = turn_.program,
-                           .must_exist = adoption().was_open,
-                           .is_only_adopted = adoption().is_over,
-                           .python_hook = context_.journal.python_hook()};
     hosts_.clear();
+    addresses_.clear();
     for (Host& host : std::exchange(turn_.hosts, {})) {
-      if (!host.replica->status.host.empty()) request.hosts[host.pod_name] = host.replica->status.host;
+      if (!host.replica->status.host.empty()) addresses_[host.pod_name] = host.replica->status.host;
       hosts_[host.pod_name] = std::move(host.replica);
     }
-    return request;
   }
+
+  ReplicaRequest request() {
+    return {.role = role_,
+            .index = run_.id.index,
+            .evaluate = evaluate_,
+            .io = [this](const std::string& container) { return io_for(container); },
+            .hosts = addresses_,
+            .restarts = turn_.restarts,
+            .program = turn_.program,
+            .must_exist = adoption().was_open,
+            .is_only_adopted = adoption().is_over,
+            .python_hook = context_.journal.python_hook()};
+  }
+
+  // A request is large, and a coroutine that made one would keep room for it for as long as the replica lives.
+  [[gnu::noinline]] void make_replica() { run_.replica = context_.backend.make_replica(request()); }
+  [[gnu::noinline]] void admit() { run_.replica->admit(request()); }
 
   [[nodiscard]] machine::action::Adoption adoption() const {
     return turn_.adoption.value_or(machine::action::Adoption{});
@@ -70,6 +80,10 @@ class ReplicaRun {
     ProcessIo io = log_of(container).new_writer();
     io.measured = [this](std::uint64_t bytes) { run_.peak_memory = std::max(run_.peak_memory, bytes); };
     io.warned = [this](const agent::Message& warning) {
+      if (warning.kind == agent::Kind::slowed) {
+        context_.notice(fmt::format("{} had to wait, since {} of its output had not been read yet; no line is lost",
+                                    run_.name, format_bytes(agent::Reader(warning.body).next<std::uint64_t>())));
+      }
       if (warning.kind != agent::Kind::memory_low) return;
       const auto usage = agent::decode<agent::Usage>(warning.body);
       run_.peak_memory = std::max(run_.peak_memory, usage.memory);
@@ -81,7 +95,7 @@ class ReplicaRun {
 
   /// It returns if another replica is needed. What has failed before its turn may have lacked something that those
   /// before it have made since, such as a Secret.
-  Task<> use_early(EarlyReplica& early, const ReplicaRequest& request) {
+  Task<> use_early(EarlyReplica& early) {
     const auto remove = [&]() -> Task<> {
       early.drop.set();
       co_await early.gone.wait();
@@ -89,7 +103,7 @@ class ReplicaRun {
     if (std::exchange(early.is_taken, true) || early.drop.is_set() || early.replica->status.exit)
       co_return co_await remove();
     run_.replica = early.replica;
-    run_.replica->admit(request);
+    admit();
     co_await finally(attend(), remove(), Duration::max());
   }
 
@@ -125,7 +139,8 @@ class ReplicaRun {
         co_await forever();
       }
       is_restarted_ = true;
-      run_.replica->admit(begin(std::move(next).value_or(Turn{})));
+      begin(std::move(next).value_or(Turn{}));
+      admit();
     }
   }
 
@@ -259,9 +274,9 @@ class ReplicaRun {
     report(State::ready);
   }
 
-  RunContext context_;
+  const RunContext& context_;
   Run& run_;
-  RoleSpec role_;
+  const RoleSpec& role_;
   Deliveries& deliveries_;
   Evaluator evaluate_;
   Turn turn_;
@@ -269,6 +284,8 @@ class ReplicaRun {
   bool is_restarted_ = false;
   bool is_set_up_ = false;
   NamedReplicas hosts_;
+  /// Those of its hosts, as they were when its turn began.
+  Labels addresses_;
   /// By source.
   std::map<std::string, LogSource> logs_;
   /// The number of the last delivery that it has got.
@@ -277,8 +294,8 @@ class ReplicaRun {
 
 }  // namespace
 
-Task<> run_replica(RunContext context, Run& run, RoleSpec role, Turn turn, Deliveries& deliveries) {
-  ReplicaRun replica(std::move(context), run, std::move(role), deliveries);
+Task<> run_replica(const RunContext& context, Run& run, const RoleSpec& role, Turn turn, Deliveries& deliveries) {
+  ReplicaRun replica(context, run, role, deliveries);
   co_await replica.run(std::move(turn));
 }
 

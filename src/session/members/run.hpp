@@ -82,10 +82,12 @@ struct RunContext {
   BreakpointHandler on_breakpoint;
 };
 
+// For both, what is given by reference must outlive the run.
+
 /// Brings the replica up and keeps it, also after its program has exited. Cancellation stops and removes it.
-Task<> run_replica(RunContext context, Run& run, RoleSpec role, Turn turn, Deliveries& deliveries);
+Task<> run_replica(const RunContext& context, Run& run, const RoleSpec& role, Turn turn, Deliveries& deliveries);
 /// Returns when the task has exited. Cancellation stops it.
-Task<> run_task(RunContext context, Run& run, TaskSpec task, Turn turn);
+Task<> run_task(const RunContext& context, Run& run, const TaskSpec& task, Turn turn);
 /// Whether a task runs beside the coordinator, wholly or in part, and so ends with it.
 bool ends_with_coordinator(const TaskSpec& task);
 

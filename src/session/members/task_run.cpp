@@ -137,8 +137,8 @@ bool ends_with_coordinator(const TaskSpec& task) {
   return task.place == TaskSpec::Place::coordinator || task.mpi.beside_coordinator;
 }
 
-Task<> run_task(RunContext context, Run& run, TaskSpec task, Turn turn) {
-  TaskRun task_run(std::move(context), run, std::move(task), std::move(turn));
+Task<> run_task(const RunContext& context, Run& run, const TaskSpec& task, Turn turn) {
+  TaskRun task_run(context, run, task, std::move(turn));
   co_await task_run.run();
 }
 

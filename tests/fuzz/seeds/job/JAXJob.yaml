@@ -1,0 +1,1 @@
+../../../../examples/kinds/JAXJob.yaml

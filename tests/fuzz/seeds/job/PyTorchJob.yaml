@@ -1,0 +1,1 @@
+../../../../examples/kinds/PyTorchJob.yaml
