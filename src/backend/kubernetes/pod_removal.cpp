@@ -85,6 +85,9 @@ Task<> PodReplica::delete_pod(std::uint64_t published) {
   // kubelet can run a preStop hook before that.
   if (!shape().has_stop_hook) {
     co_await halt();
+    // With few riders its grace period is time enough.
+    if (const auto agent = agents_.find(main_); agent && pods_.routes.has_many_riders(*agent))
+      co_await pods_.routes.wind_down(*agent, 1s);
   }
   if (refusal) std::rethrow_exception(refusal);
   const auto settled = [this] {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <climits>
+
 #include "agent/protocol/handshake.hpp"
 #include "runtime/at_exit.hpp"
 #include "runtime/socket.hpp"
@@ -16,6 +18,7 @@ constexpr std::size_t relays_wanted = 4;
 /// An attempt that has not connected by then is begun anew. It allows for pushing the agent over a slow line.
 constexpr Duration attempt_limit = 60s;
 constexpr Duration handshake_limit = 15s;
+constexpr Duration time_for_a_rider = 4ms;
 constexpr Duration outage_worth_telling = 15s;
 
 /// Whether an answer to the upgrade comes from a rule or from a gateway without WebSockets, and not from a bad moment.
@@ -60,13 +63,15 @@ Task<> Routes::keep_connected(std::shared_ptr<AgentClient> agent, AgentAddress a
       if (refusals >= 3 || (end.kind == Exit::Kind::unavailable && end.cause.code != Code::exec_refused))
         co_return agent->lose({Exit::Kind::unavailable, end.status, end.cause});
       trouble({.code = Code::reaching_agent, .message = end.cause.message});
-    } else if (now() - last_contact > outage_worth_telling && !agent->is_dismissed() &&
+    } else if (now() - last_contact > outage_worth_telling && !agent->is_dismissed() && !end.cause.message.empty() &&
                !std::exchange(has_told_of_outage_, true)) {
       notice_(fmt::format("cannot reach the agent of {}: {}; its programs run on, and it keeps their lines",
                           address.exec.container.pod, end.cause.message));
     }
-    // An agent that was dismissed has most likely exited, which its pod's status is about to show.
-    co_await sleep_for(agent->is_dismissed() && !attempt.relay_has_ended ? 3s : backoff.next());
+    // An agent that was dismissed has most likely exited, which its pod's status is about to show. Over the pod network
+    // that is all but certain, and thousands that were asked again would flood the API server.
+    const Duration benefit_of_doubt = attempt.has_used_network ? 5min : 3s;
+    co_await sleep_for(agent->is_dismissed() && !attempt.relay_has_ended ? benefit_of_doubt : backoff.next());
   }
 }
 
@@ -117,6 +122,7 @@ Task<Exit> Routes::connect_once(Attempt& attempt) {
     } catch (const Error& error) {
       problem = error.what();
     }
+    attempt.has_used_network = attempt.has_connected;
     attempt.relay_has_ended = relay && relay->ended.is_set();
     if (attempt.has_connected || attempt.relay_has_ended || attempt.agent->loss())
       co_return Exit::outcome_unknown(problem);
@@ -187,12 +193,26 @@ Task<Exit> Routes::over_exec(Attempt& attempt, std::function<void()> connected) 
   co_return end.value_or(Exit::outcome_unknown("no answer in " + format_duration(attempt_limit)));
 }
 
-Task<> Routes::wind_down(const AgentClient& agent, Duration patience) {
+std::shared_ptr<Routes::Relay> Routes::relay_of(const AgentClient& agent) const {
   const auto found =
       std::find_if(relays_.begin(), relays_.end(), [&](const auto& each) { return each->agent.get() == &agent; });
-  if (found == relays_.end()) co_return;
-  (*found)->is_last_choice = true;
-  co_await with_timeout(patience, changed_.until([relay = *found] { return relay->riders == 0; }));
+  return found == relays_.end() ? nullptr : *found;
+}
+
+bool Routes::has_many_riders(const AgentClient& agent) const {
+  const std::shared_ptr<Relay> relay = relay_of(agent);
+  return relay && relay->riders >= riders_wanted / 4;
+}
+
+Task<> Routes::wind_down(const AgentClient& agent, Duration patience) {
+  const std::shared_ptr<Relay> relay = relay_of(agent);
+  if (!relay) co_return;
+  relay->is_last_choice = true;
+  // If they are leaving too, they take their time in proportion. To send them elsewhere would take far longer.
+  for (int before = INT_MAX; relay->riders > 0 && relay->riders < before;) {
+    before = relay->riders;
+    co_await with_timeout(patience + before * time_for_a_rider, changed_.until([&] { return relay->riders == 0; }));
+  }
 }
 
 }  // namespace muster

@@ -27,9 +27,11 @@ class Routes {
 
   /// Connects again and again, until it is cancelled or the agent is lost. `trouble` hears why an attempt has failed.
   Task<> keep_connected(std::shared_ptr<AgentClient> agent, AgentAddress address, std::function<void(Cause)> trouble);
-  /// Gives those for whom an agent relays up to `patience` to finish, before that agent is dismissed.
+  /// Gives those for whom an agent relays time to finish, before that agent ends. It gives up when none has for
+  /// `patience`, and a little more for each of them.
   Task<> wind_down(const AgentClient& agent, Duration patience);
 
+  [[nodiscard]] bool has_many_riders(const AgentClient& agent) const;
   [[nodiscard]] std::string public_key() const;
 
  private:
@@ -44,6 +46,7 @@ class Routes {
     std::shared_ptr<AgentClient> agent;
     const AgentAddress& address;
     bool has_connected = false;
+    bool has_used_network = false;
     bool relay_has_ended = false;
   };
 
@@ -51,6 +54,8 @@ class Routes {
   Task<> over_network(Attempt& attempt, std::shared_ptr<Relay> relay);
   Task<Exit> over_exec(Attempt& attempt, std::function<void()> connected);
   Task<> attend(Attempt& attempt, agent::Wire& wire, std::function<void()> connected);
+  /// It is null if the agent is no relay.
+  [[nodiscard]] std::shared_ptr<Relay> relay_of(const AgentClient& agent) const;
   [[nodiscard]] std::shared_ptr<Relay> best_relay() const;
   /// Gives a relay, or nothing if the caller is to become one.
   Task<std::shared_ptr<Relay>> await_relay();
