@@ -1,6 +1,7 @@
 """Other launchers, which start a program in pods that run already."""
 
 import json
+import secrets
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -82,7 +83,8 @@ def ray(folder: Path) -> Iterator[Figure]:
         "--disable-usage-stats",
         "--object-store-memory=100000000",
     )
-    file = session_file(folder, 1, *head, ports={"jobs": 8265}, ready={"log": "Ray runtime started"})
+    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(16)}
+    file = session_file(folder, 1, *head, env=token, ports={"jobs": 8265}, ready={"log": "Ray runtime started"})
     with warm(project) as place, Running(MUSTER, "up", file, "-n", place) as session:
         session.sees(READY)
         host = output_of("kubectl", "-n", place, "get", "pod/bench-w-0", "-o=jsonpath={.status.podIP}")
@@ -98,7 +100,11 @@ def ray(folder: Path) -> Iterator[Figure]:
                 PYTHON,
                 "main.py",
             )
-            return 1000 * timed(lambda: check(line in output_of(RAY, *words), "the script has not run"))
+            return 1000 * timed(
+                lambda: check(
+                    line in output_of("env", *map("=".join, token.items()), RAY, *words), "the script has not run"
+                )
+            )
 
         sides = partial(rerun_in, project, place), partial(submit)
         ours, theirs = in_turns(7, *(partial(after_a_pause, side) for side in sides))

@@ -117,7 +117,10 @@ Task<> write_request(ByteStream& stream, const Request& request) {
   std::string text = request.method + " " + request.target + " HTTP/1.1\r\n";
   for (const auto& [name, value] : request.headers) text.append(name).append(": ").append(value).append("\r\n");
   if (!request.body.empty()) text += "Content-Length: " + std::to_string(request.body.size()) + "\r\n";
-  co_await stream.write(text.append("\r\n").append(request.body));
+  // A small body goes with its head, in one packet. A large one is not copied.
+  const bool is_large = request.body.size() > (64 << 10);
+  co_await stream.write(text.append("\r\n").append(is_large ? std::string_view() : request.body));
+  if (is_large) co_await stream.write(request.body);
 }
 
 }  // namespace muster::http

@@ -13,12 +13,13 @@ using namespace std::chrono_literals;
 
 constexpr Duration refusal_patience = 1min;
 
-Task<> read_events(Client& client, std::string path, WatchState& state) {
+Task<> read_events(Client& client, std::string path, WatchState& state, bool are_pods) {
   const std::unique_ptr<http::Response> response = co_await client.open_stream(std::move(path));
   LineSplitter splitter;
   for (auto bytes = co_await response->body().read(); !bytes.empty(); bytes = co_await response->body().read()) {
     for_each_line(splitter.feed(bytes), [&](std::string_view line) {
-      const std::optional<Json> event = parse_json(line);
+      // Pods are many, and all who watch them read them into structs.
+      const std::optional<Json> event = are_pods ? parse_passing_json(line) : parse_json(line);
       if (!event) throw ApiError::from_reply(410, "an event that is not JSON");
       state.apply(*event);
     });
@@ -100,9 +101,9 @@ Task<> watch(Client& client, Collection collection, http::Query selectors, Watch
     try {
       if (state.resource_version().empty()) co_await list();
       refused_since.reset();
-      co_await with_timeout(
-          lifetime + std::min<Duration>(lifetime, 5s),
-          read_events(client, http::with_query(path, {{"resourceVersion", state.resource_version()}}), state));
+      co_await with_timeout(lifetime + std::min<Duration>(lifetime, 5s),
+                            read_events(client, http::with_query(path, {{"resourceVersion", state.resource_version()}}),
+                                        state, collection.plural == "pods"));
     } catch (const Error& error) {
       trace(fmt::format("the watch on {} ended: {}", collection.plural, error.what()));
       const auto* refusal = dynamic_cast<const ApiError*>(&error);

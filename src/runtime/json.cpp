@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <boost/json/monotonic_resource.hpp>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
@@ -14,6 +15,16 @@ namespace {
 const Json& absent() {
   static const Json null;
   return null;
+}
+
+std::optional<Json> parse_into(std::string_view text, boost::json::storage_ptr memory) {
+  boost::json::parse_options options;
+  options.max_depth = 256;  // Custom resources and managedFields nest past the default.
+  options.allow_invalid_utf8 = true;
+  boost::json::error_code error;
+  Json value = boost::json::parse(text, error, std::move(memory), options);
+  if (error) return std::nullopt;
+  return std::optional<Json>(std::in_place, std::move(value));
 }
 
 }  // namespace
@@ -52,14 +63,10 @@ Field Field::find(std::string_view key, std::string_view wanted) const {
   return absent();
 }
 
-std::optional<Json> parse_json(std::string_view text) {
-  boost::json::parse_options options;
-  options.max_depth = 256;  // Custom resources and managedFields nest past the default.
-  options.allow_invalid_utf8 = true;
-  boost::json::error_code error;
-  Json value = boost::json::parse(text, error, {}, options);
-  if (error) return std::nullopt;
-  return std::optional<Json>(std::in_place, std::move(value));
+std::optional<Json> parse_json(std::string_view text) { return parse_into(text, {}); }
+
+std::optional<Json> parse_passing_json(std::string_view text) {
+  return parse_into(text, boost::json::make_shared_resource<boost::json::monotonic_resource>(4 * text.size()));
 }
 
 std::string to_json_text(const Json& value) {

@@ -38,6 +38,9 @@ class Field {
 };
 
 std::optional<Json> parse_json(std::string_view text);
+/// The same in one block of memory, which is faster. Copies of its parts keep that block and add to it, so they must
+/// neither be kept for long nor go to another thread.
+std::optional<Json> parse_passing_json(std::string_view text);
 std::string to_json_text(const Json& value);
 JsonObject json_object(const std::map<std::string, std::string>& entries);
 JsonArray json_array(const std::vector<std::string>& items);

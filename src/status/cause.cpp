@@ -72,6 +72,8 @@ constexpr std::array wordings{
     WORDING(no_agent, "cannot run muster's agent{message}",
             "idle replicas, tasks and files need it; let muster create ConfigMaps, or use an image that has sh"),
     WORDING(agent_unfit, "needs another pod, since muster's agent does not work in this one"),
+    WORDING(agent_killed, "was ended from outside: its agent was killed by SIGKILL",
+            "this is not the program's own doing; the node's logs may say who has sent the signal"),
     WORDING(out_of_memory, "ran out of memory (OOMKilled) at its limit of {text}",
             "raise {subject}, or make the program use less"),
     WORDING(node_out_of_memory, "ran out of memory (OOMKilled) on its node; it has no limit",

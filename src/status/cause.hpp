@@ -59,6 +59,7 @@ enum class Code : std::uint8_t {
   no_shell,
   no_agent,
   agent_unfit,
+  agent_killed,
   out_of_memory,
   node_out_of_memory,
   killed_by_probe,

@@ -24,16 +24,23 @@ def while_frozen(kube, run, script):
         run.process.send_signal(signal.SIGCONT)
 
 
-@pytest.mark.parametrize("victim", ["agent", "guard"])
-def test_a_killed_agent_is_named_and_its_program_is_not_blamed(kube, victim):
+@pytest.mark.parametrize(
+    "victim, status, words",
+    [
+        ("agent", 137, "w-0 was ended from outside: its agent was killed"),
+        ("guard", 125, "outcome unknown: its guard process was killed"),
+    ],
+    ids=["agent", "guard"],
+)
+def test_a_killed_agent_is_named_and_its_program_is_not_blamed(kube, victim, status, words):
     run = kube.up(roles={"w": role(sh(AWAIT_GO), env={"MINE": str(kube.folder)})}, until="w")
     run.prints("up$")
-    both = [pid for pid, command in processes_with(f"MINE={kube.folder}").items() if command.startswith(AGENT)]
+    both = [
+        pid for pid, command in processes_with(f"MINE={kube.folder}").items() if command.startswith(AGENT + b"\0run")
+    ]
     (chosen,) = [pid for pid in both if (parent_of(pid) in both) == (victim == "guard")]
     os.kill(chosen, signal.SIGKILL)
-    assert run.wait() != 0
-    print(run)
-    assert re.search(f"error: w-0 .*its {victim}", run.err), run
+    run.exits(status, words)
 
 
 def test_a_full_disk_costs_only_the_lines_that_are_marked(kube, gateway):
@@ -61,11 +68,11 @@ def test_a_full_disk_costs_only_the_lines_that_are_marked(kube, gateway):
 def test_a_program_that_prints_without_end_waits_for_its_coordinator(kube):
     endless = sh(f"{AWAIT_GO}; exec seq -f %09999.0f inf")
     run = kube.up("--no-save", "--grep=^up|^0*[0-9]*000$|muster", roles={"w": role(endless)})
-    # The number of bytes that the program has written is the second one there.
     written = "sed -n 's/wchar: //p' /proc/$(pgrep -x seq)/io"
     stands_still = f'old=$({written}); sleep 1; [ "$old" -gt 300000000 -a "$old" = "$({written})" ]'
     while_frozen(kube, run, f"until {stands_still}; do :; done; [ $old -lt 340000000 ]")
     run.says("w-0 had to wait, since 320Mi of its output had not been read yet; no line is lost")
     run.prints("040000$")
-    numbers = [int(line[-20:]) for line in run.stop().lines("w-0")[1:]]
+    # The program is stopped within its last line.
+    numbers = [int(line[-20:]) for line in run.stop().lines("w-0")[1:-1]]
     assert numbers == list(range(1000, 1000 * len(numbers) + 1, 1000))

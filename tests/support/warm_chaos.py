@@ -18,7 +18,7 @@ touch /ledger/{edit}-$RANK
 until [ -e /ledger/{edit}-0 -a -e /ledger/{edit}-1 ]; do sleep 0.02; done
 [ $RANK = 1 ] || exit {status}
 """
-BETWEEN = ["delete_pod", "force_pod", "kill_agent", "spoil_code"]
+BETWEEN = ["kill_agent", "delete_pod", "force_pod", "spoil_code"]
 DURING = ["cut_streams", "interrupt", "kill_muster", "freeze"]
 
 

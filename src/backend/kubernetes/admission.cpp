@@ -32,7 +32,7 @@ std::int64_t records_in_the_way(const kube::ApiError& refusal) {
 
 }  // namespace
 
-Task<Json> Admission::persist(JsonObject object, std::function<Task<Json>(JsonObject)> send) {
+Task<Json> Admission::persist(const JsonObject& object, std::function<Task<Json>(JsonObject)> send) {
   while (true) {
     const JsonObject tried = concessions.applied_to(object);
     try {
@@ -45,7 +45,7 @@ Task<Json> Admission::persist(JsonObject object, std::function<Task<Json>(JsonOb
   }
 }
 
-Task<Json> Admission::create(kube::Collection collection, JsonObject object) {
+Task<Json> Admission::create(kube::Collection collection, const JsonObject& object) {
   for (;; co_await sleep_for(250ms)) {
     std::exception_ptr refusal;
     std::int64_t excess = 0;
@@ -64,8 +64,7 @@ Task<Json> Admission::create(kube::Collection collection, JsonObject object) {
 }
 
 Task<Json> Admission::rehearse(kube::Collection collection, JsonObject object) {
-  return persist(std::move(object),
-                 [this, collection](JsonObject tried) { return client_.rehearse(collection, std::move(tried)); });
+  co_return co_await persist(object, [&](JsonObject tried) { return client_.rehearse(collection, std::move(tried)); });
 }
 
 Task<Json> Admission::create_timer(kube::Collection collection, JsonObject job) {
@@ -78,7 +77,7 @@ Task<Json> Admission::create_timer(kube::Collection collection, JsonObject job) 
     spec["ttlSecondsAfterFinished"] = Field(spec["activeDeadlineSeconds"]).integer();
     spec["completions"] = 0;
     spec.erase("activeDeadlineSeconds");
-    created = co_await create(collection, std::move(job));
+    created = co_await create(collection, job);
   }
   last_timer_ = kube::meta_of(created).uid;
   co_return created;

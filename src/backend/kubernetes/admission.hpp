@@ -16,8 +16,8 @@ class Admission {
   Admission(kube::Client& client, kube::Notice notice) : client_(client), notice_(std::move(notice)) {}
 
   /// As the client's, but it tries again for as long as a refusal shows what to concede. Where the records of finished
-  /// jobs have used up a quota, it removes the oldest.
-  Task<Json> create(kube::Collection collection, JsonObject object);
+  /// jobs have used up a quota, it removes the oldest. The object, which may be large, must outlive the call.
+  Task<Json> create(kube::Collection collection, const JsonObject& object);
   /// The same as a dry run, which removes nothing.
   Task<Json> rehearse(kube::Collection collection, JsonObject object);
   /// For a Job of `podless_job_spec`. Kueue may suspend that, which stops its deadline. It is then made anew as a Job
@@ -28,7 +28,7 @@ class Admission {
   bool tells_concessions = true;
 
  private:
-  Task<Json> persist(JsonObject object, std::function<Task<Json>(JsonObject)> send);
+  Task<Json> persist(const JsonObject& object, std::function<Task<Json>(JsonObject)> send);
   /// Returns false, and removes nothing, if fewer than `excess` can go.
   Task<bool> remove_oldest_record(std::int64_t excess);
 

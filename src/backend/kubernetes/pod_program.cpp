@@ -139,6 +139,7 @@ Task<> PodReplica::run_program() {
   };
   io.started = [this] {
     program_has_started_ = true;
+    has_been_idle_ = false;
     news_.notify();
   };
   io.warned = [this, warned = io.warned](const agent::Message& warning) {
@@ -192,6 +193,13 @@ bool PodReplica::agent_could_not_start() const {
     return !exit.ok() && exit.status != 128 + SIGTERM && exit.status != 128 + SIGKILL;
   return exit.kind == Exit::Kind::not_run || exit.cause.code == Code::no_shell ||
          (exit.cause.code == Code::start_failed && contains(exit.cause.message, agent_path));
+}
+
+/// An agent that is well tells of its program's end before it exits, and that would have been the verdict.
+bool PodReplica::agent_was_killed() const {
+  const Exit& exit = *verdict_->exit;
+  return is_conducted() && program_has_started_ && verdict_->culprit == main_ && exit.cause.code == Code::exited &&
+         exit.status == 128 + SIGKILL;
 }
 
 void PodReplica::conclude(Exit exit, std::string culprit) {

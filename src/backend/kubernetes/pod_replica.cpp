@@ -69,7 +69,7 @@ bool PodReplica::can_stay() const {
 void PodReplica::rest() {
   request_.forget_session();
   is_released_ = !awaits_release(request_.role);
-  is_resting_ = true;
+  is_resting_ = has_been_idle_ = true;
   for (auto& [container, log] : logs_) log.io = request_.io(container);
 }
 
@@ -164,6 +164,7 @@ Task<bool> PodReplica::reuse() {
   std::string problem = misfit(pod_note_from(pod.meta.annotation(note_annotation)).design, design_of(request_.role));
   if (problem.empty() && (state.exit || pod.meta.deleting)) problem = "its idle one has been ended meanwhile";
   if (problem.empty()) {
+    has_been_idle_ = true;
     ++pods_.not_seen_gone;
     take_up(found);
     co_return true;
@@ -248,7 +249,10 @@ Task<> PodReplica::track(Scope& logs) {
     if (verdict_ && !status.exit && !stopping_) {
       const auto log = logs_.find(verdict_->culprit);
       if (log != logs_.end() ? log->second.done : !(verdict_->culprit == main_ && program_runs_)) {
-        if (!only_program_has_ended_) co_await look_for_probe_kill();
+        if (!only_program_has_ended_) {
+          co_await look_for_probe_kill();
+          if (agent_was_killed()) verdict_->exit->cause = {Code::agent_killed};
+        }
         // When a whole session is deleted, its pods may be seen to go first. The deletion is then the cause.
         if (verdict_->exit->kind == Exit::Kind::disrupted && !co_await pods_.anchor.confirm()) {
           co_await news_.until([this] { return stopping_; });
@@ -353,8 +357,13 @@ void PodReplica::update(Scope& logs) {
     state_.exit = Exit::without_status(Exit::Kind::disrupted, {Code::pod_deleted});
   if (state_.exit && !verdict_) {
     verdict_ = state_;
-    if (agent_could_not_start() && !stopping_)
+    if (has_been_idle_ && !is_resting_ && !stopping_ && !group_) {
+      pods_.listener.notice(replica_name(role(), index()) +
+                            " gets a new pod, since its idle one has been ended meanwhile");
+      verdict_->exit = Exit::without_status(Exit::Kind::again, {Code::agent_unfit});
+    } else if (agent_could_not_start() && !stopping_) {
       verdict_->exit = pods_.supply.give_up(request_.role, agents_.setup.way, *state_.exit);
+    }
   }
   agents_.observe(pod_, state_.node_lost ? "its node was lost" : (gone_ ? "its pod was deleted" : ""));
   for (const kube::PodContainer& container : pod_.containers) {

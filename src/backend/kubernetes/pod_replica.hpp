@@ -96,6 +96,7 @@ class PodReplica : public Replica {
   [[nodiscard]] Exit exit_from(const agent::Ending& ending, const std::string& program) const;
   /// Whether the pod's exit says only that the agent's file could not start.
   [[nodiscard]] bool agent_could_not_start() const;
+  [[nodiscard]] bool agent_was_killed() const;
   /// Gives a verdict that the pod's status does not show yet.
   void conclude(Exit exit, std::string culprit = "");
   [[nodiscard]] const PodShape& shape() const noexcept { return agents_.shape; }
@@ -138,6 +139,8 @@ class PodReplica : public Replica {
   bool must_stop_ = false;
   bool is_inherited_ = false;
   bool is_resting_ = false;
+  /// No program has started since it was idle, so its end is nothing that the session has caused.
+  bool has_been_idle_ = false;
   /// It is unset where an earlier coordinator may have written others.
   std::optional<Labels> written_hosts_;
   /// It is idle, and exec is refused, so its agent is left alone.

@@ -204,7 +204,7 @@ class Handover {
     const std::string name = pod_name(owner_.session);
     if (!co_await await_leftover(client, owner_, collection, name))
       throw NameTaken(fmt::format("{} exists already, and is not muster's", collection.path(name)));
-    co_await admission_->create(collection, std::move(object));
+    co_await admission_->create(collection, object);
   }
 
   /// The coordinator's first write to the anchor makes it the holder.
