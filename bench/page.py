@@ -1,4 +1,4 @@
-"""The table in docs/performance.md, which is the only store of the figures, and the chart that is drawn from it."""
+"""The tables in docs/performance.md, which are the only store of the figures, and the chart that is drawn from them."""
 
 import math
 import re
@@ -9,7 +9,7 @@ from matplotlib import pyplot
 from harness import ROOT, Figure
 
 PAGE = ROOT / "docs/performance.md"
-TABLE = re.compile(r"^(\| Work \| muster \| Beside \| Its figure \|.*\n.*\n)((?:\|.*\n)*)", re.M)
+TABLES = re.compile(r"^\| Work \| muster \| Beside \| Its figure \|.*\n.*\n((?:\|.*\n)*)", re.M)
 
 
 def number(value: float) -> str:
@@ -32,6 +32,10 @@ def row(figure: Figure) -> str:
     return "| " + " | ".join(cells) + " |\n"
 
 
+def rows_in(text: str) -> list[str]:
+    return "".join(TABLES.findall(text)).splitlines(keepends=True)
+
+
 def cells_of(line: str) -> list[str]:
     return [text.strip() for text in line.split("|")[1:-1]]
 
@@ -52,10 +56,17 @@ def draw(rows: list[str]) -> None:
     chart.savefig(PAGE.with_suffix(".png"), dpi=80)
 
 
+def key_of(line: str) -> list[str]:
+    """A row's work and its peer."""
+    return cells_of(line)[0:3:2]
+
+
 def publish(figures: list[Figure]) -> None:
     """Each takes the place of the row for the same work and peer, or else comes last."""
     text = PAGE.read_text()
-    (head, old), *_ = TABLE.findall(text)
-    rows = {(cells_of(line)[0], cells_of(line)[2]): line for line in [*old.splitlines(True), *map(row, figures)]}
-    PAGE.write_text(text.replace(head + old, head + "".join(rows.values())))
-    draw(list(rows.values()))
+    for new in map(row, figures):
+        rows = rows_in(text)
+        old = next((line for line in rows if key_of(line) == key_of(new)), None)
+        text = text.replace(old, new) if old else text.replace(rows[-1], rows[-1] + new)
+    PAGE.write_text(text)
+    draw(rows_in(text))

@@ -25,7 +25,7 @@ BRIEF = ["sh", "-c", f"seq {LINES}; sleep 2"]
 AGAIN = {"policy": "always", "limit": 1000000, "backoff": "0s"}
 # The pods of these stay throughout, so their agents are measured.
 LASTING = ("in-place", "idle", "master", "worker")
-ROLES = {
+ROLES: dict[str, dict[str, Any]] = {
     "in-place": {"replicas": 2, "command": BRIEF, "restart": {**AGAIN, "in_place": True}},
     "new-pods": {"command": ["sh", "-c", f"seq {LINES}; sleep 20"], "restart": AGAIN},
     "idle": {},

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from harness import (
     MUSTER,
@@ -50,7 +51,8 @@ def simulated_nodes() -> Iterator[None]:
 @contextlib.contextmanager
 def session_of(replicas: int, folder: Path, costs: list[float], agents: bool = True) -> Iterator[str]:
     """Gives the namespace once each replica has printed its line. `costs` gets the CPU time, memory and requests."""
-    file = session_file(folder, replicas, pod={"schedulerName": "simulated"}, **({} if agents else {"args": []}))
+    keys: dict[str, Any] = {"pod": {"schedulerName": "simulated"}, **({} if agents else {"args": []})}
+    file = session_file(folder, replicas, **keys)
     with namespace() as place, Running(MUSTER, "up", file, "-n", place, "-v") as session:
         session.sees(READY)
         session.sees(r"^\[w-\d+\] started$", replicas)

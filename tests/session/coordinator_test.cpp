@@ -76,8 +76,8 @@ class PretendBackend final : public Backend {
   [[nodiscard]] std::string volume_path(const RoleSpec&, int, const Volume& volume) const override {
     return volume.path;
   }
-  [[nodiscard]] std::vector<JsonObject> describe(const Plan&,
-                                                 const std::function<Evaluator(const RoleSpec&, int)>&) const override {
+  [[nodiscard]] std::vector<Described> describe(const Plan&,
+                                                const std::function<Evaluator(const RoleSpec&, int)>&) const override {
     return {};
   }
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> objects(const Plan&) const override { return {}; }
