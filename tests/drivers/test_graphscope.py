@@ -179,7 +179,8 @@ def test_a_deleted_coordinator_pod_is_taken_over_from_and_a_deleted_deployment_l
     await_all_gone(kube)
 
 
-@pytest.mark.parametrize("via", ["websocket", pytest.param("kubectl", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("via", ["websocket", "kubectl"])
 def test_gremlin_and_learning_in_pods(kube, via):
     load_images()
     run, address = with_coordinator(kube, f"--exec-via={via}")

@@ -121,7 +121,7 @@ def test_gremlin_through_giectl(muster, start):
         assert run.lines("gremlin-7")[0] == f"<create_gremlin_instance_on_local>{start_of}{rest}"
 
 
-@pytest.mark.parametrize("kind", ["NodePort", "ClusterIP"])
+@pytest.mark.parametrize("kind", ["NodePort", pytest.param("ClusterIP", marks=pytest.mark.long)])
 def test_learning_servers_get_their_own_routes_and_give_their_port_back(kube, start, kind):
     run = start(kube, f"--k8s_service_type={kind}").ready()
     for name, content in {"handle": {"blob": "x" * 1_000_000}, "good": {}, "bad": {"fail": True}}.items():

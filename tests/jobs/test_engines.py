@@ -178,6 +178,7 @@ def test_run_starts_mpi_ranks_in_the_delivered_folder(muster):
 
 
 @heavy
+@pytest.mark.parametrize("muster", [pytest.param("local", marks=pytest.mark.long), "kube"], indirect=True)
 def test_spark_computes_pi_on_two_executors(muster):
     script = BUILD / "pi.py"  # Pods see the build folder.
     script.write_text(PI)

@@ -21,7 +21,7 @@ def answers(folder):
 
 
 @pytest.mark.disruptive
-@pytest.mark.parametrize("flags", [[], ["--store=store"]], ids=["pod", "claim"])
+@pytest.mark.parametrize("flags", [[], pytest.param(["--store=store"], marks=pytest.mark.long)], ids=["pod", "claim"])
 def test_a_pytorch_job_with_a_large_folder_outlives_its_client_and_needs_no_image_of_ours(kube, flags):
     project = kube.folder / "project"
     project.mkdir()

@@ -129,6 +129,7 @@ def test_a_stored_environment_serves_a_notebook_and_an_experiment(kube, packages
 
 
 @pytest.mark.disruptive
+@pytest.mark.long
 def test_kubeflows_resource_and_the_older_traefik_group(kube):
     definitions = [definition("Notebook"), definition("IngressRoute", "traefik.containo.us", "v1alpha1")]
     if UPSTREAM.exists():

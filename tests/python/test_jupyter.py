@@ -63,6 +63,7 @@ def test_the_example_notebook_trains_through_the_magic(jupyter):
 
 
 @pytest.mark.disruptive
+@pytest.mark.long
 def test_ciaos_cells_run_in_the_kernel(jupyter):
     (jupyter.folder / ".ciao").mkdir()
     config = f"namespace: {jupyter.namespace.name}\ns2i: {{provider: img}}\nimages: {{pytorch: '{IMAGE}'}}\n"

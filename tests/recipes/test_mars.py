@@ -78,7 +78,7 @@ def test_a_group_by_on_two_workers_matches_pandas(muster, engine, package, short
 
 
 @pytest.mark.disruptive
-@pytest.mark.parametrize("muster", ["local", pytest.param("kube", marks=pytest.mark.long)], indirect=True)
+@pytest.mark.long
 def test_scaling_changes_the_count_that_mars_reports(muster):
     # Pods see this folder under the same path, so each replica can leave its name there before it is stopped.
     signs = muster.folder / "signs"
@@ -133,12 +133,14 @@ def test_a_worker_spills_what_its_cache_does_not_hold(kube):
 
 
 @pytest.mark.disruptive
+@pytest.mark.long
 def test_an_idle_cluster_ends_by_itself(local):
     run = local("mars", wrapped({**SMALL, "worker_num": 1}), "--instance-idle-timeout=3").exits(0)
     assert "idle for 3 s, so the cluster ends" in run.lines("scheduler-0")
 
 
 @pytest.mark.disruptive
+@pytest.mark.long
 def test_the_coordinator_gets_exactly_the_ready_workers_and_the_notebook_a_token(kube):
     listen = "import os, signal, socket, sys; print(sys.argv[1]); s = socket.create_server(('', 63800)); signal.pause()"
     # One node is ruled out, and the other has room for one such worker.

@@ -68,7 +68,7 @@ def test_the_rank_that_failed_first_is_named_though_it_exits_last(muster, how):
 
 @pytest.mark.own_cluster
 @pytest.mark.disruptive
-@pytest.mark.parametrize(("how", "status"), [("raising", 1), ("hard", 7)])
+@pytest.mark.parametrize(("how", "status"), [("raising", 1), pytest.param("hard", 7, marks=pytest.mark.long)])
 def test_a_pytorch_rank_is_told_from_the_peers_that_lose_it(muster, how, status):
     (muster.folder / "demo.py").write_text(TORCH)
     run = muster("run", "demo.py", "--workers=2", f"--image={IMAGE}", f"--python={PYTHON}", "--", how)
