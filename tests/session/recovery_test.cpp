@@ -130,6 +130,22 @@ TEST_CASE("replicas that are idle, or wait for one that is being replaced, have 
   CHECK(waiting.pass(50s).empty());
 }
 
+TEST_CASE("a successor takes up hosts before their guests, however many layers there are") {
+  std::string file = "roles:\n  r0: {command: [x]}\n";
+  Texts earlier{"r0"};
+  for (int layer = 1; layer < 60; ++layer) {
+    const std::string name = "r" + std::to_string(layer);
+    file.append("  ").append(name).append(": {command: [x], hosts: [").append(join(earlier, ", ")).append("]}\n");
+    earlier.push_back(name);
+  }
+  World world(file);
+  world.settle();
+  world.succeed();
+  const Texts done = world.settle();
+  for (std::size_t layer = 0; layer < earlier.size(); ++layer)
+    CHECK(done.at(layer) == "adopt " + earlier[layer] + "-0");
+}
+
 TEST_CASE("a successor takes up each run, and keeps the restarts and the deadline") {
   World world(std::string("deadline: 1h\nrestart_limit: 2\n") + ranks);
   world.settle();
