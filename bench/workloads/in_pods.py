@@ -190,13 +190,13 @@ def task(folder: Path) -> Iterator[Figure]:
 
 
 def agents() -> list[Path]:
-    found = []
+    parents = {}
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             if (process / "cmdline").read_bytes().startswith(b"/muster-agent/agent\0run\0"):
-                found.append(process)
+                parents[process] = Path(f"/proc/{status_field(process, 'PPid')}")
     # A guard is a fork of its agent, and has the same command line.
-    return [process for process in found if Path(f"/proc/{status_field(process, 'PPid')}") not in found]
+    return [process for process, parent in parents.items() if parent not in parents]
 
 
 def status_field(process: Path, key: str) -> int:
