@@ -25,6 +25,7 @@ BRIEF = ["sh", "-c", f"seq {LINES}; sleep 2"]
 AGAIN = {"policy": "always", "limit": 1000000, "backoff": "0s"}
 # The pods of these stay throughout, so their agents are measured.
 LASTING = ("in-place", "idle", "master", "worker")
+LASTING_PODS = 5
 ROLES: dict[str, dict[str, Any]] = {
     "in-place": {"replicas": 2, "command": BRIEF, "restart": {**AGAIN, "in_place": True}},
     "new-pods": {"command": ["sh", "-c", f"seq {LINES}; sleep 20"], "restart": AGAIN},
@@ -67,6 +68,7 @@ def soak(minutes: float, folder: Path, place: str) -> dict[str, list[tuple[float
     samples = collections.defaultdict(list)
     last: dict[str, int] = collections.defaultdict(int)
     strays = []
+    sightings: collections.Counter[Path] = collections.Counter()
     lines = rounds = cuts = 0
 
     def hear(source: str, line: str) -> None:
@@ -96,9 +98,12 @@ def soak(minutes: float, folder: Path, place: str) -> dict[str, list[tuple[float
                 if (role := role_of(agent, place)) in LASTING:
                     with contextlib.suppress(OSError, IndexError):
                         samples[f"The agents of `{role}`"].append(size_of(agent))
+                        sightings[agent] += 1
         restarts = sum(member["restarts"] for member in session.status()["members"])
     check(not strays and lines >= LINES * (rounds + restarts), f"{lines} lines came, and these are wrong: {strays[:5]}")
     check(cuts > 0 and len(samples) == 2 + len(LASTING), f"there were {cuts} cuts, and samples of {list(samples)}")
+    lasted = sum(count > 0.9 * rounds for count in sightings.values())
+    check(lasted == LASTING_PODS, f"only {lasted} agents have lasted throughout")
     print(f"{restarts:,} restarts, {rounds:,} reruns and as many tasks, {cuts:,} cut connections, {lines:,} lines")
     return samples
 

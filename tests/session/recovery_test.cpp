@@ -63,6 +63,16 @@ TEST_CASE("only a replica that is lost, cannot be halted or keeps failing is mad
   CHECK(phase_of(world.state) == Phase::running);
 }
 
+TEST_CASE("a program that keeps succeeding keeps its place, however short its runs are") {
+  World world("roles: {w: {command: [x], restart: {policy: always, in_place: true, limit: 9}}}");
+  world.settle();
+  for (int round = 0; round < 6; ++round) {
+    world.feed(input::Exited{{"w", 0}, Failure::of("w-0", Exit::exited(0), {})});
+    CHECK(world.pass(0s) == Texts{"halt w-0", "start w-0"});
+  }
+  CHECK_FALSE(was_told(world, Code::worn_out));
+}
+
 TEST_CASE("a session that ends between two runs in place still collects its results") {
   World world(ranks);
   world.settle();

@@ -60,7 +60,8 @@ void Transition::on(input::Spent spent) {
 bool Transition::wears_out(MemberState& member, const Exit& exit) {
   if (exit.kind == Exit::Kind::disrupted || exit.kind == Exit::Kind::again || exit.cause.code == Code::stalled)
     return false;
-  member.quick_failures = around_.now - member.started_at < healthy_run ? member.quick_failures + 1 : 0;
+  const bool is_quick_failure = !exit.ok() && around_.now - member.started_at < healthy_run;
+  member.quick_failures = is_quick_failure ? member.quick_failures + 1 : 0;
   return member.quick_failures > 0 && member.quick_failures % failures_for_a_place == 0;
 }
 
