@@ -121,8 +121,10 @@ class Diagnosis {
           mentions(message, {"timeout", "timed out", "deadline exceeded", "qps exceeded", "too many requests",
                              "toomanyrequests", "connection reset", "unexpected eof", "service unavailable",
                              "bad gateway", "internal server error", "context canceled"});
-      if (!passing && is_final_answer(reason, message)) return unavailable(cause(Code::image_pull_failed));
-      if (!passing) state_.looming = unavailable(cause(Code::image_pull_failed));
+      Cause failure = cause(Code::image_pull_failed);
+      if (reason == "ErrImageNeverPull") failure.hint = "put the image on the node, or give another pull policy";
+      if (!passing && is_final_answer(reason, message)) return unavailable(std::move(failure));
+      if (!passing) state_.looming = unavailable(std::move(failure));
       state_.waiting = cause(Code::image_pull_delayed);
     } else if (reason == "CreateContainerConfigError" && !mentions(message, {"timed out", "failed to sync"})) {
       Cause problem = cause(Code::bad_configuration);

@@ -31,7 +31,8 @@ def test_a_suspended_muster_learns_that_its_lease_ran_out(kube):
 @pytest.mark.parametrize("flag", ["--take-over", "--identity=same"])
 def test_a_thawed_predecessor_does_not_harm_its_successor(kube, flag):
     first = kube.up("--identity=same", roles={"w": role()}).ready()
-    kube.up("--identity=other", roles={"w": role()}).exits(125, "is in use")
+    advice = [f"`muster {command} demo -n {kube.namespace.name}`" for command in ("delete", "attach")]
+    kube.up("--identity=other", roles={"w": role()}).exits(125, "is in use", *advice)
     first.process.send_signal(signal.SIGSTOP)
     second = kube.up(flag, roles={"w": role()}).ready()
     uid = kube.namespace.get("pod/demo-w-0")["metadata"]["uid"]

@@ -30,6 +30,13 @@ def assert_mirrored(project, *flags, **options):
     return run
 
 
+def test_the_peak_of_memory_is_each_runs_own(muster):
+    project = Project(muster, {"hold.py": "import sys; held = b'x' * (int(sys.argv[1]) << 20)"})
+    runs = [project.sh(f"python3 hold.py {size}", KEEP).exits(0) for size in (200, 1)]
+    large, small = (int(re.search(r"peak memory: master-0 (\d+)Mi", run.err)[1]) for run in runs)
+    assert small < 100 < large
+
+
 def test_every_sort_of_change_reaches_warm_replicas(muster):
     names = [
         "renamed",

@@ -42,7 +42,8 @@ def test_it_goes_on_with_the_lines_restarts_tasks_and_results(kube):
 def test_from_another_machine_it_shows_what_has_happened_meanwhile_and_keeps_the_record(kube):
     first = submit(kube, job("TFJob", {"Worker": replicas(sh(COUNT, "3"))}), "-f")
     first.prints("out 20$")
-    kube("attach", "demo", env=kube.elsewhere()).exits(125, "which is alive", "--force")
+    advice = f"`muster logs demo -n {kube.namespace.name} -f`"
+    kube("attach", "demo", env=kube.elsewhere()).exits(125, "which is alive", advice, "--force")
     kill(first)
     end_counters(kube, "demo-worker-0")
     second = kube("attach", "demo", env=kube.elsewhere()).exits(3, "worker-0 exited with status 3")

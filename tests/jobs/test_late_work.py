@@ -27,6 +27,15 @@ def test_muster_says_who_is_waited_for_and_for_how_long(local, kind, chief, othe
     assert local.status()["code"] == "finished"
 
 
+def test_a_late_failure_says_why_it_is_not_restarted(local):
+    os.mkfifo(local.folder / "word")
+    late = replicas(sh('cat "$TEST_FOLDER/word"; exit 3'), restart="OnFailure")
+    run = submit(local, job("PyTorchJob", {"Master": replicas(["true"]), "Worker": late}), "-f")
+    run.says("waits up to")
+    (local.folder / "word").write_text("late\n")
+    run.exits(0, "worker-0 exited with status 3", "nothing is restarted once the chief")
+
+
 def test_a_replica_that_had_to_be_stopped_shows_in_the_status(local):
     roles = {"Master": replicas(["true"]), "Worker": replicas(["sleep", "300"])}
     submit(local, job("PyTorchJob", roles), "-f", "--finish-within=2s").exits(

@@ -27,6 +27,7 @@ TEST_CASE("a busy registry is waited for, and a refusal is not") {
   CHECK_FALSE(busy.exit);
   CHECK(contains(sentence(busy.waiting), "Too Many Requests"));
   CHECK(diagnose_waiting("ErrImagePull", "401 Unauthorized").exit.value().kind == Exit::Kind::unavailable);
+  CHECK(contains(diagnose_waiting("ErrImageNeverPull", "not present").exit.value().hint(), "pull policy"));
 }
 
 TEST_CASE("only an answer about the image itself ends a pull at once") {

@@ -188,6 +188,8 @@ Task<Ending> Runs::execute_role(Entry& entry, Program program) {
     co_await mirror(stream, bytes);
   };
   const ChildIo io{.output = output, .inherit_input = true, .signals_only_program = true};
+  // In a warm pod, the earlier programs were other sessions'.
+  peak_memory_ = 0;
   const std::uint64_t kills_before = out_of_memory_kills();
   Ending ending = co_await alongside(program.argv.empty() ? idle() : execute(entry, program, io), watch_memory(run));
   ending.out_of_memory = !program.argv.empty() && out_of_memory_kills() > kills_before;

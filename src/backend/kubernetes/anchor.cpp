@@ -92,8 +92,8 @@ Task<bool> Anchor::try_create() {
   owner_.anchor_is_job = false;
   listener_.notice(fmt::format(
       "{}, so the session's anchor is a ConfigMap: if muster is killed, the cluster will not remove the session by "
-      "itself; `muster delete {}` does",
-      obstacle, owner_.session));
+      "itself; `muster delete {} -n {}` does",
+      obstacle, owner_.session, owner_.namespace_name));
   co_return co_await try_create();
 }
 
@@ -189,10 +189,10 @@ Task<> Anchor::displace(Json existing) {
   const bool ours = !options_.identity.empty() && anchor.identity == options_.identity;
   if (!ending && !ours && !options_.take_over && !anchor.is_idle()) {
     throw NameTaken(
-        fmt::format("{} by a session that is already running, held by {}; choose another with --name, end it "
-                    "with `muster delete {}`, replace it with --take-over, or if its muster is gone, adopt it with "
-                    "`muster attach {}`",
-                    place, anchor.holder, owner_.session, owner_.session));
+        fmt::format("{0} by a session that is already running, held by {1}; choose another with --name, end it with "
+                    "`muster delete {2} -n {3}`, replace it with --take-over, or if its muster is gone, adopt it with "
+                    "`muster attach {2} -n {3}`",
+                    place, anchor.holder, owner_.session, owner_.namespace_name));
   }
   epoch_ = anchor.epoch + 1;
   try {
@@ -234,8 +234,8 @@ void Anchor::inspect(const AnchorObject& anchor) {
   if (same && is_settled && anchor.is_paused != std::exchange(is_paused_, anchor.is_paused) && is_paused_) {
     listener_.notice(fmt::format(
         "the session's anchor is suspended, so its lease is off: if muster is killed, the cluster will not remove the "
-        "session by itself; `muster delete {}` does",
-        owner_.session));
+        "session by itself; `muster delete {} -n {}` does",
+        owner_.session, owner_.namespace_name));
   }
   if (anchor.past_deadline || (!same && now() - renewed_ > options_.lease)) {
     lose({.code = Code::lease_expired, .message = "the cluster has removed the session", .duration = options_.lease});

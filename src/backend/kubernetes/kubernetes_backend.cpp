@@ -177,8 +177,9 @@ class KubernetesBackend : public Backend {
     throw Error(fmt::format(
         "{}{} did not go in time; {}", named.empty() ? "the session's anchor" : "the pods " + join(named, ", "),
         unnamed == 0 ? "" : fmt::format(" and {} more", unnamed),
-        owner_.anchor_is_job ? "the cluster goes on removing the session, at the latest from the end of its lease"
-                             : "`muster delete " + owner_.session + "` tries again"));
+        owner_.anchor_is_job
+            ? "the cluster goes on removing the session, at the latest from the end of its lease"
+            : fmt::format("`muster delete {} -n {}` tries again", owner_.session, owner_.namespace_name)));
   }
 
   Task<> add_service(ServicePlan service) override {

@@ -92,17 +92,18 @@ Task<Replicas> agents_to_ask(kube::Client& client, const AnchorObject& anchor, b
 
 void check_adoptable(const AnchorObject& anchor) {
   const std::string& name = anchor.meta.name;
+  const std::string job = name + " -n " + anchor.meta.namespace_name;
   if (anchor.version > anchor_version)
     throw Error(fmt::format("the anchor of {} has version {}, which needs a newer muster", name, anchor.version));
   if (anchor.meta.deleting || anchor.past_deadline) throw Error(name + " is being removed from the cluster");
   if (anchor.is_idle()) throw Error(fmt::format("nothing runs in {}, whose pods wait for the next `muster run`", name));
-  if (anchor.summary().ended) throw Error(fmt::format("{0} has ended; `muster fetch {0}` copies its results", name));
+  if (anchor.summary().ended) throw Error(fmt::format("{} has ended; `muster fetch {}` copies its results", name, job));
   if (anchor.meta.annotation(annotation::state).empty()) {
     throw Error(
         fmt::format("{0} cannot be adopted, since its coordinator has saved no state: it is only just starting, runs "
-                    "GraphScope, a sweep or --watch, or is of an older muster or of another program; `muster logs {0} "
-                    "-f` follows it, and `muster delete {0}` ends it",
-                    name));
+                    "GraphScope, a sweep or --watch, or is of an older muster or of another program; `muster logs {1} "
+                    "-f` follows it, and `muster delete {1}` ends it",
+                    name, job));
   }
 }
 
@@ -117,9 +118,9 @@ Task<Adoptee> find_adoptee(kube::Client& client, std::string name, AdoptOptions 
     custody = {"", anchor.meta.uid, options.force ? 0 : anchor.epoch, jobs};
   }
   if (anchor.meta.label(label::kind) != "anchor") {
-    throw NotFound(
-        fmt::format("no session named \"{0}\" runs in the namespace {1}; if it has ended, `muster get {0}` may say how",
-                    name, client.namespace_name()));
+    throw NotFound(fmt::format(
+        "no session named \"{0}\" runs in the namespace {1}; if it has ended, `muster get {0} -n {1}` may say how",
+        name, client.namespace_name()));
   }
   check_adoptable(anchor);
 
@@ -130,9 +131,10 @@ Task<Adoptee> find_adoptee(kube::Client& client, std::string name, AdoptOptions 
   const std::string no_agent = found.problem.empty() ? "no agent of it has the key" : found.problem;
   if (!found.is_alive && !found.run.path.empty() && is_gone_from_this_machine(anchor.holder)) found.is_alive = false;
   if (!options.force && found.is_alive.value_or(found.has_process)) {
-    throw Error(fmt::format(
-        "{0} is held by {1}, which is alive; `muster logs {0} -f` follows it, and --force adopts it all the same", name,
-        anchor.holder));
+    throw Error(
+        fmt::format("{0} is held by {1}, which is alive; `muster logs {0} -n {2} -f` follows it, and --force adopts it "
+                    "all the same",
+                    name, anchor.holder, client.namespace_name()));
   }
   if (found.key.empty())
     throw Error(fmt::format("{} can be adopted only on the machine that has started it, since {}", name, no_agent));

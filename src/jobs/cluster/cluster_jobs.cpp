@@ -322,9 +322,10 @@ class AllJobs : public Jobs {
     return record;
   }
 
-  static Task<> remove_in_time(ClusterJob& job, std::string name) {
+  Task<> remove_in_time(ClusterJob& job, std::string name) {
     if (!co_await with_timeout(5min, job.remove()))
-      throw Error("it is still being deleted after 5m; `muster get " + name + "` shows what remains");
+      throw Error(fmt::format("it is still being deleted after 5m; `muster get {} -n {}` shows what remains", name,
+                              client_.namespace_name()));
   }
 
   /// Throws `NotFound` if the job has ended. A coordinator that lingers counts as running only if `which` names it.

@@ -120,6 +120,9 @@ void Transition::decide(UnitState& unit, MemberState& member, Failure end) {
     used = counter.used();
     return restart(unit, member, end, *delay);
   }
+  const bool is_too_late = state_.stage == Stage::finishing && unit.rules.restart.when != Restart::When::never;
+  if (is_too_late && !end.exit.ok() && end.exit.hint().empty())
+    end.exit.cause.hint = "nothing is restarted once the chief, or what `until` names, has succeeded";
   set(unit, member, end.exit.ok() ? State::done : State::failed, end.exit.cause);
   end.restarts = used;
   if (!end.exit.ok()) return member_failed(unit, member, std::move(end));
