@@ -35,6 +35,7 @@ def test_the_peak_of_memory_is_each_runs_own(muster):
     runs = [project.sh(f"python3 hold.py {size}", KEEP).exits(0) for size in (200, 1)]
     large, small = (int(re.search(r"peak memory: master-0 (\d+)Mi", run.err)[1]) for run in runs)
     assert small < 100 < large
+    project.end()
 
 
 def test_every_sort_of_change_reaches_warm_replicas(muster):
