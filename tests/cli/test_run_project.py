@@ -95,6 +95,10 @@ def test_defaults_stand_in_the_projects_file_and_flags_outrank_them(local):
         "wrokers = 2": 'tool.muster.wrokers: `muster run` has no such flag; did you mean "workers"',
         'kubeconfig = "x"': "give this on the command line instead",
         "workers = ": "pyproject.toml:2: ",
+        "[!other]": "pyproject.toml:2: Error while parsing key",
+        "gr\u00f6\u00dfe = 1": "pyproject.toml:2: Error while parsing key",
+        "[" + "a." * 500 + "a]": "nest too deeply",
+        "[" + "a." * 300_000 + "a]": "more than 10000 dots",
         'workers = "many"': "pyproject.toml has added: --workers=many",
     }.items():
         project.write({"pyproject.toml": f"[tool.muster]\n{line}\n"})
