@@ -172,10 +172,10 @@ def test_each_save_runs_it_again_in_the_same_replicas(muster):
     pods = project.pods()
     project.write({"ignored.log": "", ".main.sh.swp": ""})
     (project.folder / ".main.sh.swp").unlink()
-    project.overwrite("main.sh", "echo second; echo . >>../runs; exec sleep 300")
+    project.overwrite("main.sh", "echo second; echo . >>../runs; exec sleep 317")
     run.prints("second", 2)
     (project.folder / "new").mkdir()
-    project.write({"new/draft.log": "echo third $(cat ../runs | wc -l) $(pgrep -f -P 1 'sleep 30[0]')"})
+    project.write({"new/draft.log": "echo third $(cat ../runs | wc -l) $(pgrep -f -P 1 'sleep 31[7]')"})
     (project.folder / "new/draft.log").rename(project.folder / "main.sh")
     assert run.prints(r"master-0\] third(.*)") == " 2"
     run.says("waiting for a file to be saved", 2)

@@ -13,9 +13,10 @@ from support.terminal import Terminal
 
 STOPS = """import os, time
 rank = int(os.environ["RANK"])
+word = "goes on"
 if rank > 0:
     breakpoint()
-word = "goes on"
+time.sleep(0)  # Python 3.13 stops a line earlier than 3.12, so a step ends here or on the next line.
 print(word)
 """
 BARS = """import os, sys, time

@@ -16,6 +16,7 @@ from support.jobs import on_each_rank
 from support.muster import BINARY, WEB_SERVER, sh
 
 PYTHON = "/usr/bin/python3"
+OLDER_PYTHON = "/opt/muster-mars/bin/python3"
 
 
 @pytest.fixture
@@ -72,9 +73,14 @@ def test_a_function_gives_each_ranks_value_or_the_failing_ranks_exception(muster
 
 
 @only_here
-def test_a_function_that_cannot_run_there_says_why(place):
+@pytest.mark.skipif(not os.path.exists(OLDER_PYTHON), reason="an older Python (tools/install-engines installs one)")
+def test_another_version_of_python_is_refused(place):
     with pytest.raises(client.MusterError, match=r"master-0 has Python 3.10, but this is Python 3\.\d+"):
-        client.run(print, python="/opt/muster-mars/bin/python3", **place)
+        client.run(print, python=OLDER_PYTHON, **place)
+
+
+@only_here
+def test_a_function_that_cannot_run_there_says_why(place):
     with pytest.raises(client.InputError, match="cannot be sent"):
         client.run(print, threading.Lock(), **place)
     with pytest.raises(client.InputError, match="no option end=; the function's own keywords go into kwargs="):

@@ -2,11 +2,8 @@
 // agent once for each pod, and then becomes it. It uses no C library, which would take most of a ConfigMap by itself.
 
 #include <fcntl.h>
-#include <lz4.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-
-#include <cstddef>
 
 // NOLINTBEGIN(modernize-avoid-c-arrays, performance-no-int-to-ptr, bugprone-multi-level-implicit-pointer-conversion)
 
@@ -16,8 +13,8 @@ asm(".pushsection .rodata\n"
     "\", 8\n"
     "packed_end:\n"
     ".popsection\n");
-extern "C" const char packed_begin[];
-extern "C" const char packed_end[];
+extern "C" const unsigned char packed_begin[];
+extern "C" const unsigned char packed_end[];
 
 namespace {
 
@@ -66,7 +63,8 @@ bool write_all(long file, const char* bytes, long size) {
 }
 
 [[noreturn]] void give_up() {
-  constexpr char message[] = "muster's agent cannot unpack itself, or may not run from a volume or from memory\n";
+  static constexpr char message[] =
+      "muster's agent cannot unpack itself, or may not run from a volume or from memory\n";
   write_all(2, message, sizeof(message) - 1);
   while (true) call(SYS_exit, 126);
 }
@@ -85,49 +83,41 @@ void store(const char* bytes, long size) {
     call(SYS_unlinkat, AT_FDCWD, draft, 0);
 }
 
+/// A length of 15 goes on in further bytes, up to the first that is not 255.
+long read_length(long length, const unsigned char*& next) {
+  for (bool goes_on = length == 15; goes_on; goes_on = *next++ == 255) length += *next;
+  return length;
+}
+
+/// Decodes the LZ4 block, which is this file's own and so needs no checks, and gives its size. liblz4 cannot be linked
+/// without its compressor, for which a ConfigMap has no room.
+long unpack(char* target) {
+  constexpr long shortest_match = 4;
+  long size = 0;
+  for (const unsigned char* next = packed_begin;;) {
+    const unsigned char lengths = *next++;
+    for (long literals = read_length(lengths >> 4, next); literals > 0; --literals)
+      target[size++] = static_cast<char>(*next++);
+    if (next == packed_end) return size;
+    const long distance = next[0] | next[1] << 8;
+    next += 2;
+    for (const long end = size + shortest_match + read_length(lengths & 15, next); size < end; ++size)
+      target[size] = target[size - distance];
+  }
+}
+
 }  // namespace
 
-extern "C" {
-
-// liblz4 refers to these.
-void* memmove(void* to, const void* from, std::size_t size) {
-  auto* target = static_cast<char*>(to);
-  const auto* source = static_cast<const char*>(from);
-  if (target < source) {
-    for (std::size_t at = 0; at < size; ++at) target[at] = source[at];
-  } else {
-    while (size-- > 0) target[size] = source[size];
-  }
-  return to;
-}
-void* memcpy(void* to, const void* from, std::size_t size) { return memmove(to, from, size); }
-void* memset(void* to, int value, std::size_t size) {
-  while (size-- > 0) static_cast<char*>(to)[size] = static_cast<char>(value);
-  return to;
-}
-void* calloc(std::size_t, std::size_t) { give_up(); }
-void* malloc(std::size_t) { give_up(); }
-void free(void*) {}
-void __stack_chk_fail() { give_up(); }
-long __stack_chk_guard = 0;
-
 /// `stack` has the number of arguments, the arguments, and the environment.
-[[noreturn, gnu::used]] void load(long* stack) {
+extern "C" [[noreturn, gnu::used]] void load(long* stack) {
   const long* const argv = stack + 1;
   const long* const environment = argv + stack[0] + 1;
   call(SYS_execve, unpacked_path, argv, environment);
 
-#if defined(__x86_64__)
-  // Code that was built with a stack protector reads its canary from the thread's block.
-  static long thread_block[16];
-  constexpr long set_fs = 0x1002;
-  call(SYS_arch_prctl, set_fs, thread_block);
-#endif
   const long memory = call(SYS_mmap, 0, largest_block, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory < 0) give_up();
   char* const agent = reinterpret_cast<char*>(memory);
-  const int size = LZ4_decompress_safe(packed_begin, agent, static_cast<int>(packed_end - packed_begin), largest_block);
-  if (size <= 0) give_up();
+  const long size = unpack(agent);
   store(agent, size);
   call(SYS_execve, unpacked_path, argv, environment);
 
@@ -137,7 +127,6 @@ long __stack_chk_guard = 0;
   if (file < 0) file = call(SYS_memfd_create, "muster-agent", MFD_CLOEXEC);
   if (write_all(file, agent, size)) call(SYS_execveat, file, "", argv, environment, AT_EMPTY_PATH);
   give_up();
-}
 }
 
 // NOLINTEND(modernize-avoid-c-arrays, performance-no-int-to-ptr, bugprone-multi-level-implicit-pointer-conversion)
