@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "kube/api_error.hpp"
@@ -134,16 +135,20 @@ Coordinator::Spec Coordinator::spec_of(const std::string& unit) {
 Task<> Coordinator::live(std::shared_ptr<Run> run, std::shared_ptr<UnitWork> work, Spec spec, action::Start action,
                          Turn turn) {
   const TaskSpec* task = spec.task.get();
-  if (action.adoption) {
-    // Its hosts are being adopted in this same moment.
+  const auto is_being_adopted = [this](const machine::MemberId& host) {
+    const std::shared_ptr<Run> its_run = run_of(host);
+    return its_run && !its_run->taken_up.is_set();
+  };
+  // A host that was saved as ready lets a new run start, although it has no address until it has been taken up.
+  if (action.adoption || std::any_of(action.hosts.begin(), action.hosts.end(), is_being_adopted)) {
     for (const machine::MemberId& host : action.hosts) {
       if (const std::shared_ptr<Run> its_run = run_of(host)) co_await its_run->taken_up.wait();
     }
     turn = turn_for(action);
     if (task != nullptr && turn.hosts.size() < action.hosts.size()) co_return;
-  } else if (task != nullptr && ends_with_coordinator(*task)) {
-    co_await backend_->until_saved();  // No agent could tell a successor that it has run.
   }
+  if (!action.adoption && task != nullptr && ends_with_coordinator(*task))
+    co_await backend_->until_saved();  // No agent could tell a successor that it has run.
   RunContext context{plan().name,
                      *backend_,
                      journal_,
