@@ -2,6 +2,8 @@
 
 #include "session/coordinator.hpp"
 
+#include <algorithm>
+
 #include "support/support.hpp"
 
 namespace muster {
@@ -11,6 +13,12 @@ namespace {
 struct Ledger {
   Texts calls;
   std::string refused;
+  /// The replica of this index gets its address only once `lets_go` is set.
+  int slow_index = -1;
+  Latch lets_go;
+  /// What a predecessor has saved, and what a successor would find now.
+  std::string inherited;
+  std::function<std::string()> saved_state;
 
   Task<> note(std::string call) {
     calls.push_back(call);
@@ -22,13 +30,15 @@ struct Ledger {
 /// Its program ends at once with status 0 if its role is called `job`, and otherwise runs for ever.
 class PretendReplica final : public Replica {
  public:
-  PretendReplica(Ledger& ledger, std::string role) : ledger_(ledger), role_(std::move(role)) {}
+  PretendReplica(Ledger& ledger, std::string role, int index)
+      : ledger_(ledger), role_(std::move(role)), index_(index) {}
   ~PretendReplica() override { ledger_.calls.push_back("remove " + role_); }
 
   Task<> live() override {
     co_await ledger_.note("start " + role_);
+    if (index_ == ledger_.slow_index) co_await ledger_.lets_go.wait();
     status.host = "10.0.0.1";
-    status.open = status.ready = true;
+    status.open = status.ready = status.is_followed = true;
     if (role_ == "job") status.exit = Exit::exited(0);
     changed.notify();
     co_await forever();
@@ -40,13 +50,17 @@ class PretendReplica final : public Replica {
   std::shared_ptr<AgentClient> agent() override { throw Error("it has no agent"); }
   std::shared_ptr<AgentClient> keeper() override { return agent(); }
   Launcher& container(const std::string&) override { return *this; }
-  Task<Exit> run(Command, ProcessIo) override { throw Error("it runs no commands"); }
+  Task<Exit> run(Command, ProcessIo) override {
+    co_await ledger_.note("run a task at " + status.host);
+    co_return Exit::exited(0);
+  }
   Task<bool> listens_on(int) override { co_return true; }
   Task<std::unique_ptr<ByteStream>> connect(int) override { throw Error("it has no ports"); }
 
  private:
   Ledger& ledger_;
   std::string role_;
+  int index_;
 };
 
 class PretendBackend final : public Backend {
@@ -58,6 +72,7 @@ class PretendBackend final : public Backend {
   void check(const Plan&) const override {}
   void check_descriptors(const Plan&) const override {}
   Task<> claim() override { return ledger_.note("claim"); }
+  [[nodiscard]] std::string inherited_state() const override { return ledger_.inherited; }
   Task<> maintain() override { return forever(); }
   Task<> release() override { return ledger_.note("release"); }
   Task<> add_service(ServicePlan) override { return ledger_.note("add a service"); }
@@ -65,7 +80,7 @@ class PretendBackend final : public Backend {
   Task<Endpoints> exposed(ServicePlan) override { co_return Endpoints{}; }
   [[nodiscard]] bool can_hold(const RoleSpec&) const override { return false; }
   std::shared_ptr<Replica> make_replica(ReplicaRequest request) override {
-    return std::make_shared<PretendReplica>(ledger_, request.role.name);
+    return std::make_shared<PretendReplica>(ledger_, request.role.name, request.index);
   }
   void summary_changed() override {}
   [[nodiscard]] std::string stable_host(const RoleSpec& role, int) const override { return role.name; }
@@ -86,24 +101,35 @@ class PretendBackend final : public Backend {
   Ledger& ledger_;
 };
 
-Outcome run_with(Ledger& ledger) {
-  const std::string file = R"(
+constexpr const char* job_after_store = R"(
 name: demo
 until: job
 roles:
   store: {command: [x], ports: {http: 80}, expose: ClusterIP}
   job: {command: [x], after: [store]}
 )";
+
+/// `meanwhile` runs beside the session, and is cancelled when that ends.
+Outcome run_with(
+    Ledger& ledger, const char* file = job_after_store,
+    const std::function<Task<>(Coordinator&)>& meanwhile = [](Coordinator&) { return forever(); }) {
   const TemporaryFolder state;
   Outcome outcome;
   run_real([&]() -> Task<> {
     Coordinator session(parse_plan(file, "demo.yaml"), {.state_folder = state.path},
-                        [&](const Plan&, const SessionOptions&, const BackendListener&) {
+                        [&](const Plan&, const SessionOptions&, const BackendListener& listener) {
+                          ledger.saved_state = listener.saved_state;
                           return std::make_unique<PretendBackend>(ledger);
                         });
-    outcome = co_await session.run();
+    const auto run = [&]() -> Task<> { outcome = co_await session.run(); };
+    co_await alongside(run(), meanwhile(session));
   });
   return outcome;
+}
+
+Task<> until_ready(const Coordinator& session, std::string name) {
+  const auto is_it = [&](const Member& member) { return member.name == name && member.state == Member::State::ready; };
+  while (std::ranges::none_of(session.members(), is_it)) co_await yield();
 }
 
 }  // namespace
@@ -124,6 +150,26 @@ TEST_CASE("whatever the backend refuses is the outcome, and the backend is still
     CHECK(outcome.reason.find("cannot " + step) != std::string::npos);
     CHECK(ledger.calls.back() == "release");
   }
+}
+
+TEST_CASE("a task that becomes due during an adoption waits for its host's address") {
+  const char* const file =
+      "{name: demo, until: t, roles: {w: {replicas: 2, command: [x]}}, tasks: {t: {each: w, command: [x]}}}";
+  Ledger first{.slow_index = 1};
+  Ledger second{.slow_index = 0};
+  run_with(first, file, [&](Coordinator& session) -> Task<> {
+    co_await until_ready(session, "w-0");
+    second.inherited = first.saved_state();
+    session.stop("the test has what it needs", 0);
+  });
+  // The successor takes w-0 for ready, so w-1 makes the task due while w-0 has not been reached.
+  const Outcome outcome = run_with(second, file, [&](Coordinator& session) -> Task<> {
+    co_await until_ready(session, "w-1");
+    for (int turn = 0; turn < 100; ++turn) co_await yield();  // The task gets every chance to start too soon.
+    second.lets_go.set();
+  });
+  CHECK(outcome.status == 0);
+  CHECK(std::ranges::count(second.calls, "run a task at 10.0.0.1") == 2);
 }
 
 }  // namespace muster
