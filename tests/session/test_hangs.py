@@ -60,6 +60,24 @@ def test_a_forked_child_and_a_task_have_stacks_of_their_own(muster):
     run.stop()
 
 
+def test_stacks_that_are_too_long_keep_the_main_thread_and_mark_the_cut(local):
+    program = """import threading, time
+deep = threading.Barrier(61)
+def NAME(depth): NAME(depth - 1) if depth else (deep.wait(), time.sleep(300))
+for _ in range(60): threading.Thread(target=NAME, args=[80], daemon=True).start()
+def lead(): print("up"); time.sleep(300)
+deep.wait()
+lead()""".replace("NAME", "descend" * 10)
+    run = local.up(roles={"w": role(python(program))})
+    run.prints("up$")
+    (group,) = json.loads(local("stacks", "demo", "-o", "json").exits(0).out)
+    assert group["frames"][0].endswith("in lead")
+    (marker,), *whole = group["other_threads"]
+    assert "more threads are left out" in marker
+    assert 10 < len(whole) < 60 and all(len(frames) > 80 for frames in whole)
+    run.stop()
+
+
 def test_a_stall_prints_the_stacks_and_restarts_and_then_fails(muster):
     hang = python("import time\nprint('up')\ntime.sleep(300)")
     worker = role(hang, replicas=2, restart={"in_place": True, "group": True, "limit": 1})

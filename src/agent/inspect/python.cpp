@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -36,6 +37,14 @@ Fd answer_file_of(pid_t pid) {
   return {};
 }
 
+/// The main thread comes last, so an answer that is too long loses its first threads. A note stands in their place.
+std::string answer_between(int file, std::size_t start, std::size_t end) {
+  if (end <= start + longest_answer) return read_at(file, start, longest_answer);
+  std::string text = read_at(file, end - longest_answer, longest_answer);
+  return text.replace(0, text.find("\n\n"),
+                      "Threads\n  [muster: more threads are left out, since the stacks take over 256 KiB]");
+}
+
 }  // namespace
 
 bool write_python_hook(const std::string& folder) {
@@ -61,6 +70,7 @@ void read_python_stacks(std::vector<ProcessView>& processes) {
     ProcessView* process;
     Fd file;
     std::size_t start;
+    std::size_t end = start;
   };
   std::vector<Asked> waiting;
   for (ProcessView& process : processes) {
@@ -70,11 +80,11 @@ void read_python_stacks(std::vector<ProcessView>& processes) {
       waiting.push_back({&process, std::move(file), static_cast<std::size_t>(start)});
   }
   // An answer has no mark at its end. But the signal is blocked while its handler runs.
-  const auto has_answered = [](const Asked& asked) {
+  const auto has_answered = [](Asked& asked) {
     const bool is_writing = has_signal(asked.process->pid, "SigBlk:");
-    std::string& text = asked.process->python_stacks;
-    const std::size_t before = std::exchange(text, read_at(asked.file.get(), asked.start, longest_answer)).size();
-    return !is_writing && before > 0 && text.size() == before;
+    const std::size_t before = std::exchange(asked.end, std::max<off_t>(::lseek(asked.file.get(), 0, SEEK_END), 0));
+    asked.process->python_stacks = answer_between(asked.file.get(), asked.start, asked.end);
+    return !is_writing && before > asked.start && asked.end == before;
   };
   for (int look = 0; look < most_looks && !waiting.empty(); ++look) {
     ::usleep(look_interval);
