@@ -113,6 +113,16 @@ TEST_CASE("a replica restarts after its delay, until its limit is used up") {
   CHECK(world.member({"w", 0}).restarts == 0);
 }
 
+TEST_CASE("replicas that are late to stop together share one notice") {
+  World world("roles: {w: {replicas: 3, command: [x]}}");
+  world.settle();
+  world.held = {"stop w-0", "stop w-1", "stop w-2"};
+  world.exit({"w", 0}, 3);
+  world.pass(1h);
+  REQUIRE(world.notices.size() == 1);
+  CHECK(world.notices.front().code == Code::stop_overdue);
+}
+
 TEST_CASE("a group starts again only when all of its runs are gone, and that counts as one restart") {
   World world("roles: {w: {replicas: 3, command: [x], restart: {policy: on-failure, limit: 1, group: true}}}");
   world.settle();

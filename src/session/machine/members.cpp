@@ -183,11 +183,8 @@ Failure Transition::timed_out(const UnitState& unit, const MemberState& member) 
 }
 
 void Transition::member_overdue(UnitState& unit, MemberState& member, Cause cause) {
-  if (cause.code == Code::stop_overdue) {
-    actions_.emplace_back(action::TellNotice{member.name, std::move(cause)});
-  } else if (state_.verdict) {
-    return;
-  } else if (cause.code == Code::restarting_with) {
+  if (state_.verdict) return;
+  if (cause.code == Code::restarting_with) {
     start_if_due(unit, member);
   } else if (cause.code == Code::replica_not_ready) {
     const std::vector<MemberId> hosts = hosts_of(unit, member);

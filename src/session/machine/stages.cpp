@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "session/machine/transition.hpp"
@@ -99,11 +101,19 @@ void Transition::on(input::Alarm) {
       if (std::optional<Cause> cause = take_if_over(unit.wait, now))
         unit_failed(unit, Failure::of_muster(name, std::move(*cause)));
       keep(unit.wait);
+      std::vector<action::TellNotice> unstopped;
       for (MemberState& member : unit.members) {
-        if (std::optional<Cause> cause = take_if_over(member.wait, now))
+        if (std::optional<Cause> cause = take_if_over(member.wait, now); cause && cause->code == Code::stop_overdue) {
+          unstopped.push_back({member.name, std::move(*cause)});
+        } else if (cause) {
           member_overdue(unit, member, std::move(*cause));
+        }
         keep(member.wait);
       }
+      // Members that were stopped together are late together, and there may be thousands.
+      if (unstopped.size() > 1)
+        unstopped.front().source += fmt::format(", like {} more of {},", unstopped.size() - 1, name);
+      if (!unstopped.empty()) actions_.emplace_back(std::move(unstopped.front()));
     }
   }
   for (const Wait* wait :
