@@ -44,14 +44,15 @@ def test_a_scripts_own_flag_belongs_after_two_dashes(local):
 def test_up_and_submit_name_each_other(local):
     (local.folder / "job.yaml").write_text(yaml.safe_dump(on_each_rank(["true"])))
     (local.folder / "session.yaml").write_text(yaml.safe_dump({"name": "demo", "roles": {"w": role(["true"])}}))
-    local("up", "job.yaml").exits(2, "muster submit")
-    local("submit", "session.yaml").exits(2, "muster up")
+    local("up", "job.yaml").exits(2, "`muster submit job.yaml -f --local`")
+    local("submit", "session.yaml").exits(2, "`muster up session.yaml --local`")
+    local("run", "job.yaml").exits(2, "`muster submit job.yaml -f --local`", "`muster up job.yaml --local`")
 
 
 @pytest.mark.parametrize(
     ("words", "advice"),
     [
-        ("up train.py", "muster run train.py"),
+        ("up train.py", "muster run train.py --local"),
         ("submit train.py", "muster run train.py"),
         ("run python train.py", "without `python`"),
         ("logs demo/worker-1", "--only"),

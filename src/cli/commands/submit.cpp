@@ -29,19 +29,20 @@ SubmitOptions submit_options(const Options& options) {
   return made;
 }
 
-void refuse_session_file(const Node& document, const std::string& path) {
+void refuse_session_file(const Node& document, const std::string& path, bool local) {
   if (!is_session_file(document)) return;
   if (document["roles"].is_null() && document["tasks"].is_null())
     std::ignore = read_manifest(document, input_name(path));
-  throw InputError(
-      fmt::format("{} is a session file, not a manifest; run it with `muster up {}`", input_name(path), path));
+  throw InputError(fmt::format("{} is a session file, not a manifest; run it with {}", input_name(path),
+                               advised_command("up " + path, local)));
 }
 
 Task<int> submit_file(Context& context, const Options& options) {
-  refuse_script(options.file);
+  const bool local = options.job.session.place.local;
+  refuse_script(options.file, local);
   const std::string file = input_name(options.file);
   JobFile sorted = sort_documents(parse_documents(co_await read_input(options.file), file), file);
-  for (const Node& document : sorted.jobs) refuse_session_file(document, options.file);
+  for (const Node& document : sorted.jobs) refuse_session_file(document, options.file, local);
   const SubmitOptions made = submit_options(options);
   const Afterwards afterwards{.follow = options.follow};
   // All are prepared first, so that a mistake in the last one is found before the first is made.

@@ -29,13 +29,14 @@ Order read_session_file(const std::string& text, const Options& options) {
     const std::vector<Node> documents = parse_documents(text, file);
     if (documents.empty() || is_session_file(documents.front()) || !documents.front()["roles"].is_null()) throw;
     const std::string& kind = documents.front()["kind"].text;
-    throw InputError(fmt::format("{} is {}, not a session file; run it with `muster submit {} -f`", file,
-                                 kind.empty() ? "a job's spec" : "a manifest of the kind " + kind, options.file));
+    throw InputError(fmt::format("{} is {}, not a session file; run it with {}", file,
+                                 kind.empty() ? "a job's spec" : "a manifest of the kind " + kind,
+                                 advised_command("submit " + options.file + " -f", options.session.place.local)));
   }
 }
 
 Task<int> up(Context& context, const Options& options) {
-  refuse_script(options.file);
+  refuse_script(options.file, options.session.place.local);
   Order order = read_session_file(co_await read_input(options.file), options);
   if (options.detach.detach)
     co_return co_await run_detached(context, options.session, options.detach, std::move(order));

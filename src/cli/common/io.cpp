@@ -14,8 +14,13 @@ Task<std::string> read_input(std::string path) {
   }
 }
 
-void refuse_script(const std::string& path) {
-  if (path.ends_with(".py")) throw InputError(path + " is a Python script; run it with `muster run " + path + "`");
+void refuse_script(const std::string& path, bool local) {
+  if (path.ends_with(".py"))
+    throw InputError(path + " is a Python script; run it with " + advised_command("run " + path, local));
+}
+
+std::string advised_command(const std::string& words, bool local) {
+  return "`muster " + words + (local ? " --local`" : "`");
 }
 
 std::string input_name(const std::string& path) { return path == "-" ? "stdin" : path; }

@@ -11,7 +11,9 @@ namespace muster::cli {
 /// Reads a file that the user has named, or stdin for `-`. Throws `InputError`.
 Task<std::string> read_input(std::string path);
 /// For a command that takes a YAML file. Throws `InputError` if it was given a Python script instead.
-void refuse_script(const std::string& path);
+void refuse_script(const std::string& path, bool local);
+/// The command to type instead, for a message. It keeps `--local`, without which the job would go to a cluster.
+std::string advised_command(const std::string& words, bool local);
 /// The name by which error messages refer to that file.
 std::string input_name(const std::string& path);
 

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "cli/common/io.hpp"
 #include "runtime/worker.hpp"
 
 namespace muster::cli {
@@ -11,7 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// It blocks.
-void check_file(Script& script, const fs::path& typed) {
+void check_file(Script& script, const fs::path& typed, bool local) {
   std::error_code absent;
   std::string& main = script.options.main;
   if (!script.is_folder && !main.empty()) throw InputError("--main is for a folder");
@@ -29,9 +30,9 @@ void check_file(Script& script, const fs::path& typed) {
     throw InputError(file.string() + " does not exist" +
                      (script.is_folder ? "; name the file to run with --main" : ""));
   if ((file.extension() == ".yaml" || file.extension() == ".yml") && script.options.python == ScriptOptions().python) {
-    throw InputError(fmt::format(
-        "{0} is no Python script; `muster submit {0} -f` runs a manifest, and `muster up {0}` a session file",
-        file.string()));
+    throw InputError(fmt::format("{} is no Python script; {} runs a manifest, and {} a session file", file.string(),
+                                 advised_command("submit " + file.string() + " -f", local),
+                                 advised_command("up " + file.string(), local)));
   }
 }
 
@@ -50,7 +51,7 @@ Script find_script(const RunFlags& options) {
                 .options = request.script.options,
                 .is_project = is_project};
   script.name = request.flags.name.empty() ? name_for_script(script.path) : request.flags.name;
-  if (!is_project) check_file(script, typed);
+  if (!is_project) check_file(script, typed, request.flags.session.place.local);
   if (script.options.image.empty() && !request.flags.session.place.local)
     throw InputError("name an image that has Python and the framework with --image, or use --local");
   if (script.options.results.empty()) throw InputError("--results takes a folder");
