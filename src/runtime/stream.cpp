@@ -77,4 +77,11 @@ Task<> AsyncFd::write(std::string_view bytes) {
   }
 }
 
+Task<> pour(ByteStream& from, ByteStream& to, std::function<void()> on_piece) {
+  for (auto bytes = co_await from.read(); !bytes.empty(); bytes = co_await from.read()) {
+    if (on_piece) on_piece();
+    co_await to.write(bytes);
+  }
+}
+
 }  // namespace muster

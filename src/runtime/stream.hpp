@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -17,6 +18,9 @@ class ByteStream {
   virtual Task<std::string_view> read() = 0;
   virtual Task<> write(std::string_view bytes) = 0;
 };
+
+/// Writes all that `from` gives to `to`, until `from` ends. `on_piece` hears of each piece before it is written.
+Task<> pour(ByteStream& from, ByteStream& to, std::function<void()> on_piece = {});
 
 /// A stream over a pipe, socket or other pollable descriptor. It owns the descriptor, and makes it non-blocking.
 /// A cancelled read loses nothing, and may be tried again.

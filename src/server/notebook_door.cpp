@@ -53,10 +53,6 @@ Task<std::unique_ptr<ByteStream>> open_door(Cluster& cluster, const std::vector<
   co_return co_await connect_to_notebook(access.client(steps[2]), steps[3]);
 }
 
-Task<> pour(ByteStream& from, ByteStream& to) {
-  for (auto bytes = co_await from.read(); !bytes.empty(); bytes = co_await from.read()) co_await to.write(bytes);
-}
-
 /// A proxy in front of the server may use one connection for several users. So the notebook gets only this one request.
 Task<> converse(http::MessageReader& request, ByteStream& near, ByteStream& far) {
   const http::Head& head = request.head();

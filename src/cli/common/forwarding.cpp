@@ -64,20 +64,13 @@ Task<> forward_port(Console& console, Coordinator& coordinator, Target target, b
 
 Task<> relay(ByteStream& near, ByteStream& far) {
   std::size_t received = 0;
-  const auto pour = [](ByteStream& from, ByteStream& to, std::size_t& count) -> Task<> {
-    for (auto bytes = co_await from.read(); !bytes.empty(); bytes = co_await from.read()) {
-      ++count;
-      co_await to.write(bytes);
-    }
-  };
   // A forwarded port cannot be half closed, so a client that has finished sending is served until the far side is
   // quiet.
   const auto send = [&]() -> Task<> {
-    std::size_t sent = 0;
-    co_await pour(near, far, sent);
+    co_await pour(near, far);
     for (std::size_t seen = received + 1; std::exchange(seen, received) != received;) co_await sleep_for(10s);
   };
-  co_await race(pour(far, near, received), send());
+  co_await race(pour(far, near, [&received] { ++received; }), send());
 }
 
 Task<> forward_ports(Console& console, Coordinator& coordinator, std::vector<int> numbers, bool as_json) {
