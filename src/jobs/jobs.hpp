@@ -85,10 +85,8 @@ inline NotFound has_ended(const JobStatus& job) {
                   "), and its replicas are gone with their files; " + advice};
 }
 
-inline std::string only_idle_removed(const std::string& name) {
-  return "only the idle replicas of " + name +
-         " are removed; its earlier runs stay listed until you delete it once more";
-}
+/// A name's idle replicas are removed by themselves, so that freeing them does not cost its earlier runs.
+enum class Removed : std::uint8_t { all, only_idle_replicas };
 
 using Replicas = std::vector<std::unique_ptr<ReplicaAccess>>;
 
@@ -99,8 +97,8 @@ class Jobs {
 
   virtual Task<std::vector<JobStatus>> list(bool with_ended) = 0;
   virtual Task<JobStatus> get(std::string name) = 0;
-  /// Returns once all of it is gone.
-  virtual Task<> remove(std::string name) = 0;
+  /// Returns once what it removes is gone.
+  virtual Task<Removed> remove(std::string name) = 0;
   /// Removes a finished job that `list` has shown, and never a later one of its name.
   virtual Task<> discard(JobStatus status) = 0;
   /// Calls `changed` whenever `list` may give something new, until cancelled.

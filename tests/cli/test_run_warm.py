@@ -87,7 +87,7 @@ def test_every_sort_of_change_reaches_warm_replicas(muster):
     shutil.rmtree(muster.state / "projects")
     assert_mirrored(project, env=muster.elsewhere() if muster.namespace else {})
     assert project.pods() == pods
-    project.end()
+    assert "demo is gone" not in muster("delete", "demo").exits(0, "the idle replicas of demo are gone").err
 
 
 def test_nothing_of_one_run_is_left_for_the_next_and_the_last_removes_the_replicas(muster):
@@ -132,7 +132,7 @@ def test_pods_that_do_not_fit_or_have_gone_are_replaced(kube):
     assert replaced("--cpu=100m", "--image=busybox:local", phrase="its image has changed") == ["master-0"]
     kube("attach", "demo").exits(125, "wait for the next `muster run`")
     kube.up(roles={"w": {"image": "busybox:local", "command": ["true"]}}, until="w").exits(
-        0, "the idle pods of demo cannot serve"
+        0, "the idle pods of demo are removed, since this job does not use warm pods"
     )
 
 

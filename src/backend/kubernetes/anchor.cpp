@@ -147,8 +147,8 @@ Task<bool> Anchor::take(Json existing) {
   const AnchorObject anchor = read_anchor(existing);
   // The answer to this coordinator's own write may have been lost.
   const bool is_ours = was_idle_ && anchor.holder == holder_;
-  const bool is_usable = keys_ && anchor.is_idle() && anchor.version <= anchor_version && !anchor.meta.deleting &&
-                         !anchor.past_deadline && anchor.expires > client_.server_time();
+  const bool is_ending = anchor.meta.deleting || anchor.past_deadline || anchor.expires <= client_.server_time();
+  const bool is_usable = keys_ && anchor.is_idle() && anchor.version <= anchor_version && !is_ending;
   const std::optional<Legacy> legacy = is_usable ? co_await keys_->open(anchor) : std::nullopt;
   if (legacy && legacy->saved_state == agents_version()) {
     epoch_ = anchor.epoch + 1;
@@ -169,12 +169,18 @@ Task<bool> Anchor::take(Json existing) {
     hold(anchor.meta);
   } else {
     was_idle_ = false;
-    co_await displace(std::move(existing));
+    const auto why_unfit = [&] {
+      if (!keys_) return "this job does not use warm pods";
+      if (is_ending) return "their time has run out, or they are being deleted";
+      return legacy || anchor.version > anchor_version ? "another build of muster has made them"
+                                                       : "neither this machine nor their agents gave their key";
+    };
+    co_await displace(std::move(existing), why_unfit());
   }
   co_return !owner_.anchor_uid.empty();
 }
 
-Task<> Anchor::displace(Json existing) {
+Task<> Anchor::displace(Json existing, std::string why_unfit) {
   const AnchorObject anchor = read_anchor(existing);
   const std::string place =
       fmt::format("the name \"{}\" is in use in the namespace {}", owner_.session, owner_.namespace_name);
@@ -205,7 +211,7 @@ Task<> Anchor::displace(Json existing) {
     co_return;
   }
   listener_.notice(anchor.is_idle()
-                       ? "the idle pods of " + owner_.session + " cannot serve this job, so they are removed"
+                       ? fmt::format("the idle pods of {} are removed, since {}", owner_.session, why_unfit)
                        : "waiting for the earlier session named " + owner_.session + " to go");
   co_await client_.remove(path(), {.uid = anchor.meta.uid, .foreground = true});
   co_await kube::await_removal(client_, collection(), owner_.session, anchor.meta.uid);

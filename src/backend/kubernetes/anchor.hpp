@@ -75,7 +75,8 @@ class Anchor {
   Task<> inherit(std::string uid);
   /// Returns true once the anchor is ours. Whatever it cannot use, it removes or refuses.
   Task<bool> take(Json existing);
-  Task<> displace(Json existing);
+  /// `why_unfit` is told if the anchor holds idle pods.
+  Task<> displace(Json existing, std::string why_unfit);
   [[nodiscard]] JsonObject renewal(const AnchorObject& anchor, const Labels& notes);
   Task<> renew();
   Task<> renew_forever();

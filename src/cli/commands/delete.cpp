@@ -15,8 +15,11 @@ Task<int> delete_jobs(Context& context, const Options& options) {
   int status = 0;
   for (const std::string& name : options.names) {
     try {
-      co_await jobs->remove(name);
-      context.console.say(name + " is gone");
+      const Removed removed = co_await jobs->remove(name);
+      context.console.say(removed == Removed::all
+                              ? name + " is gone"
+                              : "the idle replicas of " + name +
+                                    " are gone; its earlier runs stay listed until you delete it once more");
     } catch (const NotFound& error) {
       context.console.say(error.what());
       status = 1;

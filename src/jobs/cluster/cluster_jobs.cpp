@@ -7,6 +7,7 @@
 
 #include "backend/kubernetes/anchor_object.hpp"
 #include "jobs/cluster/cluster_sessions.hpp"
+#include "jobs/cluster/job_finder.hpp"
 #include "jobs/cluster/pod_access.hpp"
 #include "jobs/cluster/records.hpp"
 #include "jobs/cluster/standing_jobs.hpp"
@@ -38,7 +39,8 @@ class AllJobs : public Jobs {
                      (view_.run.empty() || record.run() == view_.run) &&
                      (view_.all_namespaces || record.namespace_name == client_.namespace_name());
             },
-            notice_) {}
+            notice_),
+        find_(client_, view_, here_, notice_) {}
 
   Task<std::vector<JobStatus>> list(bool with_ended) override {
     std::vector<JobStatus> statuses = co_await list_standing(client_, listed_namespace(), view_.type, notice_);
@@ -83,21 +85,21 @@ class AllJobs : public Jobs {
       co_await with_timeout(2s, add_what_the_cluster_knows(status));
       co_return status;
     }
-    if (const std::unique_ptr<ClusterJob> job = co_await find_live(name)) {
+    if (const std::unique_ptr<ClusterJob> job = co_await find_.live(name)) {
       JobStatus status = co_await job->status();
       for (const std::unique_ptr<ClusterJob>& record :
            status.ended ? co_await find_records(client_, name) : ClusterJobs())
         take_outcome_from(co_await record->status(), status);
-      if (status.phase == Phase::idle) status.outcome = co_await last_outcome(name);
+      if (status.phase == Phase::idle) status.outcome = co_await find_.last_outcome(name);
       co_return status;
     }
-    const Finished finished = co_await find_finished(name);
+    const FinishedRun finished = co_await find_.finished(name);
     co_return finished.record ? finished.status : co_await here_.get(name);
   }
 
-  Task<> remove(std::string name) override {
+  Task<Removed> remove(std::string name) override {
     // The coordinator is asked to stop, so that it can collect results and drain logs first.
-    const std::unique_ptr<ClusterJob> job = co_await find_live(name, true);
+    const std::unique_ptr<ClusterJob> job = co_await find_.live(name, true);
     bool found = co_await here_.is_running(name);
     if (found) co_await here_.remove(name);
     std::string type = view_.type;
@@ -106,7 +108,7 @@ class AllJobs : public Jobs {
       const bool ends_only_pods = !found && job->is_idle();
       found = true;
       co_await remove_in_time(*job, name);
-      if (ends_only_pods) co_return notice_(only_idle_removed(name));
+      if (ends_only_pods) co_return Removed::only_idle_replicas;
     }
     for (const std::unique_ptr<ClusterJob>& record : co_await find_records(client_, name)) {
       if (!type.empty() && record->type() != type) continue;
@@ -117,8 +119,9 @@ class AllJobs : public Jobs {
     }
     if (type == notebook_type || (!found && type.empty()))
       found = (co_await remove_notebook_remains(client_, name, false)).any || found;
-    if (!found) throw NotFound(co_await missing(name));
+    if (!found) throw NotFound(co_await find_.missing(name));
     co_await here_.discard({.name = name, .type = type, .started = std::chrono::system_clock::now()});
+    co_return Removed::all;
   }
 
   Task<> discard(JobStatus status) override {
@@ -165,19 +168,19 @@ class AllJobs : public Jobs {
 
   Task<> logs(std::string name, LogQuery query, LogHandler handle) override {
     if (co_await here_.is_running(name)) co_return co_await here_.logs(name, std::move(query), std::move(handle));
-    if (const std::unique_ptr<ClusterJob> job = co_await find_live(name)) {
-      const std::unique_ptr<ClusterJob> record = co_await record_in_place_of(*job, name);
+    if (const std::unique_ptr<ClusterJob> job = co_await find_.live(name)) {
+      const std::unique_ptr<ClusterJob> record = co_await find_.record_in_place_of(*job, name);
       try {
         co_return co_await (record ? record : job)->logs(query, handle);
       } catch (const NotFound&) {
         trace(name + " has just ended");
       }
     }
-    Finished finished = co_await find_finished(name);
+    FinishedRun finished = co_await find_.finished(name);
     if (!finished.ran_here && finished.status.has_results(KeptResults::State::stored) && view_.choice) {
       try {
         co_await fetch_stored(fetch_of(finished.status, ""));
-        finished = co_await find_finished(name);
+        finished = co_await find_.finished(name);
       } catch (const Error& error) {
         notice_(fmt::format("these are only the lines of the job's record, since {}", error.what()));
       }
@@ -229,7 +232,7 @@ class AllJobs : public Jobs {
     if (status.has_results(State::stored) && view_.choice) {
       co_await fetch_stored(fetch_of(status, std::move(to)));
     } else if (status.has_results(State::waiting)) {
-      const std::unique_ptr<ClusterJob> job = co_await find_unfinished(name);
+      const std::unique_ptr<ClusterJob> job = co_await find_.unfinished(name);
       co_await detached::fetch_from_pod(co_await coordinator_of(name, "fetched"), fetch_of(status, std::move(to)));
       co_await remove_in_time(*job, name);
     } else {
@@ -249,7 +252,7 @@ class AllJobs : public Jobs {
   }
 
   Task<std::string> spec(std::string name) override {
-    const std::unique_ptr<ClusterJob> job = co_await find_live(name);
+    const std::unique_ptr<ClusterJob> job = co_await find_.live(name);
     if (std::optional<std::string> own = job ? job->spec() : std::nullopt) co_return *own;
     const std::vector<JobPod> pods = job ? co_await job->pods() : std::vector<JobPod>();
     std::optional<std::string> found;
@@ -261,7 +264,7 @@ class AllJobs : public Jobs {
             found = Field(answer)["spec"].text();
           });
     } else if (!job || job->is_idle()) {
-      found = (co_await find_finished(name)).status.spec;
+      found = (co_await find_.finished(name)).status.spec;
     }
     if (!found)
       throw NotFound("the cluster has no spec of " + name + ", which was not detached and has left no record");
@@ -280,18 +283,10 @@ class AllJobs : public Jobs {
     const std::string nothing = fmt::format(
         "no jobs or sessions in {}{}",
         view_.all_namespaces ? "any namespace" : "the namespace " + client_.namespace_name(), filtered ? " fit" : "");
-    co_return view_.all_namespaces ? nothing : (co_await missing_namespace()).value_or(nothing);
+    co_return view_.all_namespaces ? nothing : (co_await find_.missing_namespace()).value_or(nothing);
   }
 
  private:
-  /// The last run of a name. It has a record, or ran from this machine, or both.
-  struct Finished {
-    std::unique_ptr<ClusterJob> record;
-    bool ran_here = false;
-    /// The record's.
-    JobStatus status;
-  };
-
   [[nodiscard]] std::string listed_namespace() const { return view_.all_namespaces ? "" : client_.namespace_name(); }
 
   /// Whoever has followed an operator's job has seen its lines, and so knows better than its operator why it has
@@ -315,13 +310,6 @@ class AllJobs : public Jobs {
     if (job.has_results(KeptResults::State::lost)) job.lose_results();
   }
 
-  /// A coordinator rewrites its record when the results are fetched or expire. So if it has gone without that, so have
-  /// they.
-  static JobStatus without_its_job(JobStatus record) {
-    if (record.has_results(KeptResults::State::waiting)) record.lose_results();
-    return record;
-  }
-
   Task<> remove_in_time(ClusterJob& job, std::string name) {
     if (!co_await with_timeout(5min, job.remove()))
       throw Error(fmt::format("it is still being deleted after 5m; `muster get {} -n {}` shows what remains", name,
@@ -330,7 +318,7 @@ class AllJobs : public Jobs {
 
   /// Throws `NotFound` if the job has ended. A coordinator that lingers counts as running only if `which` names it.
   Task<std::vector<JobPod>> pods_of_running(std::string name, std::string which) {
-    const std::unique_ptr<ClusterJob> job = co_await find_unfinished(name);
+    const std::unique_ptr<ClusterJob> job = co_await find_.unfinished(name);
     const std::vector<JobPod> pods = co_await job->pods();
     const auto runs = [&](const JobPod& each) {
       return each.pod.container(each.main).running &&
@@ -344,7 +332,7 @@ class AllJobs : public Jobs {
 
   /// `what` says what cannot be done to a session that is not detached.
   Task<detached::RemoteCoordinator> coordinator_of(std::string name, const char* what) {
-    const std::vector<JobPod> pods = co_await (co_await find_unfinished(name))->pods();
+    const std::vector<JobPod> pods = co_await (co_await find_.unfinished(name))->pods();
     const auto found = std::find_if(pods.begin(), pods.end(), is_coordinator);
     if (found == pods.end()) throw Error(fmt::format("{} can be {} only where its coordinator runs", name, what));
     co_return detached::RemoteCoordinator(client_, *found, view_.via_kubectl);
@@ -366,104 +354,6 @@ class AllJobs : public Jobs {
                                          .namespace_name = client_.namespace_name(),
                                          .exec_via_kubectl = view_.via_kubectl},
                                         std::move(fetch));
-  }
-
-  /// Says so if the namespace does not exist. An account that may not ask takes it to exist.
-  Task<std::optional<std::string>> missing_namespace() {
-    const std::string& name = client_.namespace_name();
-    try {
-      if (!co_await client_.find(kube::Collection{"v1", "namespaces"}.path(name)))
-        co_return fmt::format(
-            "the namespace {} does not exist; choose another with -n, or see all with `muster list -A`", name);
-    } catch (const kube::ApiError& error) {
-      if (error.status != 403) throw;
-    }
-    co_return std::nullopt;
-  }
-
-  Task<std::string> missing(std::string name) {
-    co_return (co_await missing_namespace())
-        .value_or(fmt::format(
-            "there is no job or session named \"{}\" in the namespace {}; for one on this machine, add --local", name,
-            client_.namespace_name()));
-  }
-
-  /// Throws `NotFound`, which tells a job that has ended from one that never was.
-  Task<std::unique_ptr<ClusterJob>> find_unfinished(std::string name) {
-    if (std::unique_ptr<ClusterJob> job = co_await find_live(name)) co_return job;
-    const Finished finished = co_await find_finished(name);
-    throw has_ended(finished.record ? finished.status : co_await here_.get(name));
-  }
-
-  [[nodiscard]] ClusterJobs wanted_among(ClusterJobs jobs) const {
-    std::erase_if(jobs, [this](const std::unique_ptr<ClusterJob>& job) {
-      return !view_.type.empty() && job->type() != view_.type;
-    });
-    return jobs;
-  }
-
-  /// Gives null if there is none, and throws `InputError` if jobs of two types have the name. Unless it is `thorough`,
-  /// it looks no further once it has found a session.
-  Task<std::unique_ptr<ClusterJob>> find_live(std::string name, bool thorough = false) {
-    if (!view_.run.empty()) co_return nullptr;
-    ClusterJobs found;
-    std::exception_ptr denial;
-    try {
-      found = wanted_among(co_await find_sessions(client_, name, view_.via_kubectl, notice_));
-    } catch (const kube::ApiError& error) {
-      if (!error.is_denied()) throw;
-      denial = std::current_exception();
-    }
-    if (found.empty() || thorough) {
-      for (std::unique_ptr<ClusterJob>& job : co_await find_standing(client_, name, view_.type, notice_))
-        found.push_back(std::move(job));
-    }
-    if (found.empty() && denial) std::rethrow_exception(denial);
-    if (found.size() > 1 && found.front()->type() != found.back()->type()) {
-      throw InputError(fmt::format("both a {} and a {} are named \"{}\"; choose with --type", found.front()->type(),
-                                   found.back()->type(), name));
-    }
-    co_return found.empty() ? nullptr : std::move(found.front());
-  }
-
-  Task<Finished> find_finished(std::string name) {
-    Finished finished;
-    if (ClusterJobs records = wanted_among(co_await find_records(client_, name, view_.run)); !records.empty()) {
-      finished.record = std::move(records.front());
-      finished.status = without_its_job(co_await finished.record->status());
-    }
-    std::optional<JobStatus> saved;
-    try {
-      saved = co_await here_.get(name);
-    } catch (const NotFound&) {
-      saved.reset();
-    }
-    if (!saved && !finished.record) throw NotFound(co_await missing(name));
-    finished.ran_here = saved && saved->started >= finished.status.started;
-    if (saved && saved->started > finished.status.started) finished.record.reset();
-    co_return finished;
-  }
-
-  Task<std::optional<Outcome>> last_outcome(std::string name) {
-    try {
-      const Finished finished = co_await find_finished(name);
-      co_return (finished.record ? finished.status : co_await here_.get(name)).outcome;
-    } catch (const NotFound&) {
-      co_return std::nullopt;
-    }
-  }
-
-  /// Gives the record of a finished job whose operator has removed its pods, and otherwise null.
-  Task<std::unique_ptr<ClusterJob>> record_in_place_of(ClusterJob& job, std::string name) {
-    ClusterJobs records = co_await find_records(client_, std::move(name));
-    if (records.empty() || !(co_await job.pods()).empty()) co_return nullptr;
-    const JobStatus status = co_await job.status();
-    if (status.via == "session") co_return nullptr;
-    const std::string& uid = status.object.uid;
-    for (std::unique_ptr<ClusterJob>& record : records) {
-      if ((co_await record->status()).object.uid == uid) co_return std::move(record);
-    }
-    co_return nullptr;
   }
 
   Task<> add_what_the_cluster_knows(JobStatus& status) {
@@ -490,6 +380,7 @@ class AllJobs : public Jobs {
   kube::Client& client_;
   ClusterView view_;
   LocalJobs here_;
+  JobFinder find_;
 };
 
 }  // namespace

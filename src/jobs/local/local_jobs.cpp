@@ -146,14 +146,14 @@ Task<std::string> LocalJobs::explain_emptiness(bool filtered) {
 
 Task<JobStatus> LocalJobs::get(std::string name) { co_return co_await status_of(co_await latest(std::move(name))); }
 
-Task<> LocalJobs::remove(std::string name) {
+Task<Removed> LocalJobs::remove(std::string name) {
   for (const JobStatus& idle : co_await idle_work()) {
     const auto remove_unless_taken = [folder = work_folder(state_folder_, name)] {
       const Fd lock = lock_folder(folder);
       if (lock) remove_tree(folder);
       return static_cast<bool>(lock);
     };
-    if (idle.name == name && co_await run_blocking(remove_unless_taken)) co_return notice_(only_idle_removed(name));
+    if (idle.name == name && co_await run_blocking(remove_unless_taken)) co_return Removed::only_idle_replicas;
   }
   const Run run = co_await latest(name);
   if (!run.live && !run.status.is_job()) throw NotFound(fmt::format("the session \"{}\" has already ended", name));
@@ -171,6 +171,7 @@ Task<> LocalJobs::remove(std::string name) {
     co_await await_end(run.folder);
   }
   co_await discard(run.status);
+  co_return Removed::all;
 }
 
 Task<> LocalJobs::scale(std::string name, std::string role, int replicas) {

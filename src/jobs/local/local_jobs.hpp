@@ -14,7 +14,7 @@ class LocalJobs : public Jobs {
 
   Task<std::vector<JobStatus>> list(bool with_ended) override;
   Task<JobStatus> get(std::string name) override;
-  Task<> remove(std::string name) override;
+  Task<Removed> remove(std::string name) override;
   Task<> logs(std::string name, LogQuery query, LogHandler handle) override;
   Task<Replicas> replicas(std::string name, std::string which) override;
 
