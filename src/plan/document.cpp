@@ -22,6 +22,11 @@
 namespace muster {
 namespace {
 
+/// Text that is copied from a web page often has these, and YAML takes them for letters.
+constexpr std::string_view no_break_space = "\u00A0";
+constexpr const char* no_break_advice =
+    "this line has a no-break space (U+00A0), which YAML does not count as a space; replace it with a plain one";
+
 constexpr int most_documents = 1000;
 /// The size is limited because yaml-cpp can use some hundred bytes of memory for each byte that it reads.
 constexpr std::size_t largest_document = std::size_t{4} << 20;
@@ -108,6 +113,7 @@ class Builder : public YAML::EventHandler {
       const Node& key = flat[at];
       Node& value = flat[at + 1];
       if (key.kind != Node::Kind::scalar) fail(key.line, "a key must be text; put quotes around a value with {{ in it");
+      if (!key.quoted && key.text.starts_with(no_break_space)) fail(key.line, no_break_advice);
       if (key.text == "<<" && !key.quoted) {
         for (const Node& source : value.kind == Node::Kind::list ? value.children : std::vector{value}) {
           if (source.kind != Node::Kind::map) fail(key.line, "<< takes a map, or a list of maps");
@@ -171,14 +177,14 @@ std::size_t most_open_brackets(std::string_view text) {
   return most;
 }
 
-/// The first line whose indentation has a tab, or 0.
-int line_indented_by_tab(std::string_view text) {
-  int number = 0;
-  for (const std::string& line : split(text, '\n')) {
-    ++number;
-    if (!trim(line).empty() && line.find('\t') < line.find_first_not_of(" \t")) return number;
-  }
-  return 0;
+/// What is wrong with a line although it cannot be seen, or null.
+const char* unseen_mistake_in(std::string_view line) {
+  const std::size_t indent = line.find_first_not_of(" \t");
+  if (trim(line).empty()) return nullptr;
+  if (line.find('\t') < indent) return "YAML does not allow tabs in indentation; use spaces";
+  const std::string_view before = line.substr(0, line.find(no_break_space));
+  const bool is_structure = before.size() == indent || before.ends_with(':') || before.ends_with('-');
+  return before.size() < line.size() && is_structure ? no_break_advice : nullptr;
 }
 
 }  // namespace
@@ -224,8 +230,10 @@ std::vector<Node> parse_documents(std::string_view text, const std::string& file
         builder.fail(1, fmt::format("this has a stray comma, or more documents than the limit of {}", most_documents));
     }
   } catch (const YAML::Exception& error) {
-    if (const int line = line_indented_by_tab(lines); line != 0 && line <= error.mark.line + 2) {
-      builder.fail(line, "YAML does not allow tabs in indentation; use spaces");
+    int number = 0;
+    for (const std::string& line : split(lines, '\n')) {
+      if (++number > error.mark.line + 2) break;
+      if (const char* mistake = unseen_mistake_in(line)) builder.fail(number, mistake);
     }
     builder.fail(error.mark.line + 1, "this is not valid YAML: " + error.msg);
   }

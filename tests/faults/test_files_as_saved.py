@@ -98,6 +98,8 @@ def test_mistakes_in_yaml_name_the_cause_and_the_fix(local, kind):
     for content, words in [
         ((text + text).encode(), "keep one of them"),
         (text.replace("\n  ", "\n\t").encode("utf-16"), "tabs in indentation; use spaces"),
+        (text.replace("\n  ", "\n\u00a0\u00a0").encode(), "no-break space"),
+        (text.replace(": ", ":\u00a0", 1).encode(), "no-break space"),
         (text.encode("utf-16-le"), "not UTF-8 text"),
     ]:
         run = dry_run(local, kind, content)
