@@ -1,5 +1,6 @@
 #include "logs/output.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,6 +17,15 @@ constexpr std::size_t spool_piece = std::size_t{256} << 10;
 /// A reader that takes this many pieces in this time is not slow, even if the programs are faster.
 constexpr std::size_t brisk_pieces = 64;
 constexpr Duration brisk_time = 50ms;
+/// With a wide pipe, the reader and the writer wake each other less often. But Linux limits the room in all of a user's
+/// pipes together, so a pipe is widened only once this much has gone through it.
+constexpr std::size_t flood = std::size_t{8} << 20;
+constexpr int wide_pipe = 1 << 20;
+
+/// It does nothing to what is no pipe, or where the limits do not allow it.
+void widen_pipe(int fd) {
+  if (::fcntl(fd, F_GETPIPE_SZ) < wide_pipe) ::fcntl(fd, F_SETPIPE_SZ, wide_pipe);
+}
 
 /// Gives the `errno` value of a failure, or 0.
 int write_in_pieces(int fd, std::string_view bytes, std::atomic<std::size_t>& pieces) {
@@ -94,6 +104,7 @@ Task<> Output::write_out() {
       if (size > 0) *batch = read_at(spool->get(), offset, size);
       return write_in_pieces(fd->get(), *batch, *pieces);
     });
+    if (written_ < flood && written_ + batch->size() >= flood) widen_pipe(fd_->get());
     written_ += batch->size();
     spool_read_ += size;
     if (!spooled() && !spilling_) spool_read_ = spool_written_ = 0;

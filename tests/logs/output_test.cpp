@@ -1,5 +1,6 @@
 #include "logs/output.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <array>
@@ -24,6 +25,29 @@ TEST_CASE("a reader that has taken everything is not stalled, however long nothi
       CHECK_FALSE(has_stalled);
     };
     co_await race(output.run(), watch());
+  });
+}
+
+TEST_CASE("only a pipe that has carried a flood is widened") {
+  run_real([]() -> Task<> {
+    std::array<int, 2> ends{};
+    REQUIRE(::pipe(ends.data()) == 0);
+    AsyncFd reader{Fd(ends[0])};
+    Output output(Fd{ends[1]}, {});
+    const auto width_after = [&](std::size_t mebibytes) -> Task<int> {
+      output.write(std::string(mebibytes << 20, '.'));
+      for (std::size_t left = mebibytes << 20; left > 0;) left -= (co_await reader.read()).size();
+      co_await output.flush();
+      co_return ::fcntl(reader.get(), F_GETPIPE_SZ);
+    };
+    const int usual = ::fcntl(reader.get(), F_GETPIPE_SZ);
+    const auto pass = [&]() -> Task<> {
+      const int after_little = co_await width_after(1);
+      const int after_flood = co_await width_after(8);
+      CHECK(after_little == usual);
+      CHECK(after_flood == 1 << 20);
+    };
+    co_await race(output.run(), pass());
   });
 }
 
